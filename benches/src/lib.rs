@@ -1,0 +1,1 @@
+//! Workloads and load generation for bfsiena (internal).

@@ -1,0 +1,1 @@
+//! A bfsiena broker to embed in an application.

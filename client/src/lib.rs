@@ -1,0 +1,1 @@
+//! Publish and subscribe on a bfsiena network.

@@ -1,0 +1,235 @@
+//! Events, encoded once by their publisher and read in place from then on.
+//!
+//! ```text
+//! record   = len:varint  envelope_len:varint  envelope:object  attributes:object
+//! object   = (nothing) | shape_len:varint  shape  value*
+//! shape    = (name_len:varint  name)*
+//! value    = tag:u8  payload                  see `tag`
+//! ```
+//!
+//! An object keeps its names apart from its values. Events of one source repeat the same names, so
+//! one comparison of the shape with the last one seen stands in for checking or looking up each.
+
+mod validate;
+mod value;
+mod writer;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use validate::Validator;
+pub use value::{Array, Object, RawValue, Value};
+pub use writer::Writer;
+
+use crate::varint;
+
+/// The largest encoded event, envelope included.
+pub const MAX_EVENT_BYTES: usize = 8 << 20;
+
+/// The deepest nesting of arrays and objects; the event itself is level 1.
+pub const MAX_EVENT_DEPTH: usize = 64;
+
+/// A JSON-like object, with an envelope beside it. Clones share their bytes.
+#[derive(Clone)]
+pub struct Event {
+    record: Bytes,
+    origin: Option<Arc<Origin>>,
+}
+
+impl Event {
+    /// The attribute of this name.
+    pub fn get(&self, name: &str) -> Option<Value<'_>> {
+        self.attributes().get(name)
+    }
+
+    /// All attributes, in their published order.
+    pub fn attributes(&self) -> Object<'_> {
+        self.view().attributes()
+    }
+
+    /// `$topic`, if the publisher set one.
+    pub fn topic(&self) -> Option<&str> {
+        self.view().topic()
+    }
+
+    /// `$publisher`, once the event has been through a broker.
+    pub fn publisher(&self) -> Option<PublisherId> {
+        self.origin.as_ref().map(|origin| origin.publisher)
+    }
+
+    /// `$time`: when the first broker took the event.
+    pub fn time(&self) -> Option<std::time::SystemTime> {
+        let since_epoch = std::time::Duration::from_micros(self.origin.as_ref()?.time_us);
+        std::time::UNIX_EPOCH.checked_add(since_epoch)
+    }
+
+    /// Wraps one whole record. Reading a malformed one never panics, but may find nothing.
+    #[doc(hidden)]
+    #[inline]
+    pub fn from_record(record: Bytes, origin: Option<Arc<Origin>>) -> Self {
+        Self { record, origin }
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn view(&self) -> EventRef<'_> {
+        EventRef::new(&self.record, self.origin.as_deref())
+    }
+}
+
+/// Events are equal when their attributes are.
+impl PartialEq for Event {
+    fn eq(&self, other: &Self) -> bool {
+        self.attributes() == other.attributes()
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.attributes().fmt(f)
+    }
+}
+
+/// Why something cannot be an event.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EventError {
+    /// The encoding passes [`MAX_EVENT_BYTES`].
+    #[error("the event is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20)]
+    TooLarge,
+    /// The nesting passes [`MAX_EVENT_DEPTH`].
+    #[error("the event nests deeper than the limit of {MAX_EVENT_DEPTH} levels")]
+    TooDeep,
+    /// One object has this name twice, so a filter and a reader could see different values.
+    #[error("the attribute {0:?} appears twice in one object")]
+    DuplicateName(String),
+    /// A float is NaN or infinite.
+    #[error("a number is not finite")]
+    NotFinite,
+    /// The bytes are not an encoded event.
+    #[error("malformed event: {0}")]
+    Malformed(&'static str),
+}
+
+/// The opaque identity of a publisher, which it keeps across reconnections.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+pub struct PublisherId(#[doc(hidden)] pub u64);
+
+impl fmt::Display for PublisherId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// The part of the envelope that the edge sets, once for a batch. A publisher cannot forge it.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Origin {
+    /// `$publisher`.
+    pub publisher: PublisherId,
+    /// `$time`, in microseconds since the Unix epoch.
+    pub time_us: u64,
+    /// `$user`.
+    pub user: Option<String>,
+}
+
+/// A borrowed event: what matching works on.
+#[derive(Clone, Copy)]
+pub struct EventRef<'a> {
+    record: &'a [u8],
+    origin: Option<&'a Origin>,
+}
+
+impl<'a> EventRef<'a> {
+    /// Borrows one whole record, its length prefix included.
+    #[inline]
+    pub fn new(record: &'a [u8], origin: Option<&'a Origin>) -> Self {
+        Self { record, origin }
+    }
+
+    /// The encoding.
+    #[inline]
+    pub fn record(self) -> &'a [u8] {
+        self.record
+    }
+
+    /// What the edge added to the envelope.
+    #[inline]
+    pub fn origin(self) -> Option<&'a Origin> {
+        self.origin
+    }
+
+    /// The attributes.
+    #[inline]
+    pub fn attributes(self) -> Object<'a> {
+        Object::new(split_record(self.record).unwrap_or_default().1)
+    }
+
+    /// The publisher's part of the envelope. Its names lack the `$` that filters write.
+    #[inline]
+    pub fn envelope(self) -> Object<'a> {
+        Object::new(split_record(self.record).unwrap_or_default().0)
+    }
+
+    /// `$topic`.
+    #[inline]
+    pub fn topic(self) -> Option<&'a str> {
+        self.envelope().get("topic")?.as_str()
+    }
+
+    /// Whether the topic starts with `$`. Only a filter that names such a topic sees the event.
+    #[inline]
+    pub fn is_reserved(self) -> bool {
+        self.topic().is_some_and(|topic| topic.starts_with('$'))
+    }
+
+    /// Copies the event.
+    pub fn to_event(self) -> Event {
+        Event::from_record(Bytes::copy_from_slice(self.record), self.origin.cloned().map(Arc::new))
+    }
+}
+
+/// Cuts records that lie end to end apart. It stops at one that is cut short.
+#[derive(Clone)]
+pub struct Records<'a>(pub &'a [u8]);
+
+impl<'a> Iterator for Records<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let mut rest = self.0;
+        varint::take_prefixed(&mut rest)?;
+        self.0.split_off(..self.0.len() - rest.len())
+    }
+}
+
+/// The envelope and the attributes of a record.
+#[inline]
+fn split_record(mut record: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut body = varint::take_prefixed(&mut record)?;
+    Some((varint::take_prefixed(&mut body)?, body))
+}
+
+/// The first byte of a value. Numbers are little-endian.
+mod tag {
+    pub const NULL: u8 = 0;
+    pub const FALSE: u8 = 1;
+    pub const TRUE: u8 = 2;
+    pub const I8: u8 = 3;
+    pub const I16: u8 = 4;
+    pub const I32: u8 = 5;
+    pub const I64: u8 = 6;
+    pub const U64: u8 = 7;
+    pub const F64: u8 = 8;
+    /// This tag and the next three are followed by a `u32` length in bytes.
+    pub const STRING: u8 = 9;
+    pub const BYTES: u8 = 10;
+    pub const ARRAY: u8 = 11;
+    pub const OBJECT: u8 = 12;
+    /// A string whose length is in the low seven bits.
+    pub const SHORT_STRING: u8 = 0x80;
+}

@@ -1,0 +1,246 @@
+//! Encodes events.
+
+use super::validate::Shapes;
+use super::{Event, EventError, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object, Value, tag};
+use crate::{Number, varint};
+
+/// Builds one event at a time from calls in document order. Keep one across events: after the
+/// first few it allocates nothing.
+///
+/// The event's own object is always open. In an object, call [`name`](Self::name) before each
+/// value. After an error, call [`clear`](Self::clear).
+#[derive(Default)]
+pub struct Writer {
+    /// The encoded envelope of the event being built.
+    envelope: Vec<u8>,
+    values: Vec<u8>,
+    /// The shapes of all open objects, outermost first.
+    names: Vec<u8>,
+    open: Vec<Open>,
+    shapes: Shapes,
+}
+
+/// An array or object that has begun.
+struct Open {
+    /// Where its contents start in `values`.
+    values_at: usize,
+    /// Where its shape starts in `names`.
+    names_at: usize,
+}
+
+impl Writer {
+    /// Names the next value.
+    #[inline]
+    pub fn name(&mut self, name: &str) {
+        varint::put_prefixed(&mut self.names, name.as_bytes());
+    }
+
+    /// Writes null.
+    #[inline]
+    pub fn null(&mut self) {
+        self.values.push(tag::NULL);
+    }
+
+    /// Writes a boolean.
+    #[inline]
+    pub fn bool(&mut self, value: bool) {
+        self.values.push(if value { tag::TRUE } else { tag::FALSE });
+    }
+
+    /// Writes an integer in the fewest bytes.
+    #[inline]
+    pub fn int(&mut self, value: i64) {
+        if let Ok(value) = i8::try_from(value) {
+            self.tagged(tag::I8, &value.to_le_bytes());
+        } else if let Ok(value) = i16::try_from(value) {
+            self.tagged(tag::I16, &value.to_le_bytes());
+        } else if let Ok(value) = i32::try_from(value) {
+            self.tagged(tag::I32, &value.to_le_bytes());
+        } else {
+            self.tagged(tag::I64, &value.to_le_bytes());
+        }
+    }
+
+    /// Writes an unsigned integer in the fewest bytes.
+    #[inline]
+    pub fn uint(&mut self, value: u64) {
+        match i64::try_from(value) {
+            Ok(value) => self.int(value),
+            Err(_) => self.tagged(tag::U64, &value.to_le_bytes()),
+        }
+    }
+
+    /// Writes a float.
+    #[inline]
+    pub fn float(&mut self, value: f64) -> Result<(), EventError> {
+        if !value.is_finite() {
+            return Err(EventError::NotFinite);
+        }
+        self.tagged(tag::F64, &value.to_le_bytes());
+        Ok(())
+    }
+
+    /// Writes a string.
+    #[inline]
+    pub fn string(&mut self, value: &str) -> Result<(), EventError> {
+        if value.len() >= usize::from(tag::SHORT_STRING) {
+            return self.sized(tag::STRING, value.as_bytes());
+        }
+        self.tagged(tag::SHORT_STRING | value.len() as u8, value.as_bytes());
+        Ok(())
+    }
+
+    /// Writes binary data.
+    pub fn bytes(&mut self, value: &[u8]) -> Result<(), EventError> {
+        self.sized(tag::BYTES, value)
+    }
+
+    /// Opens an array; [`end`](Self::end) closes it.
+    pub fn begin_array(&mut self) -> Result<(), EventError> {
+        self.begin(tag::ARRAY)
+    }
+
+    /// Opens an object; [`end`](Self::end) closes it.
+    pub fn begin_object(&mut self) -> Result<(), EventError> {
+        self.begin(tag::OBJECT)
+    }
+
+    /// Closes the innermost open array or object.
+    pub fn end(&mut self) -> Result<(), EventError> {
+        let Open { values_at, names_at } = self.open.pop().ok_or(UNBALANCED)?;
+        let shape_len = self.names.len() - names_at;
+        if shape_len > 0 {
+            self.shapes.check(&self.names[names_at..])?;
+            let contents_end = self.values.len();
+            varint::put_prefixed(&mut self.values, &self.names[names_at..]);
+            let header_len = self.values.len() - contents_end;
+            self.values[values_at..].rotate_right(header_len);
+            self.names.truncate(names_at);
+        }
+        self.check_size(0)?;
+        let len = (self.values.len() - values_at) as u32;
+        self.values[values_at - 4..values_at].copy_from_slice(&len.to_le_bytes());
+        Ok(())
+    }
+
+    /// Copies a value from another event.
+    pub fn value(&mut self, value: Value<'_>) -> Result<(), EventError> {
+        match value {
+            Value::Null => self.null(),
+            Value::Bool(value) => self.bool(value),
+            Value::Number(Number::Int(value)) => self.int(value),
+            Value::Number(Number::UInt(value)) => self.uint(value),
+            Value::Number(Number::Float(value)) => self.float(value)?,
+            Value::String(value) => self.string(value)?,
+            Value::Bytes(value) => self.bytes(value)?,
+            Value::Array(array) => {
+                self.begin_array()?;
+                array.iter().try_for_each(|element| self.value(element))?;
+                self.end()?;
+            }
+            Value::Object(object) => {
+                self.begin_object()?;
+                self.entries(object)?;
+                self.end()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the names and values of `object` into the open object.
+    pub fn entries(&mut self, object: Object<'_>) -> Result<(), EventError> {
+        object.iter().try_for_each(|(name, value)| {
+            self.name(name);
+            self.value(value)
+        })
+    }
+
+    /// Makes what has been written so far the envelope; the attributes follow.
+    pub fn end_envelope(&mut self) -> Result<(), EventError> {
+        self.shapes.check(&self.names)?;
+        self.envelope.clear();
+        if !self.names.is_empty() {
+            varint::put_prefixed(&mut self.envelope, &self.names);
+            self.envelope.append(&mut self.values);
+            self.names.clear();
+        }
+        Ok(())
+    }
+
+    /// Appends the event's record to `out` and starts the next. On an error `out` is unchanged.
+    #[inline]
+    pub fn finish_into(&mut self, out: &mut Vec<u8>) -> Result<(), EventError> {
+        let result = self.append_record(out);
+        self.clear();
+        result
+    }
+
+    /// Returns the event and starts the next.
+    pub fn finish(&mut self) -> Result<Event, EventError> {
+        let mut record = Vec::new();
+        self.finish_into(&mut record)?;
+        Ok(Event::from_record(record.into(), None))
+    }
+
+    /// Abandons the event being built.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.envelope.clear();
+        self.values.clear();
+        self.names.clear();
+        self.open.clear();
+    }
+
+    /// Fails if `more` bytes would take the event past its limit. Arrays and objects check this
+    /// when they end; call it to give up sooner on one that may be endless.
+    #[inline]
+    pub fn check_size(&self, more: usize) -> Result<(), EventError> {
+        if self.values.len() + self.names.len() + more > MAX_EVENT_BYTES {
+            return Err(EventError::TooLarge);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn append_record(&mut self, out: &mut Vec<u8>) -> Result<(), EventError> {
+        if !self.open.is_empty() {
+            return Err(UNBALANCED);
+        }
+        let prefixed = |len: usize| varint::len(len as u64) + len;
+        let len = prefixed(self.envelope.len()) + prefixed(self.names.len()) + self.values.len();
+        if prefixed(len) > MAX_EVENT_BYTES {
+            return Err(EventError::TooLarge);
+        }
+        self.shapes.check(&self.names)?;
+        out.reserve(prefixed(len));
+        varint::put(out, len as u64);
+        varint::put_prefixed(out, &self.envelope);
+        varint::put_prefixed(out, &self.names);
+        out.extend_from_slice(&self.values);
+        Ok(())
+    }
+
+    fn begin(&mut self, tag: u8) -> Result<(), EventError> {
+        if self.open.len() + 1 >= MAX_EVENT_DEPTH {
+            return Err(EventError::TooDeep);
+        }
+        self.tagged(tag, &[0; 4]);
+        self.open.push(Open { values_at: self.values.len(), names_at: self.names.len() });
+        Ok(())
+    }
+
+    fn sized(&mut self, tag: u8, payload: &[u8]) -> Result<(), EventError> {
+        self.check_size(payload.len())?;
+        self.tagged(tag, &(payload.len() as u32).to_le_bytes());
+        self.values.extend_from_slice(payload);
+        Ok(())
+    }
+
+    #[inline]
+    fn tagged(&mut self, tag: u8, payload: &[u8]) {
+        self.values.push(tag);
+        self.values.extend_from_slice(payload);
+    }
+}
+
+const UNBALANCED: EventError = EventError::Malformed("arrays and objects do not balance");

@@ -1,0 +1,1 @@
+//! The filter index and routing structures of bfsiena.

@@ -1,0 +1,1 @@
+//! The connections that bfsiena runs over (internal).

@@ -1,0 +1,1 @@
+//! The messages of bfsiena and their encoding (internal).
