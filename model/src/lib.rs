@@ -9,7 +9,8 @@ mod number;
 pub mod varint;
 
 pub use event::{
-    Array, Event, EventError, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object, PublisherId, Value,
+    Array, DeserializeError, Event, EventError, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object,
+    PublisherId, Value,
 };
 #[doc(hidden)]
 pub use event::{EventRef, Origin, RawValue, Records, Validator, Writer};

@@ -10,6 +10,10 @@
 //! An object keeps its names apart from its values. Events of one source repeat the same names, so
 //! one comparison of the shape with the last one seen stands in for checking or looking up each.
 
+mod deserialize;
+mod from_json;
+mod serialize;
+mod to_json;
 mod validate;
 mod value;
 mod writer;
@@ -19,6 +23,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use deserialize::DeserializeError;
 pub use validate::Validator;
 pub use value::{Array, Object, RawValue, Value};
 pub use writer::Writer;
@@ -52,6 +57,28 @@ impl Event {
     /// `$topic`, if the publisher set one.
     pub fn topic(&self) -> Option<&str> {
         self.view().topic()
+    }
+
+    /// A copy of this event with `$topic` set, to be published.
+    ///
+    /// Fails only if the topic takes the event past [`MAX_EVENT_BYTES`].
+    pub fn with_topic(&self, topic: &str) -> Result<Self, EventError> {
+        Writer::build(|writer| {
+            writer.name("topic");
+            writer.string(topic)?;
+            for (name, value) in self.view().envelope().iter().filter(|&(name, _)| name != "topic")
+            {
+                writer.name(name);
+                writer.value(value)?;
+            }
+            writer.end_envelope()?;
+            writer.entries(self.attributes())
+        })
+    }
+
+    /// `$user`: whom the first broker knew the publisher to be.
+    pub fn user(&self) -> Option<&str> {
+        self.origin.as_ref()?.user.as_deref()
     }
 
     /// `$publisher`, once the event has been through a broker.
@@ -111,6 +138,34 @@ pub enum EventError {
     /// The bytes are not an encoded event.
     #[error("malformed event: {0}")]
     Malformed(&'static str),
+    /// An integer is beyond the `i64` and `u64` ranges. Its leading digits are given.
+    #[error(
+        "the integer {0} does not fit 64 bits; write it as a string, or as a float to round it"
+    )]
+    IntegerOutOfRange(String),
+    /// The value is of another kind than an object, struct or map.
+    #[error("an event must be an object, not {0}")]
+    NotAnObject(&'static str),
+    /// The text is not JSON.
+    #[error("invalid JSON at byte {}: {problem}", offset + 1)]
+    #[non_exhaustive]
+    Json {
+        /// What is wrong.
+        problem: &'static str,
+        /// The number of bytes before the fault.
+        offset: usize,
+    },
+    /// A `Serialize` implementation failed, or a map's key cannot be a name.
+    #[error("cannot serialize the event: {0}")]
+    Serialize(String),
+}
+
+impl EventError {
+    #[cold]
+    fn integer_out_of_range(literal: &str) -> Self {
+        let ellipsis = if literal.len() > 40 { "..." } else { "" };
+        Self::IntegerOutOfRange(format!("{literal:.40}{ellipsis}"))
+    }
 }
 
 /// The opaque identity of a publisher, which it keeps across reconnections.

@@ -18,6 +18,8 @@ pub struct Writer {
     names: Vec<u8>,
     open: Vec<Open>,
     shapes: Shapes,
+    /// Room for text that has to be put together before it is written.
+    scratch: Vec<u8>,
 }
 
 /// An array or object that has begun.
@@ -32,7 +34,7 @@ impl Writer {
     /// Names the next value.
     #[inline]
     pub fn name(&mut self, name: &str) {
-        varint::put_prefixed(&mut self.names, name.as_bytes());
+        put_prefixed(&mut self.names, name.as_bytes());
     }
 
     /// Writes null.
@@ -83,11 +85,7 @@ impl Writer {
     /// Writes a string.
     #[inline]
     pub fn string(&mut self, value: &str) -> Result<(), EventError> {
-        if value.len() >= usize::from(tag::SHORT_STRING) {
-            return self.sized(tag::STRING, value.as_bytes());
-        }
-        self.tagged(tag::SHORT_STRING | value.len() as u8, value.as_bytes());
-        Ok(())
+        self.utf8(value.as_bytes())
     }
 
     /// Writes binary data.
@@ -112,7 +110,7 @@ impl Writer {
         if shape_len > 0 {
             self.shapes.check(&self.names[names_at..])?;
             let contents_end = self.values.len();
-            varint::put_prefixed(&mut self.values, &self.names[names_at..]);
+            put_prefixed(&mut self.values, &self.names[names_at..]);
             let header_len = self.values.len() - contents_end;
             self.values[values_at..].rotate_right(header_len);
             self.names.truncate(names_at);
@@ -160,7 +158,7 @@ impl Writer {
         self.shapes.check(&self.names)?;
         self.envelope.clear();
         if !self.names.is_empty() {
-            varint::put_prefixed(&mut self.envelope, &self.names);
+            put_prefixed(&mut self.envelope, &self.names);
             self.envelope.append(&mut self.values);
             self.names.clear();
         }
@@ -201,6 +199,54 @@ impl Writer {
         Ok(())
     }
 
+    /// Builds one event with a writer of its own.
+    pub(super) fn build(
+        write: impl FnOnce(&mut Self) -> Result<(), EventError>,
+    ) -> Result<Event, EventError> {
+        let mut writer = Self::default();
+        write(&mut writer)?;
+        writer.finish()
+    }
+
+    /// Writes a string that the caller knows to be UTF-8.
+    #[inline]
+    pub(super) fn utf8(&mut self, value: &[u8]) -> Result<(), EventError> {
+        if value.len() >= usize::from(tag::SHORT_STRING) {
+            return self.sized(tag::STRING, value);
+        }
+        self.tagged(tag::SHORT_STRING | value.len() as u8, value);
+        Ok(())
+    }
+
+    /// Names the next value with what the caller knows to be UTF-8.
+    #[inline]
+    pub(super) fn utf8_name(&mut self, name: &[u8]) -> Result<(), EventError> {
+        self.check_size(name.len())?;
+        put_prefixed(&mut self.names, name);
+        Ok(())
+    }
+
+    /// Writes an integer, if it is in the `i64` or `u64` range.
+    #[inline]
+    pub(crate) fn wide_int(&mut self, value: i128) -> Result<(), EventError> {
+        match (i64::try_from(value), u64::try_from(value)) {
+            (Ok(value), _) => self.int(value),
+            (_, Ok(value)) => self.uint(value),
+            _ => return Err(EventError::integer_out_of_range(&value.to_string())),
+        }
+        Ok(())
+    }
+
+    /// Lends an empty buffer; [`keep_scratch`](Self::keep_scratch) takes it back.
+    pub(super) fn take_scratch(&mut self) -> Vec<u8> {
+        self.scratch.clear();
+        std::mem::take(&mut self.scratch)
+    }
+
+    pub(super) fn keep_scratch(&mut self, scratch: Vec<u8>) {
+        self.scratch = scratch;
+    }
+
     #[inline]
     fn append_record(&mut self, out: &mut Vec<u8>) -> Result<(), EventError> {
         if !self.open.is_empty() {
@@ -213,9 +259,9 @@ impl Writer {
         }
         self.shapes.check(&self.names)?;
         out.reserve(prefixed(len));
-        varint::put(out, len as u64);
-        varint::put_prefixed(out, &self.envelope);
-        varint::put_prefixed(out, &self.names);
+        put_len(out, len);
+        put_prefixed(out, &self.envelope);
+        put_prefixed(out, &self.names);
         out.extend_from_slice(&self.values);
         Ok(())
     }
@@ -244,3 +290,15 @@ impl Writer {
 }
 
 const UNBALANCED: EventError = EventError::Malformed("arrays and objects do not balance");
+
+/// [`varint::put_prefixed`] for a `Vec`, whose own methods inline where those of `BufMut` do not.
+#[inline]
+fn put_prefixed(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_len(out, bytes.len());
+    out.extend_from_slice(bytes);
+}
+
+#[inline]
+fn put_len(out: &mut Vec<u8>, len: usize) {
+    if len < 0x80 { out.push(len as u8) } else { varint::put(out, len as u64) }
+}
