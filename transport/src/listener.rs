@@ -1,0 +1,158 @@
+//! Accepting connections.
+
+use std::io;
+
+use tokio::net::TcpListener;
+
+use crate::address::{Address, Endpoint};
+use crate::error::failed;
+use crate::stream::Stream;
+use crate::tcp;
+use crate::unix::SocketFile;
+
+/// Accepts connections at one address until it is dropped.
+#[derive(Debug)]
+pub struct Listener {
+    socket: Socket,
+    address: Address,
+}
+
+impl Listener {
+    /// Starts to listen. Port 0 picks a free port, and `[::]` takes both IPv6 and IPv4.
+    ///
+    /// The file of a Unix socket replaces one that a dead listener left behind, but nothing else,
+    /// and is removed with the listener.
+    pub async fn bind(address: &Address) -> io::Result<Self> {
+        Self::open(address).await.map_err(|cause| failed("listen on", address, cause))
+    }
+
+    /// The address given to [`bind`](Self::bind), with the port that was really taken.
+    pub fn local_address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Waits for a connection, and returns it with a description of its other end. Cancel-safe.
+    ///
+    /// An error, such as running out of file descriptors, leaves the listener usable, but is
+    /// likely to recur at once: pause before trying again.
+    pub async fn accept(&self) -> io::Result<(Stream, String)> {
+        self.next().await.map_err(|cause| failed("accept a connection on", &self.address, cause))
+    }
+
+    async fn open(address: &Address) -> io::Result<Self> {
+        Ok(match address {
+            Address::Tcp(endpoint) => {
+                let listener = tcp::bind(endpoint, BACKLOG).await?;
+                let endpoint = Endpoint { port: listener.local_addr()?.port(), ..endpoint.clone() };
+                Self { socket: Socket::Tcp(listener), address: Address::Tcp(endpoint) }
+            }
+            Address::Unix(path) => {
+                let file = SocketFile::bind(path, BACKLOG).await?;
+                Self { socket: Socket::Unix(file), address: address.clone() }
+            }
+        })
+    }
+
+    async fn next(&self) -> io::Result<(Stream, String)> {
+        Ok(match &self.socket {
+            Socket::Tcp(listener) => {
+                let (stream, remote) = tcp::accept(listener).await?;
+                let remote = Address::from(remote).to_string();
+                (Stream::tcp(stream, &remote), remote)
+            }
+            Socket::Unix(file) => {
+                let stream = file.accept().await?;
+                // The client's socket has no name, but its process does.
+                let remote = match stream.peer_cred().ok().and_then(|peer| peer.pid()) {
+                    Some(pid) => format!("{} (pid {pid})", self.address),
+                    None => self.address.to_string(),
+                };
+                (Stream::unix(stream, &remote), remote)
+            }
+        })
+    }
+}
+
+/// Room for 10,000 clients that reconnect at once. The system may cap it (`somaxconn`).
+const BACKLOG: i32 = 16_384;
+
+#[derive(Debug)]
+enum Socket {
+    Tcp(TcpListener),
+    Unix(SocketFile),
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::io::ErrorKind;
+
+    use super::*;
+    use crate::connect;
+
+    async fn bind(text: &str) -> io::Result<Listener> {
+        Listener::bind(&text.parse().unwrap()).await
+    }
+
+    async fn check_refused(address: &Address, kind: ErrorKind) {
+        let error = Listener::bind(address).await.unwrap_err();
+        assert_eq!(error.kind(), kind);
+        assert!(error.to_string().starts_with(&format!("cannot listen on {address}: ")), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_port_is_refused_while_taken_and_free_at_once_afterwards() {
+        let listener = bind("localhost:0").await.unwrap();
+        let address = listener.local_address().clone();
+        check_refused(&address, ErrorKind::AddrInUse).await;
+
+        let _client = connect(&address).await.unwrap();
+        drop(listener.accept().await.unwrap());
+        drop(listener);
+        Listener::bind(&address).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn the_ipv6_wildcard_takes_both_families() {
+        if std::net::TcpListener::bind("[::1]:0").is_err() {
+            return; // This machine has no IPv6.
+        }
+        let listener = bind("[::]:0").await.unwrap();
+        let port = listener.local_address().port().unwrap();
+        for host in ["127.0.0.1", "[::1]"] {
+            let _client = connect(&format!("{host}:{port}").parse().unwrap()).await.unwrap();
+            let (_, remote) = listener.accept().await.unwrap();
+            assert!(remote.starts_with(&format!("tcp://{host}:")), "{remote}");
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_stale_socket_file_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let address = Address::Unix(path.clone());
+
+        drop(std::os::unix::net::UnixListener::bind(&path).unwrap());
+        let listener = Listener::bind(&address).await.unwrap();
+        check_refused(&address, ErrorKind::AddrInUse).await;
+        connect(&address).await.unwrap();
+        drop(listener);
+        assert!(!path.exists());
+
+        fs::write(&path, "precious").unwrap();
+        check_refused(&address, ErrorKind::AlreadyExists).await;
+        assert_eq!(fs::read(&path).unwrap(), b"precious");
+    }
+
+    #[tokio::test]
+    async fn the_file_of_a_successor_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let address = Address::Unix(path.clone());
+        let first = Listener::bind(&address).await.unwrap();
+        fs::remove_file(&path).unwrap();
+        let _second = Listener::bind(&address).await.unwrap();
+        drop(first);
+        connect(&address).await.unwrap();
+    }
+}
