@@ -1,1 +1,31 @@
-//! The messages of bfsiena and their encoding (internal).
+//! The messages of bfsiena and their encoding. No I/O.
+//!
+//! This crate is internal: it serves the other bfsiena crates, and any release may change it.
+
+mod control;
+mod events;
+mod excerpt;
+mod fields;
+mod frame;
+mod greeting;
+mod ids;
+mod link;
+mod outbox;
+mod position;
+mod session;
+pub mod status;
+mod time;
+
+pub use bfsiena_model::PublisherId;
+
+pub use control::{Blob, Text};
+pub use events::*;
+pub use excerpt::*;
+pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Message, VERSION, WireError};
+pub use greeting::*;
+pub use ids::*;
+pub use link::*;
+pub use outbox::{Outbox, SHARE_FROM_BYTES};
+pub use position::*;
+pub use session::*;
+pub use time::Now;

@@ -1,0 +1,51 @@
+//! The first and last messages of a connection.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BrokerId, PublisherId, Text};
+
+/// The side that dials greets first; the other answers with [`Greeting::Welcome`] to a client,
+/// with its own [`Greeting::Broker`] to a broker, or with [`Greeting::Close`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Greeting {
+    /// A client introduces itself.
+    Client(ClientHello),
+    /// A broker introduces itself to a peer.
+    Broker(BrokerHello),
+    /// A broker admits a client.
+    Welcome {
+        /// The broker's name.
+        name: Text,
+    },
+    /// The sender is closing the connection. It may come at any time.
+    Close {
+        /// Why, for people.
+        reason: Text,
+    },
+}
+
+/// What a broker needs to know of a client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClientHello {
+    /// Its name in logs and in status.
+    pub name: Text,
+    /// The same on every connection that the client makes.
+    pub publisher: PublisherId,
+    /// Whether slow subscribers may hold its events back.
+    pub may_be_held: bool,
+}
+
+/// What two brokers tell each other to form a link.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BrokerHello {
+    /// The sender.
+    pub id: BrokerId,
+    /// The sender's name.
+    pub name: Text,
+    /// Links form only within one network.
+    pub network: Text,
+    /// The link's cost as the sender has it configured; the higher of the two counts.
+    pub cost: u32,
+    /// Later than the birth of every link that the sender knows; the later of the two counts.
+    pub born: u64,
+}

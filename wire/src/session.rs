@@ -1,0 +1,190 @@
+//! Control messages between a client and its broker.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Handover, JournalId, Position, SubscriptionId, Text};
+
+/// From a client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToBroker {
+    /// The client is alive.
+    Heartbeat,
+    /// Confirm what has been published, without the usual short delay.
+    Flush,
+    /// Declares a filter that the client's events satisfy. Answered once the network knows it.
+    Advertise {
+        /// Comes back in [`ToClient::Answer`].
+        call: u64,
+        /// The filter.
+        filter: Text,
+        /// The first of the publisher's numbers that it binds.
+        from: u64,
+    },
+    /// Opens a subscription. It starts with the first [`Change`] that asks for a round.
+    Subscribe(Subscribe),
+    /// Changes a subscription's filters.
+    Change(Change),
+    /// The application has read this much of a subscription, counted from its start.
+    Read {
+        /// The subscription.
+        subscription: SubscriptionId,
+        /// The sum of [`Delivery::weight`](crate::Delivery::weight) over what was read.
+        weight: u64,
+    },
+    /// Ends a subscription once it has been sent everything published before now.
+    Drain(SubscriptionId),
+    /// Ends a subscription at once.
+    Unsubscribe(SubscriptionId),
+    /// Asks something of the broker; see [`crate::status`].
+    Call {
+        /// Comes back in [`ToClient::Answer`].
+        call: u64,
+        /// What is asked.
+        method: Text,
+        /// JSON.
+        argument: Text,
+    },
+}
+
+/// The settings of a new or resumed subscription.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subscribe {
+    /// The client's number for it.
+    pub subscription: SubscriptionId,
+    /// Whether deliveries say which filters matched.
+    pub labelled: bool,
+    /// What happens when the buffer is full.
+    pub policy: Policy,
+    /// The attribute by which [`Policy::Latest`] keeps events.
+    pub key: Option<Text>,
+    /// The weight that may be sent and not yet read.
+    pub buffer_bytes: u64,
+    /// The weight received on earlier connections.
+    pub received: u64,
+    /// The weight read so far.
+    pub read: u64,
+    /// Where to go on from, after a reconnection.
+    pub resume: Option<Position>,
+}
+
+/// What a home does for a subscriber whose buffer is full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Policy {
+    /// Fall behind, and read from the journals.
+    Wait,
+    /// Skip, with a gap.
+    Drop,
+    /// Keep the newest event of each key.
+    Latest,
+}
+
+/// A slice of changes to a subscription's filters, applied as one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// The subscription.
+    pub subscription: SubscriptionId,
+    /// Filters by the client's ids; `None` removes, and an id in use is replaced.
+    pub filters: Vec<(u64, Option<Text>)>,
+    /// Asks for [`ToClient::Ready`] once every broker has this change and those before it.
+    pub round: Option<Round>,
+}
+
+/// A request to be told when the network has a change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    /// Comes back in [`ToClient::Ready`]. It grows with each request.
+    pub number: u64,
+    /// How long to wait for brokers that do not answer.
+    pub deadline_ms: u32,
+}
+
+/// From a broker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToClient {
+    /// The broker is alive.
+    Heartbeat,
+    /// The journal has the publisher's events through `number`, but for those rejected.
+    Confirm {
+        /// The publisher's number.
+        number: u64,
+        /// What to name if the publisher moves to another journal.
+        reached: Handover,
+    },
+    /// An event was not taken.
+    Rejected {
+        /// The publisher's number for it.
+        number: u64,
+        /// Why.
+        reason: Text,
+    },
+    /// Answers a call or an advertisement.
+    Answer {
+        /// The client's number for the call.
+        call: u64,
+        /// JSON, or the reason for a refusal.
+        result: Result<Text, Text>,
+    },
+    /// News of one subscription, in order with its deliveries.
+    Subscription(SubscriptionId, Update),
+    /// Moves the cursors of all the connection's subscriptions at once.
+    Progress {
+        /// Each applies to the subscriptions that have a number in that journal.
+        cursors: Vec<(JournalId, u64)>,
+        /// The subscriptions that are not this far, in ascending order.
+        except: Vec<SubscriptionId>,
+    },
+}
+
+/// News of one subscription.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Update {
+    /// A round has ended.
+    Ready {
+        /// The [`Round::number`].
+        round: u64,
+        /// The brokers that did not answer in time.
+        unanswered: Vec<Text>,
+    },
+    /// One filter was not taken.
+    Refused {
+        /// The client's id for it.
+        filter: u64,
+        /// Why.
+        reason: Text,
+    },
+    /// The subscription's whole position.
+    Moved(Position),
+    /// Matching events may be missing here.
+    Gap(Gap),
+    /// A broker with publishers is out of reach; its events are delayed.
+    Unreachable(Text),
+    /// That broker is back.
+    Reachable(Text),
+    /// Publishers have declared what they offer, and none of it can match.
+    Unoffered,
+    /// Nothing more will come: it has drained, or failed for this reason.
+    Closed(Option<Text>),
+}
+
+/// Events that a subscription will not get.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    /// Why.
+    pub cause: GapCause,
+    /// The broker at which they were published, if it is one and known.
+    pub edge: Option<Text>,
+    /// How many matching events, if known.
+    pub missed: Option<u64>,
+}
+
+/// Why events are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum GapCause {
+    /// The journal had dropped them before the subscription got there.
+    Evicted,
+    /// Their broker died, or stayed out of reach for too long.
+    BrokerLost,
+    /// The subscription's buffer was full, and its policy is not to wait.
+    Slow,
+}
