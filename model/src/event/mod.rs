@@ -13,6 +13,8 @@
 mod deserialize;
 mod from_json;
 mod serialize;
+#[cfg(test)]
+mod tests;
 mod to_json;
 mod validate;
 mod value;

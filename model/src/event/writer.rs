@@ -228,7 +228,7 @@ impl Writer {
 
     /// Writes an integer, if it is in the `i64` or `u64` range.
     #[inline]
-    pub(crate) fn wide_int(&mut self, value: i128) -> Result<(), EventError> {
+    pub(super) fn wide_int(&mut self, value: i128) -> Result<(), EventError> {
         match (i64::try_from(value), u64::try_from(value)) {
             (Ok(value), _) => self.int(value),
             (_, Ok(value)) => self.uint(value),
