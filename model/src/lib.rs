@@ -4,6 +4,10 @@
 //! them. Items hidden from the documentation serve the other bfsiena crates and may change.
 
 mod event;
+mod filter;
+#[cfg(feature = "input")]
+#[doc(hidden)]
+pub mod input;
 mod number;
 #[doc(hidden)]
 pub mod varint;
@@ -14,4 +18,10 @@ pub use event::{
 };
 #[doc(hidden)]
 pub use event::{EventRef, Origin, RawValue, Records, Validator, Writer};
+#[doc(hidden)]
+pub use filter::ast::{self, AttributePath};
+pub use filter::{
+    MAX_FILTER_BYTES, MAX_FILTER_DEPTH, MAX_LIKE_PART_CHARS, MAX_QUANTIFIER_DEPTH,
+    MAX_QUANTIFIER_STEPS, MAX_REGEXP_BYTES, MAX_REGEXP_COMPILED_BYTES,
+};
 pub use number::Number;
