@@ -1,0 +1,173 @@
+//! The rows that rest in one region, laid out for the scan.
+//!
+//! ```text
+//! bucket = block*                                   four rows to a block
+//! block  = sieve:lane?  floor:lane*  target:lane    a floor for each axis
+//! lane   = i64 i64 i64 i64
+//! ```
+
+use std::{iter, mem};
+
+use smallvec::SmallVec;
+
+use super::FilterId;
+use super::axis::{Axis, Bound, NO_RANK, Subject};
+use super::kernel::{self, Lane, Query};
+
+pub(super) const MAX_ROWS: usize = 32;
+
+/// A bound that finds no column is left to verification.
+const MAX_AXES: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Bucket {
+    lanes: Box<[Lane]>,
+    axes: SmallVec<[Axis; 4]>,
+    has_sieve: bool,
+    len: u8,
+}
+
+/// What a row stands for. It shares a cache line with the row's bounds, so that the usual match
+/// is reported without another miss.
+#[derive(Clone, Copy)]
+pub(super) struct Target(i64);
+
+impl Target {
+    fn new(filter: FilterId, row: u32, certain: bool) -> Self {
+        Self(i64::from(certain) << 63 | i64::from(row) << 32 | i64::from(filter.0))
+    }
+
+    #[inline]
+    pub fn filter(self) -> FilterId {
+        FilterId(self.0 as u32)
+    }
+
+    #[inline]
+    pub fn row(self) -> u32 {
+        (self.0 >> 32) as u32 & u32::MAX >> 1
+    }
+
+    /// Whether an event that the scan admits is known to match, and by this row alone.
+    #[inline]
+    pub fn is_certain(self) -> bool {
+        self.0 < 0
+    }
+}
+
+/// A row on its way into a bucket.
+pub(super) struct Entry {
+    pub filter: FilterId,
+    pub row: u32,
+    pub sieve: u64,
+    pub bounds: SmallVec<[Bound; 8]>,
+    /// Whether nothing is left to test but the bounds.
+    pub certain: bool,
+}
+
+impl Bucket {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len.into()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The rows whose columns admit `subject`.
+    #[inline]
+    pub fn scan(&self, subject: &impl Subject) -> impl Iterator<Item = Target> {
+        let mut ranks = [0; MAX_AXES];
+        let ranks = &mut ranks[..self.axes.len()];
+        for (rank, &axis) in ranks.iter_mut().zip(&self.axes) {
+            *rank = subject.rank(axis);
+        }
+        let query = Query { sieve: self.has_sieve.then(|| subject.sieve()), ranks };
+        let occupied = ((1u64 << self.len) - 1) as u32;
+        let mut admitted = kernel::scan(&self.lanes, query) & occupied;
+        let block_len = self.block_len();
+        iter::from_fn(move || {
+            let at = admitted.trailing_zeros() as usize;
+            admitted &= admitted.checked_sub(1)?;
+            Some(Target(self.lanes[at / 4 * block_len + block_len - 1][at % 4]))
+        })
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        kernel::prefetch(&self.lanes);
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = u32> {
+        let targets = self.lanes.chunks_exact(self.block_len()).flat_map(<[Lane]>::last).flatten();
+        targets.take(self.len()).map(|&target| Target(target).row())
+    }
+
+    /// The bucket must have fewer than [`MAX_ROWS`].
+    pub fn push(&mut self, entry: &Entry) {
+        if entry.sieve != 0 && !self.has_sieve {
+            self.insert_column(0, 0);
+            self.has_sieve = true;
+        }
+        for bound in &entry.bounds {
+            if !self.axes.contains(&bound.axis) && self.axes.len() < MAX_AXES {
+                self.insert_column(self.block_len() - 1, NO_RANK);
+                self.axes.push(bound.axis);
+            }
+        }
+        let certain = entry.certain
+            && entry.bounds.iter().all(|bound| bound.exact && self.axes.contains(&bound.axis));
+        let at = self.len();
+        self.resize(at + 1);
+
+        let floors = self.axes.iter().map(|&axis| {
+            let bounds = entry.bounds.iter().filter(|bound| bound.axis == axis);
+            bounds.map(|bound| bound.floor).max().unwrap_or(NO_RANK)
+        });
+        let sieve = self.has_sieve.then_some(entry.sieve as i64);
+        let target = Target::new(entry.filter, entry.row, certain);
+        let cells = sieve.into_iter().chain(floors).chain([target.0]);
+        let block = at / 4 * self.block_len();
+        for (lane, cell) in self.lanes[block..].iter_mut().zip(cells) {
+            lane[at % 4] = cell;
+        }
+    }
+
+    pub fn remove(&mut self, row: u32) {
+        let Some(at) = self.rows().position(|candidate| candidate == row) else { return };
+        let (last, block_len) = (self.len() - 1, self.block_len());
+        for column in 0..block_len {
+            self.lanes[at / 4 * block_len + column][at % 4] =
+                self.lanes[last / 4 * block_len + column][last % 4];
+        }
+        if last == 0 { *self = Self::default() } else { self.resize(last) }
+    }
+
+    /// The sizes of its allocations.
+    pub fn blocks(&self) -> [usize; 2] {
+        let axes = if self.axes.spilled() { self.axes.capacity() } else { 0 };
+        [size_of_val(&*self.lanes), axes * size_of::<Axis>()]
+    }
+
+    #[inline]
+    fn block_len(&self) -> usize {
+        usize::from(self.has_sieve) + self.axes.len() + 1
+    }
+
+    fn resize(&mut self, len: usize) {
+        let lane_count = len.div_ceil(4) * self.block_len();
+        let mut lanes = mem::take(&mut self.lanes).into_vec();
+        lanes.reserve_exact(lane_count.saturating_sub(lanes.len()));
+        lanes.resize(lane_count, Lane::default());
+        (self.lanes, self.len) = (lanes.into(), len as u8);
+    }
+
+    fn insert_column(&mut self, at: usize, cell: i64) {
+        let mut lanes = Vec::with_capacity(self.lanes.len() + self.len().div_ceil(4));
+        for block in self.lanes.chunks_exact(self.block_len()) {
+            lanes.extend(block[..at].iter().chain([&[cell; 4]]).chain(&block[at..]));
+        }
+        self.lanes = lanes.into();
+    }
+}

@@ -1,0 +1,113 @@
+//! The scan of a bucket's columns, and prefetching: all of the index that depends on the processor.
+
+#![allow(unsafe_code, reason = "SIMD instructions are chosen at run time")]
+
+/// One column of four rows.
+pub(super) type Lane = [i64; 4];
+
+/// What a row must admit. A block is four rows: a lane for the sieve if there is one, a lane for
+/// each rank, and one more that the scan passes over.
+#[derive(Clone, Copy)]
+pub(super) struct Query<'a> {
+    /// A row's cell may have only these bits.
+    pub sieve: Option<u64>,
+    /// A row's cells may be at most these.
+    pub ranks: &'a [i64],
+}
+
+impl Query<'_> {
+    #[inline]
+    fn block_len(self) -> usize {
+        usize::from(self.sieve.is_some()) + self.ranks.len() + 1
+    }
+}
+
+/// Bit `i` says whether row `i` admits the query, for up to eight blocks.
+#[inline]
+pub(super) fn scan(blocks: &[Lane], query: Query<'_>) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the function is safe but for its use of AVX2, which this processor has.
+        return unsafe { scan_avx2(blocks, query) };
+    }
+    scan_portable(blocks, query)
+}
+
+/// Starts to load `items` into the cache.
+#[inline]
+pub(super) fn prefetch<T>(items: &[T]) {
+    const LINE_BYTES: usize = 64;
+    let bytes = items.as_ptr_range();
+    let (start, end) = (bytes.start.cast::<i8>(), bytes.end.cast::<i8>());
+    let mut line = start.map_addr(|address| address & !(LINE_BYTES - 1));
+    while line < end {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE, and a prefetch is a hint that cannot fault.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line);
+        }
+        line = line.wrapping_add(LINE_BYTES);
+    }
+}
+
+fn scan_portable(blocks: &[Lane], query: Query<'_>) -> u32 {
+    let mut admitted = 0;
+    for (index, mut block) in blocks.chunks_exact(query.block_len()).enumerate() {
+        let mut passes = [true; 4];
+        if let Some(sieve) = query.sieve {
+            passes = block[0].map(|cell| cell as u64 & !sieve == 0);
+            block = &block[1..];
+        }
+        for (lane, &rank) in block.iter().zip(query.ranks) {
+            passes = std::array::from_fn(|row| passes[row] & (lane[row] <= rank));
+        }
+        let bits = passes.iter().rfold(0, |bits, &pass| bits << 1 | u32::from(pass));
+        admitted |= bits << (4 * index);
+    }
+    admitted
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn scan_avx2(mut blocks: &[Lane], query: Query<'_>) -> u32 {
+    use std::arch::x86_64::*;
+
+    // This compiles to one unaligned load.
+    let load = |lane: &Lane| _mm256_setr_epi64x(lane[0], lane[1], lane[2], lane[3]);
+    let (mut admitted, mut shift) = (0, 0);
+    while let Some(mut block) = blocks.split_off(..query.block_len()) {
+        let mut passes = _mm256_set1_epi64x(-1);
+        if let Some(sieve) = query.sieve {
+            let stray = _mm256_andnot_si256(_mm256_set1_epi64x(sieve as i64), load(&block[0]));
+            passes = _mm256_cmpeq_epi64(stray, _mm256_setzero_si256());
+            block = &block[1..];
+        }
+        for (lane, &rank) in block.iter().zip(query.ranks) {
+            let fails = _mm256_cmpgt_epi64(load(lane), _mm256_set1_epi64x(rank));
+            passes = _mm256_andnot_si256(fails, passes);
+        }
+        admitted |= (_mm256_movemask_pd(_mm256_castsi256_pd(passes)) as u32) << shift;
+        shift += 4;
+    }
+    admitted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_chosen_scan_equals_the_portable_one() {
+        for seed in 0..5000 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let cell = |rng: &mut fastrand::Rng| {
+                [i64::MIN, i64::MIN, -1, 0, 1, 6, i64::MAX, rng.i64(..)][rng.usize(..8)]
+            };
+            let ranks: Vec<i64> = (0..rng.usize(..5)).map(|_| cell(&mut rng)).collect();
+            let query = Query { sieve: rng.bool().then(|| cell(&mut rng) as u64), ranks: &ranks };
+            let lanes = 0..rng.usize(..=8) * query.block_len();
+            let blocks: Vec<Lane> = lanes.map(|_| [(); 4].map(|()| cell(&mut rng))).collect();
+            assert_eq!(scan(&blocks, query), scan_portable(&blocks, query), "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The choice of an axis by which to divide a crowded bucket.
+//!
+//! Nothing is known of the events to come, so they are taken to lie where the filters' constants do.
+
+use super::axis::{Axis, NO_RANK, Rank, mirror};
+use super::clause::Clause;
+
+/// The keyed axis that spreads the most rows the widest, with the fewest copies.
+pub(super) fn best_keyed_axis(clauses: &[Clause<'_>]) -> Option<Axis> {
+    let mut keys = Vec::new();
+    for keyed in clauses.iter().flat_map(|clause| clause.keyed()) {
+        keys.extend(keyed.keys().map(|key| (keyed.axis, key, keyed.keys().len())));
+    }
+    keys.sort_unstable();
+    best(keys.chunk_by(|a, b| a.0 == b.0).map(|keys| {
+        let distinct = keys.chunk_by(|a, b| a.1 == b.1).count() as f64;
+        // A list of n values is here n times, and is to count as one nth of a row.
+        let rows: f64 = keys.iter().map(|&(.., len)| 1.0 / (len * len) as f64).sum();
+        (keys[0].0, rows * distinct / (distinct + 1.0))
+    }))
+}
+
+/// The ranked axis on which the most rows are the most selective. `above` lists the axes of the
+/// slabs that the bucket lies in: events that got this far are likely to pass those again.
+pub(super) fn best_ranked_axis(clauses: &[Clause<'_>], above: &[Axis]) -> Option<Axis> {
+    let mut ranges = Vec::new();
+    for clause in clauses {
+        ranges.extend(clause.bounds().map(|bound| {
+            let opposite = clause.floor(bound.axis.opposite());
+            let ceiling = if opposite == NO_RANK { Rank::MAX } else { mirror(opposite) };
+            (bound.axis, clause.floor(bound.axis), ceiling)
+        }));
+    }
+    ranges.sort_unstable();
+    best(ranges.chunk_by(|a, b| a.0 == b.0).filter_map(|ranges| {
+        let (axis, len) = (ranges[0].0, ranges.len());
+        if len >= clauses.len() && ranges[0].1 == ranges[len - 1].1 {
+            return None;
+        }
+        let floors_within = |&(_, floor, ceiling): &(Axis, Rank, Rank)| {
+            let below = ranges.partition_point(|range| range.1 < floor);
+            ranges.partition_point(|range| range.1 <= ceiling).saturating_sub(below).max(1)
+        };
+        let admitted = ranges.iter().map(floors_within).sum::<usize>() as f64 / (len * len) as f64;
+        // An axis that admits every sample is still better than none.
+        let selectivity = 1.0 / admitted - 0.9;
+        let uses = above.iter().filter(|&&used| used == axis).count();
+        Some((axis, len as f64 * selectivity / (uses + 1) as f64))
+    }))
+}
+
+/// The lowest floor on `axis`, and one near the median that is above it, as far as they exist.
+pub(super) fn slab_floors(clauses: &[Clause<'_>], axis: Axis) -> Vec<Rank> {
+    let mut floors: Vec<Rank> = clauses.iter().map(|clause| clause.floor(axis)).collect();
+    floors.retain(|&floor| floor != NO_RANK);
+    floors.sort_unstable();
+    let median = floors[floors.len() / 2..].iter().find(|&&floor| floor > floors[0]);
+    floors.first().into_iter().chain(median).copied().collect()
+}
+
+pub(super) fn best<T>(scored: impl Iterator<Item = (T, f64)>) -> Option<T> {
+    scored.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(choice, _)| choice)
+}
