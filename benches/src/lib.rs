@@ -1,1 +1,4 @@
-//! Workloads and load generation for bfsiena (internal).
+//! Workloads and measurements, which `bfsiena bench` runs. Internal to bfsiena.
+
+pub mod matching;
+pub mod workload;
