@@ -10,6 +10,8 @@ mod filter;
 pub mod input;
 mod number;
 #[doc(hidden)]
+pub mod time;
+#[doc(hidden)]
 pub mod varint;
 
 pub use event::{
@@ -21,7 +23,8 @@ pub use event::{EventRef, Origin, RawValue, Records, Validator, Writer};
 #[doc(hidden)]
 pub use filter::ast::{self, AttributePath};
 pub use filter::{
-    MAX_FILTER_BYTES, MAX_FILTER_DEPTH, MAX_LIKE_PART_CHARS, MAX_QUANTIFIER_DEPTH,
-    MAX_QUANTIFIER_STEPS, MAX_REGEXP_BYTES, MAX_REGEXP_COMPILED_BYTES,
+    Attribute, Condition, Explanation, Filter, FilterError, FilterWarning, MAX_FILTER_BYTES,
+    MAX_FILTER_DEPTH, MAX_LIKE_PART_CHARS, MAX_QUANTIFIER_DEPTH, MAX_QUANTIFIER_STEPS,
+    MAX_REGEXP_BYTES, MAX_REGEXP_COMPILED_BYTES, Param, attr,
 };
 pub use number::Number;

@@ -101,6 +101,11 @@ impl LikePattern {
         self.matches_folded(&text.chars().map(fold_case).collect::<String>())
     }
 
+    /// Whether every match starts with `c`, which has no case.
+    pub(super) fn starts_with(&self, c: char) -> bool {
+        self.first.start.starts_with(c)
+    }
+
     fn matches_folded(&self, text: &str) -> bool {
         let Some(text) = self.first.strip_start(text) else { return false };
         let Some(last) = &self.last else { return text.is_empty() };
@@ -147,7 +152,11 @@ fn accepts(symbol: Symbol, c: Option<char>) -> bool {
 enum Floating {
     Text(SmolStr),
     /// Searched by shift-and. Bit `i` of a mask says that the part accepts a character at `i`.
-    Masks { by_char: Box<[(char, Mask)]>, any_char: Mask, len: usize },
+    Masks {
+        by_char: Box<[(char, Mask)]>,
+        any_char: Mask,
+        len: usize,
+    },
 }
 
 type Mask = u128;

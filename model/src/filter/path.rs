@@ -1,7 +1,10 @@
 //! Paths to values inside an event.
 
+use std::str::FromStr;
+
 use smol_str::SmolStr;
 
+use super::{FilterError, parser};
 use crate::{EventRef, RawValue, Value};
 
 /// The place of a value among an event's attributes, such as `geometry.coordinates[2]`.
@@ -23,6 +26,11 @@ pub enum Step {
 }
 
 impl AttributePath {
+    /// Reads a path as a filter spells it, such as `a.b[0]` or `"odd name".c`.
+    pub fn parse(text: &str) -> Result<Self, FilterError> {
+        parser::parse_path(text)
+    }
+
     /// The value at this path, or `None` if it is absent.
     #[inline]
     pub fn get<'a>(&self, event: EventRef<'a>) -> Option<Value<'a>> {
@@ -34,6 +42,14 @@ impl AttributePath {
     pub fn get_raw<'a>(&self, event: EventRef<'a>) -> Option<RawValue<'a>> {
         let top = event.attributes().get_raw(&self.name)?;
         self.steps.iter().try_fold(top, |value, step| step.get_raw(value.decode()))
+    }
+}
+
+impl FromStr for AttributePath {
+    type Err = FilterError;
+
+    fn from_str(text: &str) -> Result<Self, FilterError> {
+        Self::parse(text)
     }
 }
 

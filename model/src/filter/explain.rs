@@ -1,0 +1,316 @@
+//! Says why a filter does or does not match an event. Every result comes from the evaluator that
+//! matching uses; this file only adds the words.
+
+use std::fmt;
+
+use super::ast::{
+    AttributePath, CastType, Comparison, Expr, Function, LikePattern, Quantified, Step,
+};
+use super::datum::Datum;
+use super::error::{abridge, abridge_to};
+use super::eval::Evaluator;
+use super::limits::MAX_QUANTIFIER_STEPS;
+use super::types::Type;
+use super::{Filter, function, print};
+use crate::{EventRef, Value};
+
+/// How a filter judged an event. `Display` gives a tree of conditions, each with its result, the
+/// values that it saw, and hints. The wording is for people and may change.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    matched: bool,
+    lines: Vec<String>,
+}
+
+impl Explanation {
+    /// Whether the filter matches the event.
+    pub fn matched(&self) -> bool {
+        self.matched
+    }
+
+    pub(super) fn new(filter: &Filter, event: EventRef<'_>) -> Self {
+        let mut explainer = Explainer { event, lines: Vec::new(), depth: 0 };
+        if filter.is_blind_to(event) {
+            let topic = abridge(event.topic().unwrap_or_default());
+            explainer.line("false", format!("the topic {} is reserved", print::text(&topic)));
+            explainer
+                .hint(format!("only a filter with `$topic = {}` sees it", print::text(&topic)));
+        } else {
+            explainer.condition(&Evaluator::new(event), filter.expr());
+        }
+        Self { matched: filter.matches_ref(event), lines: explainer.lines }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.lines.join("\n"))
+    }
+}
+
+/// Beyond this many operands of one node, only the one that settled its result is shown.
+const MAX_OPERANDS_SHOWN: usize = 20;
+
+struct Explainer<'a> {
+    event: EventRef<'a>,
+    lines: Vec<String>,
+    depth: usize,
+}
+
+impl<'a> Explainer<'a> {
+    fn condition(&mut self, at: &Evaluator<'a>, expr: &'a Expr) {
+        let result = at.fork().test(expr);
+        let verdict = result.map_or("unknown", |truth| if truth { "true" } else { "false" });
+        let heading = match expr {
+            Expr::And(_) => "AND".into(),
+            Expr::Or(_) => "OR".into(),
+            Expr::Not(operand) if !operand.has_negated_form() => "NOT".into(),
+            _ => expr.to_string(),
+        };
+        self.line(verdict, abridge_to(100, &heading));
+        self.depth += 1;
+        match expr {
+            Expr::And(operands) | Expr::Or(operands) => self.operands(at, operands, result),
+            Expr::Not(operand) if operand.has_negated_form() => self.predicate(at, operand),
+            Expr::Not(operand) => self.condition(at, operand),
+            Expr::Quantified(quantified) => self.quantified(at, quantified),
+            _ => self.predicate(at, expr),
+        }
+        self.depth -= 1;
+    }
+
+    fn operands(&mut self, at: &Evaluator<'a>, operands: &'a [Expr], result: Option<bool>) {
+        let (shown, rest) = operands.split_at(operands.len().min(MAX_OPERANDS_SHOWN));
+        let agrees = |operand: &&'a Expr| at.fork().test(operand) == result;
+        let decisive = rest.iter().find(agrees).filter(|_| !shown.iter().any(|x| agrees(&x)));
+        shown.iter().chain(decisive).for_each(|operand| self.condition(at, operand));
+        let hidden = rest.len() - usize::from(decisive.is_some());
+        if hidden > 0 {
+            self.line("", format!("and {hidden} more"));
+        }
+    }
+
+    fn quantified(&mut self, at: &Evaluator<'a>, quantified: &'a Quantified) {
+        let Quantified { variable, array, condition, .. } = quantified;
+        self.values(at, array);
+        let Datum::Array(elements) = at.fork().value(array) else {
+            return self.expect(at, array, Type::Array);
+        };
+        let search = at.fork().search(quantified);
+        if search.gave_up {
+            return self
+                .hint(format!("it takes more than the limit of {MAX_QUANTIFIER_STEPS} steps"));
+        }
+        if let Some((index, element)) =
+            search.witness.or_else(|| elements.iter().enumerate().next())
+        {
+            self.line("", format!("with {} as element {index}:", print::name(variable)));
+            at.fork().with_variable(variable, element, |at| self.condition(at, condition));
+        }
+    }
+
+    fn predicate(&mut self, at: &Evaluator<'a>, expr: &'a Expr) {
+        self.values(at, expr);
+        if at.fork().test(expr) == Some(true) && !matches!(expr, Expr::Compare(Comparison::Ne, _)) {
+            return;
+        }
+        let value = |expr| at.fork().value(expr);
+        match expr {
+            Expr::Compare(comparison, operands) => {
+                // Advice is about the side that comes from the event.
+                let [left, right] = &**operands;
+                let (subject, other) =
+                    if let Expr::Literal(_) = left { (right, left) } else { (left, right) };
+                self.mismatch(at, subject, &[value(other)]);
+                if let (Expr::Path(path), true) = (other, at.fork().is_missing(other))
+                    && matches!(comparison, Comparison::Eq | Comparison::Ne)
+                    && path.steps.is_empty()
+                {
+                    self.hint(format!("for text, write {}", print::text(&abridge(&path.name))));
+                }
+            }
+            Expr::Between(operands) => self.mismatch(at, &operands[0], &[value(&operands[1])]),
+            Expr::InSet(subject, set) => {
+                self.mismatch(at, subject, &set.iter().map(Datum::from).collect::<Vec<_>>());
+            }
+            Expr::InList(subject, items) => {
+                self.mismatch(at, subject, &items.iter().map(value).collect::<Vec<_>>());
+            }
+            Expr::InArray(operands) => self.expect(at, &operands[1], Type::Array),
+            Expr::Like(subject, like) => {
+                self.expect(at, subject, Type::String);
+                if let Datum::String(text) = value(subject)
+                    && LikePattern::new(&like.source, like.escape, true)
+                        .is_ok_and(|x| x.matches(&text))
+                {
+                    self.hint("only the case differs; try ILIKE");
+                }
+            }
+            Expr::Regexp(subject, _) => self.expect(at, subject, Type::String),
+            Expr::Path(_) | Expr::Variable(_) => self.expect(at, expr, Type::Bool),
+            _ => {}
+        }
+    }
+
+    /// Shows the values that `expr` reads, and where a computation on them came to nothing.
+    fn values(&mut self, at: &Evaluator<'a>, expr: &'a Expr) {
+        let name = || abridge(&expr.to_string()).into_owned();
+        if let Expr::Path(_) | Expr::Variable(_) | Expr::Envelope(_) = expr {
+            if !at.fork().is_missing(expr) {
+                return self
+                    .line("", format!("{} is {}", name(), describe(&at.fork().value(expr))));
+            }
+            self.line("", format!("{} is absent", name()));
+            if let Expr::Path(path) = expr
+                && let Some(similar) = similar_path(path, self.event)
+            {
+                self.hint(format!("the event has {}", abridge(&similar.to_string())));
+            }
+            return;
+        }
+        let operands = operands_of(expr);
+        operands.iter().take(MAX_OPERANDS_SHOWN).for_each(|operand| self.values(at, operand));
+        let wanted = match expr {
+            Expr::Arithmetic(..)
+            | Expr::Negate(_)
+            | Expr::Call(Function::Abs | Function::Round, _) => Some(Type::Number),
+            Expr::Concat(_) | Expr::Call(Function::Lower | Function::Upper, _) => {
+                Some(Type::String)
+            }
+            Expr::Cast(..) | Expr::Call(..) | Expr::Case(_) => None,
+            _ => return,
+        };
+        match at.fork().value(expr) {
+            Datum::Null => self.line("", format!("{} is unknown", name())),
+            value => self.line("", format!("{} is {}", name(), describe(&value))),
+        }
+        if let Some(wanted) = wanted {
+            operands.iter().for_each(|operand| self.expect(at, operand, wanted));
+        }
+    }
+
+    /// Looks for a reason why `subject` equals none of `candidates`, other than its value.
+    fn mismatch(&mut self, at: &Evaluator<'a>, subject: &'a Expr, candidates: &[Datum]) {
+        let value = at.fork().value(subject);
+        let mut types = candidates.iter().map(Datum::type_of).filter(|&found| found != Type::Null);
+        if let Some(wanted) = types.clone().next()
+            && types.all(|other| other != value.type_of())
+        {
+            return self.expect(at, subject, wanted);
+        }
+        let Datum::String(text) = &value else { return };
+        let lowered = text.to_lowercase();
+        let hint = candidates.iter().find_map(|candidate| match candidate {
+            Datum::String(other) if other == text => None,
+            Datum::String(other) if other.trim() == text.trim() => {
+                Some("only spaces at the ends differ")
+            }
+            Datum::String(other) if other.to_lowercase() == lowered => {
+                Some("only the case differs; try ILIKE or lower()")
+            }
+            _ => None,
+        });
+        hint.into_iter().for_each(|hint| self.hint(hint));
+    }
+
+    /// Gives a hint if `subject` has a value of another type than `wanted`.
+    fn expect(&mut self, at: &Evaluator<'a>, subject: &'a Expr, wanted: Type) {
+        let value = at.fork().value(subject);
+        let found = value.type_of();
+        if found == wanted || found == Type::Null {
+            return;
+        }
+        let name = abridge(&subject.to_string()).into_owned();
+        let to = match wanted {
+            Type::Number => Some(CastType::Float),
+            Type::String => Some(CastType::String),
+            Type::Bool => Some(CastType::Bool),
+            Type::Time => Some(CastType::Time),
+            _ => None,
+        };
+        let advice = match to.filter(|&to| function::cast(value, to).is_some()) {
+            Some(to) => format!("; try CAST({name} AS {})", to.name()),
+            None if found == Type::Array => format!("; try `... IN {name}`, or ANY"),
+            None => String::new(),
+        };
+        self.hint(format!("{name} is {found}, not {wanted}{advice}"));
+    }
+
+    fn hint(&mut self, hint: impl fmt::Display) {
+        self.line("", format!("hint: {hint}"));
+    }
+
+    fn line(&mut self, verdict: &str, text: impl fmt::Display) {
+        let line = format!("{verdict:9}{:indent$}{text}", "", indent = 2 * self.depth);
+        if !verdict.is_empty() || self.lines.last() != Some(&line) {
+            self.lines.push(line);
+        }
+    }
+}
+
+/// The operands that are evaluated with the same variables as `expr` itself.
+fn operands_of(expr: &Expr) -> Vec<&Expr> {
+    match expr {
+        Expr::Literal(_) | Expr::Path(_) | Expr::Envelope(_) | Expr::Variable(_) => Vec::new(),
+        Expr::And(all) | Expr::Or(all) | Expr::Call(_, all) => all.iter().collect(),
+        Expr::Not(one)
+        | Expr::InSet(one, _)
+        | Expr::Like(one, _)
+        | Expr::Regexp(one, _)
+        | Expr::IsNull(one)
+        | Expr::IsMissing(one)
+        | Expr::Negate(one)
+        | Expr::Cast(one, _) => vec![one],
+        Expr::Compare(_, two)
+        | Expr::InArray(two)
+        | Expr::ComputedPattern(_, two)
+        | Expr::Arithmetic(_, two)
+        | Expr::Concat(two) => two.iter().collect(),
+        Expr::Between(three) => three.iter().collect(),
+        Expr::InList(value, items) => [&**value].into_iter().chain(items).collect(),
+        Expr::Quantified(quantified) => vec![&quantified.array],
+        Expr::Case(case) => case
+            .subject
+            .iter()
+            .chain(case.branches.as_flattened())
+            .chain([&case.otherwise])
+            .collect(),
+    }
+}
+
+/// A path that is present and differs from `path` only in case, or in whether its dots are steps.
+fn similar_path(path: &AttributePath, event: EventRef<'_>) -> Option<AttributePath> {
+    let respell = |parent: Value<'_>, name: &str| {
+        let Value::Object(object) = parent else { return None };
+        let name = name.to_lowercase();
+        object.iter().find(|(key, _)| key.trim().to_lowercase() == name).map(|(key, _)| key.into())
+    };
+    let in_other_case = || {
+        let name = respell(Value::Object(event.attributes()), &path.name)?;
+        let mut similar = AttributePath { name, steps: path.steps.clone() };
+        let mut parent = event.attributes().get(&similar.name)?;
+        for step in &mut similar.steps {
+            if let Step::Name(name) = step {
+                *name = respell(parent, name)?;
+            }
+            parent = step.get_raw(parent)?.decode();
+        }
+        Some(similar)
+    };
+    let with_dots_reread = || match path.steps.is_empty() {
+        true => AttributePath::parse(&path.name).ok(),
+        false => Some(AttributePath { name: path.to_string().into(), steps: Box::default() }),
+    };
+    in_other_case().or_else(with_dots_reread).filter(|similar| similar.get(event).is_some())
+}
+
+fn describe(value: &Datum) -> String {
+    match value {
+        Datum::String(text) => print::text(&abridge(text)).to_string(),
+        Datum::Array(array) => format!("an array of {}", array.raw_values().count()),
+        _ => match function::cast(value.clone(), CastType::String) {
+            Some(Datum::String(text)) if value.type_of() != Type::Bytes => text.into(),
+            _ => value.type_of().to_string(),
+        },
+    }
+}

@@ -1,0 +1,147 @@
+//! Functions and casts on values already computed. `None` is unknown.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use jiff::tz::TimeZone;
+
+use super::arithmetic;
+use super::ast::{CastType, Function};
+use super::datum::Datum;
+use crate::{MAX_EVENT_BYTES, Number, time};
+
+pub fn call<'a>(function: Function, first: Datum<'a>, second: Option<Datum>) -> Option<Datum<'a>> {
+    let count = |count: usize| Datum::Number(Number::from(count as u64));
+    Some(match (function, first) {
+        (_, Datum::Null) => return None,
+        (Function::Lower, Datum::String(text)) => {
+            Datum::String(change_case(text, u8::is_ascii_uppercase, str::to_lowercase))
+        }
+        (Function::Upper, Datum::String(text)) => {
+            Datum::String(change_case(text, u8::is_ascii_lowercase, str::to_uppercase))
+        }
+        (Function::Length, Datum::String(text)) => count(text.chars().count()),
+        (Function::Length, Datum::Bytes(bytes)) => count(bytes.len()),
+        (Function::Length, Datum::Array(array)) => count(array.raw_values().count()),
+        (Function::Length, Datum::Object(object)) => count(object.raw_names().count()),
+        (Function::Abs, Datum::Number(number)) => {
+            Datum::Number(number.max(arithmetic::negate(number)))
+        }
+        (Function::Round, Datum::Number(number)) => {
+            let digits = second.map_or(Some(0), |digits| digits.as_number()?.as_integer())?;
+            Datum::Number(arithmetic::round(number, digits)?)
+        }
+        (Function::InCidr, address) => {
+            let Datum::String(network) = second? else { return None };
+            let network = Network::parse(&network)?;
+            Datum::Bool(matches!(address, Datum::String(address) if network.contains(&address)))
+        }
+        _ => return None,
+    })
+}
+
+/// Text longer than any event is unknown, or a short filter could demand gigabytes.
+pub fn concat<'a>(left: Datum<'a>, right: Datum<'a>) -> Option<Datum<'a>> {
+    let (Datum::String(left), Datum::String(right)) = (left, right) else { return None };
+    (left.len() + right.len() <= MAX_EVENT_BYTES).then(|| Datum::String(left + right))
+}
+
+pub fn cast(value: Datum<'_>, to: CastType) -> Option<Datum<'_>> {
+    Some(match to {
+        CastType::String => Datum::String(to_text(value)?),
+        CastType::Bool => Datum::Bool(to_bool(&value)?),
+        CastType::Float => Datum::Number(Number::Float(to_number(&value)?.as_f64())),
+        CastType::Int => {
+            let number = to_number(&value)?;
+            let truncated = || Number::Float(number.as_f64().trunc()).as_integer();
+            Datum::Number(arithmetic::integer(number.as_integer().or_else(truncated)?))
+        }
+        CastType::Time => Datum::Time(match value {
+            Datum::Time(time) => time,
+            Datum::String(text) => time::from_text(&text, &TimeZone::UTC)?,
+            Datum::Number(count) => time::from_epoch(count)?,
+            _ => return None,
+        }),
+    })
+}
+
+/// A block of IP addresses. IPv4 lives at its place within IPv6, so that an address matches also
+/// as a dual-stack socket reports it.
+pub struct Network {
+    address: u128,
+    host_bits: u32,
+    is_ipv4: bool,
+}
+
+impl Network {
+    /// Reads `10.0.0.0/8`, `2001:db8::/32`, or one address.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (address, prefix) = text.split_once('/').map_or((text, None), |(a, p)| (a, Some(p)));
+        let address: IpAddr = address.parse().ok()?;
+        let width: u32 = if address.is_ipv4() { 32 } else { 128 };
+        let host_bits = prefix.map_or(Some(0), |prefix| width.checked_sub(prefix.parse().ok()?))?;
+        Some(Self { address: bits(address), host_bits, is_ipv4: address.to_canonical().is_ipv4() })
+    }
+
+    fn contains(&self, address: &str) -> bool {
+        address.parse().is_ok_and(|address: IpAddr| {
+            address.to_canonical().is_ipv4() == self.is_ipv4
+                && (bits(address) ^ self.address).unbounded_shr(self.host_bits) == 0
+        })
+    }
+}
+
+fn bits(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
+/// Allocates only if something may change.
+fn change_case(
+    text: Cow<'_, str>,
+    changes: fn(&u8) -> bool,
+    change: fn(&str) -> String,
+) -> Cow<'_, str> {
+    if text.bytes().any(|b| changes(&b) || !b.is_ascii()) { change(&text).into() } else { text }
+}
+
+fn to_text(value: Datum<'_>) -> Option<Cow<'_, str>> {
+    Some(match value {
+        Datum::String(text) => text,
+        Datum::Bool(truth) => if truth { "true" } else { "false" }.into(),
+        Datum::Number(number) => match number.as_integer() {
+            Some(exact) => exact.to_string().into(),
+            None => format!("{:?}", number.as_f64()).into(),
+        },
+        Datum::Time(time) => time.to_string().into(),
+        Datum::Bytes(bytes) => str::from_utf8(bytes).ok()?.into(),
+        Datum::Null | Datum::Array(_) | Datum::Object(_) => return None,
+    })
+}
+
+fn to_number(value: &Datum) -> Option<Number> {
+    match value {
+        Datum::Number(number) => Some(*number),
+        Datum::Bool(truth) => Some(Number::Int((*truth).into())),
+        Datum::String(text) => match text.trim().parse() {
+            Ok(exact) => Some(arithmetic::integer(exact)),
+            Err(_) => arithmetic::float(text.trim().parse().ok()?),
+        },
+        Datum::Time(time) => arithmetic::float(time.as_duration().as_secs_f64()),
+        _ => None,
+    }
+}
+
+fn to_bool(value: &Datum) -> Option<bool> {
+    match value {
+        Datum::String(text) if text.trim().eq_ignore_ascii_case("true") => Some(true),
+        Datum::String(text) if text.trim().eq_ignore_ascii_case("false") => Some(false),
+        _ => match to_number(value)?.as_integer()? {
+            0 => Some(false),
+            1 => Some(true),
+            _ => None,
+        },
+    }
+}

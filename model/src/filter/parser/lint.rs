@@ -1,0 +1,77 @@
+//! Warnings about filters that are valid, but unlikely to mean what their author thinks.
+
+use std::ops::Range;
+
+use super::{Parser, Spanned};
+use crate::filter::ast::{Expr, Literal, Operator};
+use crate::filter::error::{FilterWarning, abridge};
+use crate::filter::types::Type;
+
+/// One mistake repeated down a long list needs no more.
+const MAX_WARNINGS: usize = 8;
+
+impl Parser<'_> {
+    #[inline]
+    pub(super) fn lint_comparison(&mut self, left: &Spanned, right: &Spanned) {
+        // The first arm is nearly every comparison, and this is on the way of a million filters.
+        match (&left.expr, &right.expr) {
+            (Expr::Path(_), Expr::Literal(Literal::Number(_) | Literal::String(_))) => {}
+            _ if self.warnings.len() >= MAX_WARNINGS => {}
+            (Expr::Literal(_), _) => self.lint_types(left, right),
+            _ => {
+                self.lint_quoted_name(right);
+                self.lint_types(left, right);
+            }
+        }
+    }
+
+    /// Many languages put text in double quotes; this one, like SQL, puts names there.
+    pub(super) fn lint_quoted_name(&mut self, operand: &Spanned) {
+        if let Expr::Path(path) = &operand.expr
+            && path.steps.is_empty()
+            && self.source[operand.span.start..].starts_with('"')
+        {
+            let name = abridge(&path.name);
+            self.warn(
+                operand.span.clone(),
+                format!("\"{name}\" in double quotes is an attribute, not text"),
+                &format!("write '{}' for the text", name.replace('\'', "''")),
+            );
+        }
+    }
+
+    fn lint_types(&mut self, left: &Spanned, right: &Spanned) {
+        let span = left.span.start..right.span.end;
+        let is_path = |side: &Spanned| matches!(side.expr, Expr::Path(_) | Expr::Variable(_));
+        let (message, hint) = match (left.expr.known_type(), right.expr.known_type()) {
+            (Some(Type::Null), _) | (_, Some(Type::Null)) => {
+                ("nothing is equal or unequal to NULL".into(), "test for it with `IS NULL`")
+            }
+            (Some(Type::Time), None) | (None, Some(Type::Time))
+                if is_path(left) || is_path(right) =>
+            {
+                ("an attribute is never a time by itself".into(), "write `CAST(name AS time)`")
+            }
+            (Some(a), Some(b)) if a != b => {
+                let hint = match left.expr {
+                    _ if a == Type::Time || b == Type::Time => {
+                        "a time is written TIMESTAMP '2026-01-31T12:00:00Z'"
+                    }
+                    Expr::Arithmetic(Operator::Subtract, _) => {
+                        "put a name that contains `-` in double quotes"
+                    }
+                    _ => "convert one side with CAST",
+                };
+                (format!("this compares {a} with {b}, which are never equal or ordered"), hint)
+            }
+            _ => return,
+        };
+        self.warn(span, message, hint);
+    }
+
+    fn warn(&mut self, span: Range<usize>, message: String, hint: &str) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.push(FilterWarning(self.error(span, message).with_hint(hint)));
+        }
+    }
+}
