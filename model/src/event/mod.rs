@@ -249,6 +249,12 @@ impl<'a> EventRef<'a> {
     }
 }
 
+impl fmt::Debug for EventRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.attributes().fmt(f)
+    }
+}
+
 /// Cuts records that lie end to end apart. It stops at one that is cut short.
 #[derive(Clone)]
 pub struct Records<'a>(pub &'a [u8]);

@@ -1,0 +1,101 @@
+//! Applies `--type` to events whose values came with types of their own.
+
+use super::cell::{misfit, write_as};
+use super::error::excerpt;
+use super::output::Output;
+use super::{ColumnType, Options};
+use crate::{EventRef, Object, Value, Writer, time};
+
+/// Stands between a parser and its output.
+pub(super) struct Retyper<'a> {
+    output: &'a Output,
+    options: &'a Options,
+    /// For each of the options' types, whether an event had that attribute.
+    used: Vec<bool>,
+    record: Vec<u8>,
+    path: String,
+    literal: Vec<u8>,
+}
+
+impl<'a> Retyper<'a> {
+    pub(super) fn new(output: &'a Output, options: &'a Options) -> Self {
+        let used = vec![false; options.types.len()];
+        Self { output, options, used, record: Vec::new(), path: String::new(), literal: Vec::new() }
+    }
+
+    /// Finishes the writer's event, or rejects its row.
+    #[inline]
+    pub(super) fn event(&mut self, line: u64, writer: &mut Writer) {
+        if !self.used.is_empty()
+            && let Err(reason) = self.rewrite(writer)
+        {
+            writer.clear();
+            return self.output.reject(line, reason);
+        }
+        self.output.event(line, writer);
+    }
+
+    pub(super) fn warn_of_unused(&self) {
+        for ((name, _), _) in self.options.types.iter().zip(&self.used).filter(|(_, used)| !**used)
+        {
+            self.output
+                .warn(1, format_args!("--type names {}, which was not found", excerpt(name)));
+        }
+    }
+
+    fn rewrite(&mut self, writer: &mut Writer) -> Rewritten {
+        let mut record = std::mem::take(&mut self.record);
+        record.clear();
+        writer.finish_into(&mut record)?;
+        self.path.clear();
+        self.object(EventRef::new(&record, None).attributes(), writer)?;
+        self.record = record;
+        Ok(())
+    }
+
+    fn object(&mut self, object: Object<'_>, writer: &mut Writer) -> Rewritten {
+        let parent_len = self.path.len();
+        for (name, value) in object.iter() {
+            self.path.truncate(parent_len);
+            self.path.push_str(name);
+            writer.name(name);
+            let types = &self.options.types;
+            if let Some(index) = types.iter().rposition(|(path, _)| *path == self.path) {
+                self.used[index] = true;
+                self.convert(value, types[index].1, writer)?;
+            } else if let Value::Object(object) = value {
+                self.path.push('.');
+                writer.begin_object()?;
+                self.object(object, writer)?;
+                writer.end()?;
+            } else {
+                writer.value(value)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a value as if its JSON had stood in a CSV cell, except that any number is an epoch time.
+    fn convert(&mut self, value: Value<'_>, to: ColumnType, writer: &mut Writer) -> Rewritten {
+        let (cell, mark) = match value {
+            Value::Null => return Ok(writer.value(value)?),
+            Value::Number(count) if to == ColumnType::Time => {
+                let time = time::from_epoch(count);
+                let time = time.ok_or_else(|| misfit(&self.path, &value.to_string(), to))?;
+                return Ok(writer.string(&time.to_string())?);
+            }
+            Value::String(text) => (text, self.options.decimal_mark),
+            _ => {
+                self.literal.clear();
+                value.write_json(&mut self.literal);
+                (str::from_utf8(&self.literal)?, None)
+            }
+        };
+        if !write_as(to, cell, mark, writer)? {
+            return Err(misfit(&self.path, cell, to).into());
+        }
+        Ok(())
+    }
+}
+
+type Rewritten = Result<(), Box<dyn std::error::Error>>;

@@ -1,0 +1,176 @@
+use super::*;
+
+const OSLO: &str = r#"{"city":"Oslo","temp":-3.5,"ok":true}"#;
+const ROME: &str = r#"{"city":"Rome","temp":12,"ok":false}"#;
+
+/// Checks the values of the column `x`, which the reports come before.
+#[track_caller]
+fn check_column(options: &Options, delimiter: char, cells: &[&str], expected: &[&str]) {
+    let rows = cells.iter().map(|cell| format!("k{delimiter}{cell}\n"));
+    let expected = expected.iter().map(|value| match value.contains(": ") {
+        true => value.to_string(),
+        false => format!(r#"{{"key":"k","x":{value}}}"#),
+    });
+    let expected: Vec<_> = expected.collect();
+    let input = format!("key{delimiter}x\n{}", rows.collect::<String>());
+    check_with(options, input, &expected.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn tables_read_alike_however_they_were_saved() {
+    for input in [
+        "city,temp,ok\nOslo,-3.5,true\nRome,12,false\n",
+        "\u{feff}city,temp,ok\r\nOslo,-3.5,TRUE\r\n\r\n,,\r\n  \r\nRome,12,False",
+        "city,temp,ok\rOslo,\u{2212}3.5,true\rRome,+12,false\r",
+        "city;temp;ok\nOslo;-3,5;true\nRome;12;false\n",
+        "\n\ncity\ttemp\tok\nOslo\t-35e-1\ttrue\nRome\t12\tfalse\n",
+        "sep=|\r\ncity|temp|ok\r\nOslo|-3.5|true\r\nRome|12|false\r\n",
+        "\"city\", \"temp\", \"ok\"\n\"Oslo\", \"-3.5\", \"true\"\n Rome , 12, false\n",
+        "city ,temp ,ok,\nOslo,-3.5,true,\nRome,12,false,\n",
+        "city,temp,ok\nOslo,-3.5,true,\nRome,12,false,\n",
+    ] {
+        check(input, &[OSLO, ROME]);
+    }
+}
+
+#[test]
+fn what_lies_above_the_header_is_skipped_with_a_warning() {
+    let table = "city,temp,ok\nOslo,-3.5,true\nRome,12,false\n";
+    for title in
+        ["Weather\n\n", "Weather,,\n,,\n", "Exported,2024-01-02\nBy,me\n", "# a; b\nPlace,,\n"]
+    {
+        check(format!("{title}{table}"), &["Warning 1: header on line 3", OSLO, ROME]);
+        check_with(&options(|o| o.header_line = Some(3)), format!("{title}{table}"), &[OSLO, ROME]);
+    }
+}
+
+#[test]
+fn headers_are_not_mistaken() {
+    check("#id,name\nx,y\n", &[r##"{"#id":"x","name":"y"}"##]);
+    check("[id],2024\nx,1\n", &[r#"{"[id]":"x","2024":1}"#]);
+    check(",a\nx,1\n", &[r#"{"column_1":"x","a":1}"#]);
+    check("a,a\n1,2\n", &["Warning 1: two columns", r#"{"a":1,"a_2":2}"#]);
+    check("a,b\n", &[]);
+    check("1,2\n3,4\n", &["Failed 1: no header"]);
+    check("x,2.5\ny,3\n", &["Warning 1: looks like data", r#"{"x":"y","2.5":3}"#]);
+    check("a,b\nx,1,2\n", &["Rejected 2: 3 cells"]);
+    check(b"caf\xe9,b\n1,2\n", &["Failed 1: --encoding"]);
+    check("a\0,\0b\0\n\x001\0,\x002\0", &["Failed 1: --encoding"]);
+}
+
+#[test]
+fn one_column_is_not_split() {
+    check("temp\n12,5\n13,5\n", &[r#"{"temp":12.5}"#, r#"{"temp":13.5}"#]);
+    check("name\nLee, Ann\nBo Li\n", &[r#"{"name":"Lee, Ann"}"#, r#"{"name":"Bo Li"}"#]);
+    check("a|b\n1|2\n", &["Warning 1: --delimiter", r#"{"a|b":"1|2"}"#]);
+}
+
+#[test]
+fn quotes_keep_their_contents() {
+    let default = Options::default();
+    check_column(
+        &default,
+        ',',
+        &[r#""a,b""#, r#""""#, r#""say """"hi"" x""#, "\" a\r\n\r\nb\"", "5\" nail"],
+        &[r#""a,b""#, "null", r#""say \"\"hi\" x""#, r#"" a\r\n\r\nb""#, r#""5\" nail""#],
+    );
+    check_column(&default, '\t', &[r#""Al" Smith"#], &[r#""\"Al\" Smith""#]);
+}
+
+#[test]
+fn a_bad_row_costs_only_itself() {
+    let default = Options::default();
+    let around = |bad, report| {
+        check_column(&default, ',', &["a", bad, "\"b\"", "c"], &["\"a\"", report, "\"b\"", "\"c\""])
+    };
+    around("\"open", "Rejected 3: quote");
+    around("\"x\"y", "Rejected 3: quote");
+    around("x,y", "Rejected 3: 3 cells, the header 2");
+    around("x,", "Rejected 3: 3 cells");
+    check_column(
+        &default,
+        ',',
+        &["\"a\nb\"", "\"open", "c"],
+        &[r#""a\nb""#, "Rejected 4: quote", "\"c\""],
+    );
+    check(
+        b"a,b\n1,\xe9\n2\na,b\n3,4\n",
+        &[
+            "Rejected 2: --encoding",
+            "Rejected 3: 1 cell",
+            "Rejected 4: repeats",
+            r#"{"a":3,"b":4}"#,
+        ],
+    );
+}
+
+#[test]
+fn a_column_has_one_type() {
+    let check = |cells, expected| check_column(&Options::default(), ',', cells, expected);
+    check(&["1", "2.5", "1e3", "", "NA", ".5"], &["1", "2.5", "1000.0", "null", "null", "0.5"]);
+    check(
+        &["9007199254740993", "18446744073709551615"],
+        &["9007199254740993", "18446744073709551615"],
+    );
+    check(&["12", "007"], &[r#""12""#, r#""007""#]);
+    check(&["+4930123456"], &[r#""+4930123456""#]);
+    check(&["NA", "US", ""], &[r#""NA""#, r#""US""#, "null"]);
+    check(&["inf", "10.0.0.1", "2024-01-02"], &[r#""inf""#, r#""10.0.0.1""#, r#""2024-01-02""#]);
+    check(&["1", "#DIV/0!"], &["Warning 3: --type x=float", r#""1""#, r##""#DIV/0!""##]);
+    check(
+        &["1", "18446744073709551616"],
+        &["Warning 3: as text", r#""1""#, r#""18446744073709551616""#],
+    );
+}
+
+#[test]
+fn later_rows_are_held_to_the_type() {
+    let later = |leading: &str, rest: &str, expected: &[&str]| {
+        let input = format!("a;b\n{}{rest}", format!("k;{leading}\n").repeat(1000));
+        let read = read_all(io::Cursor::new(input), &Options::default());
+        assert_matches(&read[1000..], expected);
+    };
+    later(
+        "1",
+        "k;x\nk;007\nk;2.5\n",
+        &["Rejected 1002: --type b=string", "Rejected 1003: ", r#"{"a":"k","b":2.5}"#],
+    );
+    later("1", "k;1.234\n", &["Rejected 1002: --decimal-mark"]);
+    later("true", "k;1\n", &["Rejected 1002: booleans"]);
+    later("NA", "k;5\nk;x\n", &[r#"{"a":"k","b":5}"#, "Rejected 1003: numbers"]);
+    later("", "k;x\nk;5\n", &[r#"{"a":"k","b":"x"}"#, r#"{"a":"k","b":"5"}"#]);
+    later("NA", "k;US\n", &["Warning 1002: from line 2", r#"{"a":"k","b":"US"}"#]);
+}
+
+#[test]
+fn a_doubtful_mark_is_not_guessed() {
+    let default = Options::default();
+    let mark = |mark| options(|o| o.decimal_mark = Some(mark));
+    check_column(&default, ';', &["1,234"], &["1.234"]);
+    check_column(&default, ';', &["1.234", "0.5"], &["1.234", "0.5"]);
+    check_column(&default, ';', &["1.234"], &["Warning 2: --decimal-mark", r#""1.234""#]);
+    check_column(&default, '\t', &["1,234"], &["Warning 2: --decimal-mark", r#""1,234""#]);
+    check_column(&default, ',', &[r#""1,5""#], &["Warning 2: --decimal-mark", r#""1,5""#]);
+    check_column(
+        &mark(DecimalMark::Point),
+        ',',
+        &[r#""1,234.5""#, r#""35,000""#],
+        &["1234.5", "35000"],
+    );
+    check_column(&mark(DecimalMark::Comma), ';', &["1.234", "-1\u{a0}234,5"], &["1234", "-1234.5"]);
+}
+
+#[test]
+fn types_can_be_told() {
+    let check = |to, cells, expected| check_column(&types(&[("x", to)]), ';', cells, expected);
+    check("VARCHAR", &["12", "NA", ""], &[r#""12""#, r#""NA""#, "null"]);
+    check("int", &["007", "12,0", "NA", "1,5"], &["7", "12", "null", "Rejected 5: not an integer"]);
+    check("double", &["1", "x"], &["1.0", "Rejected 3: not a number"]);
+    check("bool", &["1", "False"], &["true", "false"]);
+    check(
+        "time",
+        &["2001/01/01 00:47", "2024-01-02T10:30:00+01:00", "01/02/2024"],
+        &[r#""2001-01-01T00:47:00Z""#, r#""2024-01-02T09:30:00Z""#, "Rejected 4: never guessed"],
+    );
+    check_with(&types(&[("c", "int")]), "a,b\n1,2\n", &[r#"BadOption 1: columns are "a", "b""#]);
+}
