@@ -1,3 +1,24 @@
-//! The command line.
+//! The command line. It joins options, files and the terminal to the libraries, and decides nothing.
 
-fn main() {}
+mod commands;
+mod exit;
+mod filters;
+mod input;
+mod output;
+mod stderr;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A content-based publish/subscribe network
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    exit::report(Cli::parse().command.run())
+}

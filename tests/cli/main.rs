@@ -1,0 +1,4 @@
+//! Tests of the real binary. They share one test binary, because linking is what takes the time.
+
+mod matching;
+mod process;
