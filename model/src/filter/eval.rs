@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use smallvec::SmallVec;
 
 use super::ast::{
-    AttributePath, Case, Comparison, EnvelopeName, Expr, Function, LikePattern, PatternSyntax,
-    Quantified, Regexp, Step,
+    AttributePath, Case, Comparison, EnvelopeName, Expr, Function, LikePattern, Literal,
+    PatternSyntax, Quantified, Regexp, Step,
 };
 use super::datum::Datum;
 use super::limits::{MAX_QUANTIFIER_DEPTH, MAX_QUANTIFIER_STEPS};
@@ -55,10 +55,7 @@ impl<'a> Evaluator<'a> {
             Expr::And(operands) => all(operands.iter().map(|operand| self.test(operand))),
             Expr::Or(operands) => any(operands.iter().map(|operand| self.test(operand))),
             Expr::Not(operand) => self.test(operand).map(|truth| !truth),
-            Expr::Compare(comparison, operands) => {
-                let (left, right) = (self.value(&operands[0]), self.value(&operands[1]));
-                self.compare(&left, *comparison, &right)
-            }
+            Expr::Compare(comparison, operands) => self.comparison(*comparison, operands),
             Expr::Between(operands) => self.between(operands),
             Expr::InSet(value, set) => self.present(value).map(|value| value.is_in(set)),
             Expr::InList(value, items) => self.in_list(value, items),
@@ -223,6 +220,25 @@ impl<'a> Evaluator<'a> {
                 Datum::Time(Timestamp::from_microsecond(origin?.time_us.try_into().ok()?).ok()?)
             }
         })
+    }
+
+    #[inline]
+    fn comparison(&mut self, comparison: Comparison, [left, right]: &'a [Expr; 2]) -> Option<bool> {
+        // Most comparisons have this form, and need neither decoding nor charging.
+        if let (Expr::Path(path), Expr::Literal(literal), []) = (left, right, &*self.variables) {
+            let value = path.get_raw(self.event)?;
+            let order = match literal {
+                Literal::Number(literal) => value.number().map(|number| number.cmp(literal)),
+                Literal::String(literal) => value.text().map(|text| text.cmp(literal.as_bytes())),
+                _ => None,
+            };
+            return match order {
+                Some(order) => Some(comparison.holds(order)),
+                None => Datum::from(value.decode()).compare(comparison, &literal.into()),
+            };
+        }
+        let (left, right) = (self.value(left), self.value(right));
+        self.compare(&left, comparison, &right)
     }
 
     #[inline]

@@ -26,6 +26,8 @@ mod parser;
 mod path;
 mod print;
 mod regexp;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use std::fmt;
@@ -107,8 +109,9 @@ impl Filter {
     /// ```
     /// use bfsiena_model::{Event, Filter};
     ///
-    /// let explanation = Filter::parse("qty > 10")?.explain(&Event::from_json(r#"{"qty": "25"}"#)?);
-    /// assert!(explanation.to_string().contains("qty is text, not a number; try CAST(qty AS float)"));
+    /// let event = Event::from_json(r#"{"qty": "25"}"#)?;
+    /// let report = Filter::parse("qty > 10")?.explain(&event).to_string();
+    /// assert!(report.contains("qty is text, not a number; try CAST(qty AS float)"));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn explain(&self, event: &Event) -> Explanation {

@@ -39,10 +39,7 @@ impl Parser<'_> {
         } else if let Kind::Reserved(word @ (Reserved::True | Reserved::False)) = self.token.kind {
             self.advance()?;
             self.add_level()?;
-            let truth = |truth| Expr::Literal(Literal::Bool(truth));
-            let operands = Box::new([left.expr, truth(word == Reserved::True)]);
-            let equal = Expr::Compare(Comparison::Eq, operands);
-            Expr::Call(Function::Coalesce, Box::new([equal, truth(false)]))
+            has_truth(left.expr, word == Reserved::True)
         } else {
             let error = self.unexpected("`NULL` or `MISSING`");
             return Err(error.with_hint("values are compared with `=` and `<>`"));
@@ -186,4 +183,14 @@ impl Parser<'_> {
             _ => "join them with `AND`, as in `1 < x AND x < 5`",
         })
     }
+}
+
+/// `IS TRUE` or `IS FALSE`, in terms of other nodes.
+fn has_truth(condition: Expr, truth: bool) -> Expr {
+    let literal = |truth| Expr::Literal(Literal::Bool(truth));
+    if condition == Expr::Literal(Literal::Null) {
+        return literal(false);
+    }
+    let equal = Expr::Compare(Comparison::Eq, Box::new([condition, literal(truth)]));
+    Expr::Call(Function::Coalesce, Box::new([equal, literal(false)]))
 }
