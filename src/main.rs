@@ -1,4 +1,4 @@
-//! The command line. It joins options, files and the terminal to the libraries, and decides nothing.
+//! The command line: glue between options, files, the terminal and the libraries.
 
 mod commands;
 mod exit;

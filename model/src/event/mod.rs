@@ -135,7 +135,7 @@ pub enum EventError {
     #[error("the attribute {0:?} appears twice in one object")]
     DuplicateName(String),
     /// A float is NaN or infinite.
-    #[error("a number is not finite")]
+    #[error("a number is not finite: an event holds no NaN or infinity")]
     NotFinite,
     /// The bytes are not an encoded event.
     #[error("malformed event: {0}")]

@@ -347,7 +347,10 @@ macro_rules! compound {
             type Error = EventError;
 
             #[inline]
-            fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Written {
+            fn $method<T>(&mut self, $($name: &'static str,)? value: &T) -> Written
+            where
+                T: Serialize + ?Sized,
+            {
                 self.$write($($name,)? value)
             }
 

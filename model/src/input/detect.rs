@@ -34,7 +34,7 @@ fn looks_like_json(text: &mut Text<'_>) -> Result<bool> {
     if text.eat_token(b'[')? && !text.peek_token()?.is_some_and(|next| next.is_ascii_alphabetic()) {
         return Ok(true);
     }
-    // Comments, a code fence or half a line may come first. They are rejected as rows.
+    // Comments, a code fence or half a line may come first.
     text.next_line()?;
     while text.eat_token(b'/')? && text.has_more()? && text.rest()[0] == b'/' {
         text.next_line()?;

@@ -5,6 +5,7 @@
 
 use super::error::{NOT_UTF8, Result, excerpt, too_long};
 use super::frame::{pass_rest_of_object, pass_value};
+use super::lines::is_code_fence;
 use super::output::Output;
 use super::retype::Retyper;
 use super::text::{Position, Text};
@@ -35,7 +36,7 @@ impl Parser<'_, '_> {
         while let Some(line) = self.text.next_line()? {
             match self.text.through(line.start, line) {
                 None => self.output.reject(line.start.line, too_long()),
-                Some(json) if json.trim_ascii().is_empty() => {}
+                Some(json) if json.trim_ascii().is_empty() || is_code_fence(json) => {}
                 Some(json) => match self.writer.json(json.strip_suffix(b",").unwrap_or(json)) {
                     Ok(()) => self.retyper.event(line.start.line, &mut self.writer),
                     Err(error) => reject(self.output, line.start.line, json, &error),
@@ -54,8 +55,7 @@ impl Parser<'_, '_> {
             if first == b'[' {
                 self.array()?;
             } else if first != b'{' {
-                self.text.next_line()?;
-                self.output.reject(start.line, "expected a JSON object or array");
+                self.stray_line()?;
             } else if objects > 0 || format == Some(Format::Json) || !self.features()? {
                 objects += 1;
                 let is_first = objects == 1 && format.is_none();
@@ -100,6 +100,15 @@ impl Parser<'_, '_> {
         while self.text.eat_token(b',')? {}
         self.text.release();
         self.text.peek_token()
+    }
+
+    fn stray_line(&mut self) -> Result {
+        if let Some(line) = self.text.next_line()?
+            && !self.text.through(line.start, line).is_some_and(is_code_fence)
+        {
+            self.output.reject(line.start.line, "invalid JSON: expected an object or an array");
+        }
+        Ok(())
     }
 
     /// Passes a value, and reads the array at `path` in it. False if there is none.
@@ -245,7 +254,10 @@ impl Parser<'_, '_> {
     /// Whether the value just read lay on one line, which ends after it.
     fn is_alone_on_line(&mut self, start: Position) -> Result<bool> {
         let is_one_line = self.text.position().line == start.line;
-        Ok(is_one_line && self.text.has_more()? && matches!(self.text.rest()[0], b'\n' | b'\r'))
+        while self.text.has_more()? && matches!(self.text.rest()[0], b' ' | b'\t') {
+            self.text.advance(1);
+        }
+        Ok(is_one_line && matches!(self.text.rest().first(), Some(b'\n' | b'\r')))
     }
 
     /// What to say if the object just read is the only one, and may be a wrapper around the events.

@@ -29,3 +29,8 @@ pub(super) fn read(text: &mut Text<'_>, output: &Output, options: &Options) -> R
     retyper.warn_of_unused();
     Ok(())
 }
+
+/// Whether the line is the Markdown that comes along with data copied from a page.
+pub(super) fn is_code_fence(line: &[u8]) -> bool {
+    line.strip_prefix(b"```").is_some_and(|language| language.iter().all(u8::is_ascii_alphabetic))
+}

@@ -75,7 +75,7 @@ impl<'a> Retyper<'a> {
         Ok(())
     }
 
-    /// Reads a value as if its JSON had stood in a CSV cell, except that any number is an epoch time.
+    /// Reads a value as if its JSON stood in a CSV cell, but any number can be an epoch time.
     fn convert(&mut self, value: Value<'_>, to: ColumnType, writer: &mut Writer) -> Rewritten {
         let (cell, mark) = match value {
             Value::Null => return Ok(writer.value(value)?),

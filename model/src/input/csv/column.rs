@@ -207,7 +207,8 @@ impl Column {
         };
         let option = self.type_option("string");
         format!(
-            "{quoted} does not fit column {name}, which began with {others}; to keep it, pass {option}"
+            "{quoted} does not fit column {name}, which began with {others}; \
+             to keep it, pass {option}"
         )
     }
 
@@ -234,4 +235,5 @@ impl Column {
     }
 }
 
-const MARK_IS_UNCLEAR: &str = "could be a number in more than one notation; pass --decimal-mark point or --decimal-mark comma";
+const MARK_IS_UNCLEAR: &str = "could be a number in more than one notation; \
+     pass --decimal-mark point or --decimal-mark comma";

@@ -2,11 +2,14 @@
 
 use std::collections::HashSet;
 
+use jiff::tz::TimeZone;
+
 use super::column::{Column, Notation};
 use super::layout::{Layout, SampleRow};
 use crate::input::error::{Result, excerpt};
 use crate::input::output::Output;
 use crate::input::{ErrorKind, InputError, Options};
+use crate::time;
 
 pub(super) fn columns(layout: &Layout, options: &Options, output: &Output) -> Result<Vec<Column>> {
     let header = layout.header();
@@ -47,16 +50,21 @@ fn check_choice(layout: &Layout, options: &Options, output: &Output) -> Result {
         );
         return Err(InputError::failed(line, problem));
     }
+    // A bare date may well name a column.
+    let is_time =
+        |cell: &&str| cell.contains(':') && time::from_text(cell, &TimeZone::UTC).is_some();
+    let times = header.cells.iter().map(String::as_str).filter(is_time);
     if let Some(title) = layout.titles().first() {
         let doubt = format!(
             "skipped as a title, down to the header on line {line}; --header-line says where the \
              header is"
         );
         output.warn(title.line, doubt);
-    } else if let Some(number) = header.numbers().next() {
+    } else if let Some(datum) = header.numbers().chain(times).next() {
         let doubt = format!(
-            "taken as the header, though {} looks like data; --header-line says where the header is",
-            excerpt(number)
+            "taken as the header, though {} looks like data; \
+             --header-line says where the header is",
+            excerpt(datum)
         );
         output.warn(line, doubt);
     }

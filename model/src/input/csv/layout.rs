@@ -33,35 +33,38 @@ impl Layout {
         delimiter: Option<u8>,
         header_is_first: bool,
     ) -> Result<Option<Self>> {
-        // The last of equals wins. Commas come first because they occur in numbers and prose too.
         let candidates = delimiter.map_or(vec![b',', b';', b'\t'], |given| vec![given]);
-        let mut best: Option<(usize, Self)> = None;
+        let mut readings = Vec::new();
         for candidate in candidates {
-            let rows = split(text.fork(len), Some(candidate))?;
-            let (width, agreement) = match rows.first() {
-                None => return Ok(None),
-                Some(first) if header_is_first => (first.cells.len(), first.cells.len()),
-                Some(_) => usual_width(&rows),
-            };
-            let (header, is_settled) = if header_is_first { (0, true) } else { find_header(&rows) };
-            let score = if width > 1 && rows[header].cells.len() > 1 { agreement } else { 0 };
-            let is_delimited = delimiter.is_some() || rows[header].cells.len() > 1;
-            let layout =
-                Self { delimiter: is_delimited.then_some(candidate), rows, header, is_settled };
-            let score = 2 * score + usize::from(is_delimited);
-            best = Some(match best {
-                Some((top, kept)) if top > score => (top, kept),
-                Some((0, kept)) if score == 0 => {
-                    (0, Self { is_settled: kept.is_settled && is_settled, ..layout })
-                }
-                _ => (score, layout),
-            });
+            readings.extend(Self::with(Some(candidate), text.fork(len), header_is_first)?);
         }
-        let Some((_, mut layout)) = best else { return Ok(None) };
-        if layout.delimiter.is_none() {
-            (layout.rows, layout.header) = (split(text.fork(len), None)?, 0);
+        if delimiter.is_some() {
+            return Ok(readings.pop());
         }
-        Ok(Some(layout).filter(|layout| !layout.rows.is_empty()))
+        let all_settled = readings.iter().all(|reading| reading.is_settled);
+        readings.retain(|reading| reading.header().cells.len() > 1);
+        if readings.is_empty() {
+            let one_column = Self::with(None, text.fork(len), true)?;
+            return Ok(one_column.map(|layout| Self { is_settled: all_settled, ..layout }));
+        }
+        // The last of equals wins. Commas come first because they occur in numbers and prose too.
+        Ok(readings.into_iter().max_by_key(Self::agreement))
+    }
+
+    fn with(delimiter: Option<u8>, text: Text<'_>, header_is_first: bool) -> Result<Option<Self>> {
+        let rows = split(text, delimiter)?;
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        let (header, is_settled) = if header_is_first { (0, true) } else { find_header(&rows) };
+        Ok(Some(Self { delimiter, rows, header, is_settled }))
+    }
+
+    /// The number of rows that fit the header, itself among them.
+    fn agreement(&self) -> usize {
+        let header = self.header();
+        let fits = |row: &&SampleRow| (row.extent()..=row.cells.len()).contains(&header.extent());
+        self.rows[self.header..].iter().filter(fits).count()
     }
 
     pub(super) fn titles(&self) -> &[SampleRow] {
@@ -115,35 +118,33 @@ fn split(mut text: Text<'_>, delimiter: Option<u8>) -> Result<Vec<SampleRow>> {
     Ok(rows)
 }
 
-/// The most common number of cells, and how many rows have it.
-fn usual_width(rows: &[SampleRow]) -> (usize, usize) {
-    most_common(rows.iter().map(|row| row.cells.len()))
-}
-
-/// Rows of one cell may be titles, so they count half. The widest wins a tie.
-fn most_common(widths: impl Iterator<Item = usize>) -> (usize, usize) {
-    let mut votes = BTreeMap::new();
+/// Rows of one cell may be titles, so their votes count half. The widest wins a tie.
+fn most_common(widths: impl Iterator<Item = usize>) -> usize {
+    let mut votes = BTreeMap::<usize, usize>::new();
     for width in widths {
         *votes.entry(width).or_default() += width.min(2);
     }
-    votes.into_iter().max_by_key(|&(_, votes)| votes).unwrap_or_default()
+    votes.into_iter().max_by_key(|&(_, votes)| votes).map_or(0, |(width, _)| width)
 }
 
 /// The header is the first row that fills the table's width. Also says if data bears that out.
 fn find_header(rows: &[SampleRow]) -> (usize, bool) {
-    let (width, _) = usual_width(rows);
-    let (extent, _) = most_common(rows.iter().map(SampleRow::extent));
+    let width = most_common(rows.iter().map(|row| row.cells.len()));
+    let extent = most_common(rows.iter().map(SampleRow::extent));
     let spans_table = |row: &SampleRow| row.extent() >= extent && 2 * row.filled() > extent;
     // A header that cannot be split must be reported, not skipped as a title.
     let is_candidate = |row: &SampleRow| row.cells.is_empty() || spans_table(row);
     let found = rows.iter().position(is_candidate).unwrap_or(0);
     let has_data = rows[found + 1..].iter().any(|row| row.cells.len() >= width.min(2));
-    if found == 0 || !has_data {
-        return (0, has_data);
+    let (Some(above), row) = (rows[..found].last(), &rows[found]) else { return (0, has_data) };
+    if above.line + 1 < row.line {
+        return (found, has_data);
+    }
+    if !has_data {
+        return (0, false);
     }
     // Numbers right beneath a narrower row are data that outgrew its header.
-    let (above, row) = (&rows[found - 1], &rows[found]);
     let numbers = row.numbers().count();
     let is_data = numbers == row.extent() || (numbers > 0 && above.filled() > 1);
-    (found - usize::from(is_data && above.line + 1 == row.line), true)
+    (found - usize::from(is_data), true)
 }

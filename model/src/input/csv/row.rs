@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use crate::MAX_EVENT_BYTES;
 use crate::input::error::{NOT_UTF8, Result, too_long};
+use crate::input::lines::is_code_fence;
 use crate::input::text::Text;
 
 /// Reads rows. Without a delimiter each has one cell.
@@ -142,6 +143,7 @@ impl Row<'_> {
     #[inline]
     pub(super) fn is_blank(&self) -> bool {
         self.cells.iter().all(|cell| cell.contents.is_empty())
+            || is_code_fence(self.text.as_bytes())
     }
 
     /// The text of a cell, which is empty beyond the last. Doubled quotes are undone in `scratch`.

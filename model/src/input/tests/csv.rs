@@ -24,6 +24,7 @@ fn tables_read_alike_however_they_were_saved() {
         "city,temp,ok\rOslo,\u{2212}3.5,true\rRome,+12,false\r",
         "city;temp;ok\nOslo;-3,5;true\nRome;12;false\n",
         "\n\ncity\ttemp\tok\nOslo\t-35e-1\ttrue\nRome\t12\tfalse\n",
+        "```csv\ncity,temp,ok\nOslo,-3.5,true\nRome,12,false\n```\n",
         "sep=|\r\ncity|temp|ok\r\nOslo|-3.5|true\r\nRome|12|false\r\n",
         "\"city\", \"temp\", \"ok\"\n\"Oslo\", \"-3.5\", \"true\"\n Rome , 12, false\n",
         "city ,temp ,ok,\nOslo,-3.5,true,\nRome,12,false,\n",
@@ -51,6 +52,8 @@ fn headers_are_not_mistaken() {
     check(",a\nx,1\n", &[r#"{"column_1":"x","a":1}"#]);
     check("a,a\n1,2\n", &["Warning 1: two columns", r#"{"a":1,"a_2":2}"#]);
     check("a,b\n", &[]);
+    check("Title\n\na,b\n", &["Warning 1: title"]);
+    check("2024-01-01 12:00,up\n", &["Warning 1: looks like data"]);
     check("1,2\n3,4\n", &["Failed 1: no header"]);
     check("x,2.5\ny,3\n", &["Warning 1: looks like data", r#"{"x":"y","2.5":3}"#]);
     check("a,b\nx,1,2\n", &["Rejected 2: 3 cells"]);
@@ -116,6 +119,9 @@ fn a_column_has_one_type() {
     check(&["+4930123456"], &[r#""+4930123456""#]);
     check(&["NA", "US", ""], &[r#""NA""#, r#""US""#, "null"]);
     check(&["inf", "10.0.0.1", "2024-01-02"], &[r#""inf""#, r#""10.0.0.1""#, r#""2024-01-02""#]);
+    check(&["1", "n/a", "NaN"], &["1", "null", "null"]);
+    check(&["1", "(3.25)"], &["Warning 3: not a number", r#""1""#, r#""(3.25)""#]);
+    check(&["true", "maybe"], &["Warning 3: --type x=bool", r#""true""#, r#""maybe""#]);
     check(&["1", "#DIV/0!"], &["Warning 3: --type x=float", r#""1""#, r##""#DIV/0!""##]);
     check(
         &["1", "18446744073709551616"],

@@ -10,6 +10,8 @@ fn objects_are_found_however_they_are_laid_out() {
         format!("\u{feff}\r\n{A}\r\n  \r\n{B}"),
         format!("{A}\r{B}\r"),
         format!("{A}{B}"),
+        format!("```json\n[{A},{B}]\n```\n"),
+        format!("```\n{A}\n{B}\n```"),
         format!("{A},\n{B},\n"),
         format!("[{A},{B}]"),
         format!("[\n{A},\n{B},\n]\n"),
@@ -28,13 +30,12 @@ fn a_bad_row_costs_only_itself() {
         ["{\"a\":", "{\"a\":[1,", "{\"a\":\"x", "{\"a\":1", "{'a':1}", "// note", "\":1}", "7"]
     {
         check(format!("{bad}\n{A}\n{B}\n"), &["Rejected 1: ", A, B]);
-        check(format!("{A}\r\n\r\n{bad}\r\n{B}"), &[A, "Rejected 3: ", B]);
+        check(format!("{A} \r\n\r\n{bad}\r\n{B}"), &[A, "Rejected 3: ", B]);
     }
     check(
         format!("[\n{A},\n{{\n\"a\": x\n}},\n7,\n{B}]"),
         &[A, "Rejected 4: at \"x\"", "Rejected 6: not a number", B],
     );
-    check(format!("```json\n[{A}]\n```\n"), &["Rejected 1: ", A, "Rejected 3: "]);
     check(b"{\"a\":\"\xe9\"}\n{\"a\":1}", &["Rejected 1: --encoding", A]);
     check("{\"a\":1,\"a\":2}\n{\"a\":1}", &["Rejected 1: twice", A]);
 }
