@@ -4,137 +4,119 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::attributes::{AttributeId, EVENT};
-use crate::normal::{Scalar, Test};
+use crate::normal::Scalar;
 
-pub(super) type Predicate = crate::normal::Predicate<AttributeId>;
+/// Text is ranked in chunks of so many bytes, each on axes of its own. A prefix is then an equality
+/// on each chunk that it fills, and a range on the one in which it ends.
+pub(super) const CHUNK_BYTES: usize = 7;
 
-/// An attribute and a way to look at it. Axes sort by attribute.
+/// Text beyond so many chunks is left to verification.
+pub(super) const MAX_CHUNKS: usize = 31;
+
+/// An attribute, or one chunk of its text, and a way to look at it. Axes sort by attribute.
+///
+/// ```text
+/// attribute:25  chunk:5  aspect:2         the chunk is counted from 1; 0 is the whole value
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Axis(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Aspect {
     /// The key of the value.
-    Value,
-    /// The keys of the text's prefixes.
-    Prefix,
+    Value = 0,
     /// The keys of the array's elements.
-    Element,
-    /// A rank that rises with the value, for lower bounds.
-    Rising,
-    /// A rank that falls as the value rises, so that an upper bound too is a least rank.
-    Falling,
+    Element = 1,
+    /// A rank that rises with the number or chunk, for lower bounds.
+    Rising = 2,
+    /// Its negative, so that an upper bound too is a least rank.
+    Falling = 3,
 }
 
 impl Axis {
+    /// Attributes with this number or a higher one have no axes.
+    pub const ATTRIBUTE_END: AttributeId = 1 << 25;
+
     /// Tells nothing apart: every event has [`NO_RANK`] on it.
     pub const BLANK: Self = Self::new(EVENT, Aspect::Rising);
 
-    const fn new(attribute: AttributeId, aspect: Aspect) -> Self {
-        Self(attribute << 3 | aspect as u32)
+    pub const fn new(attribute: AttributeId, aspect: Aspect) -> Self {
+        Self(attribute << 7 | aspect as u32)
     }
 
-    /// `None` for a negated predicate, which admits too much to be worth indexing.
-    #[inline]
-    pub fn of(predicate: &Predicate) -> Option<Self> {
-        let aspect = match predicate.test {
-            Test::In => Aspect::Value,
-            Test::Prefix => Aspect::Prefix,
-            Test::Contains => Aspect::Element,
-            Test::AtLeast | Test::Greater => Aspect::Rising,
-            Test::AtMost | Test::Less => Aspect::Falling,
-        };
-        (!predicate.negated).then(|| Self::new(predicate.attribute, aspect))
+    pub fn of_chunk(attribute: AttributeId, chunk: usize, aspect: Aspect) -> Self {
+        Self(Self::new(attribute, aspect).0 | (chunk as u32 + 1) << 2)
     }
 
     #[inline]
     pub fn attribute(self) -> AttributeId {
-        self.0 >> 3
+        self.0 >> 7
+    }
+
+    /// Counted from 0.
+    #[inline]
+    pub fn chunk(self) -> Option<usize> {
+        (self.0 as usize >> 2 & MAX_CHUNKS).checked_sub(1)
     }
 
     #[inline]
     pub fn aspect(self) -> Aspect {
-        match self.0 & 7 {
-            0 => Aspect::Value,
-            1 => Aspect::Prefix,
-            2 => Aspect::Element,
-            3 => Aspect::Rising,
-            _ => Aspect::Falling,
-        }
+        [Aspect::Value, Aspect::Element, Aspect::Rising, Aspect::Falling][self.0 as usize & 3]
     }
 
     #[inline]
     pub fn is_ranked(self) -> bool {
-        matches!(self.aspect(), Aspect::Rising | Aspect::Falling)
+        self.0 & 2 != 0
     }
 
     /// The ranked axis that runs the other way.
     #[inline]
     pub fn opposite(self) -> Self {
-        Self(self.0 ^ Aspect::Rising as u32 ^ Aspect::Falling as u32)
+        Self(self.0 ^ 1)
     }
 
-    /// The rank of a value, given its rank on the rising axis.
+    /// The rank of a value on this axis.
+    #[inline]
+    pub fn rank(self, value: Scalar<'_>) -> Rank {
+        self.orient(match (self.chunk(), value) {
+            (None, Scalar::Number(number)) => number_rank(number.as_f64()),
+            (Some(chunk), Scalar::Text(text)) => chunk_rank(text, chunk),
+            _ => NO_RANK,
+        })
+    }
+
+    /// The key of a value on this axis.
+    #[inline]
+    pub fn key(self, value: Scalar<'_>) -> Key {
+        if self.chunk().is_some() { Key(self.rank(value) as u64, 0) } else { Key::of(value) }
+    }
+
+    /// From a rank on the rising axis to the same place on this one.
     #[inline]
     pub fn orient(self, rising: Rank) -> Rank {
-        if self.aspect() == Aspect::Falling { mirror(rising) } else { rising }
+        if self.0 & 1 == 0 { rising } else { rising.wrapping_neg() }
     }
 }
 
-/// A place on a ranked axis. In either direction texts lie below all numbers, and other values
-/// below them, so a bound on a number needs no test of the type.
+/// A place on a ranked axis.
 pub(super) type Rank = i64;
 
-/// The rank of what is absent or unordered, and the bound that admits everything.
+/// The rank of what is absent or of another type, and the floor that admits everything.
+/// It is its own wrapping negative.
 pub(super) const NO_RANK: Rank = Rank::MIN;
 
-/// Texts are ranked by their first six bytes, in room that no finite float takes.
-const TEXT_RANKS: std::ops::RangeInclusive<Rank> = NO_RANK + 1..=NO_RANK + (1 << 48);
-
-/// The rank on the rising axis.
+/// Neighbouring floats have neighbouring ranks, and both zeros have one.
 #[inline]
-pub(super) fn rank(value: Scalar<'_>) -> Rank {
-    match value {
-        Scalar::Number(number) => {
-            let bits = number.as_f64().to_bits() as i64;
-            if bits < 0 { -(bits & i64::MAX) } else { bits }
-        }
-        Scalar::Text(text) => {
-            let bytes = text.iter().zip([40, 32, 24, 16, 8, 0]);
-            TEXT_RANKS.start() + bytes.map(|(&byte, at)| Rank::from(byte) << at).sum::<Rank>()
-        }
-        Scalar::Bool(_) | Scalar::Other => NO_RANK,
-    }
+pub(super) fn number_rank(number: f64) -> Rank {
+    let bits = number.to_bits() as i64;
+    if bits < 0 { -(bits & i64::MAX) } else { bits }
 }
 
-/// The same place on the opposite axis.
+/// The chunk's bytes, padded with zeros, and then their number in three bits.
 #[inline]
-pub(super) fn mirror(rank: Rank) -> Rank {
-    if TEXT_RANKS.contains(&rank) {
-        TEXT_RANKS.end() - (rank - TEXT_RANKS.start())
-    } else {
-        rank.wrapping_neg()
-    }
-}
-
-/// A one-sided range: whatever satisfies it has at least the rank `floor`.
-#[derive(Clone, Copy)]
-pub(super) struct Bound {
-    pub axis: Axis,
-    pub floor: Rank,
-    /// Whether the converse holds too.
-    pub exact: bool,
-}
-
-impl Bound {
-    pub fn of(predicate: &Predicate) -> Option<Self> {
-        let axis = Axis::of(predicate).filter(|axis| axis.is_ranked())?;
-        let limit = predicate.constant();
-        // From 2^53 on, several integers round to one float and so share a rank.
-        let exact = matches!(limit, Scalar::Number(n) if n.as_f64().abs() < (1u64 << 53) as f64);
-        let strict = matches!(predicate.test, Test::Greater | Test::Less);
-        Some(Self { axis, floor: axis.orient(rank(limit)) + Rank::from(exact && strict), exact })
-    }
+pub(super) fn chunk_rank(text: &[u8], chunk: usize) -> Rank {
+    let rest = text.get(chunk * CHUNK_BYTES..).unwrap_or_default();
+    ((first_word(rest).swap_bytes() >> 8 << 3) | rest.len().min(CHUNK_BYTES) as u64) as Rank
 }
 
 /// A value in two words. Equal values have equal keys, and only long texts ever share one.
@@ -151,40 +133,24 @@ impl Key {
 
     #[inline]
     pub fn of(value: Scalar<'_>) -> Self {
+        let key = |kind: u64, first, second: u64| Self(first, kind << 56 | second);
         match value {
-            Scalar::Text(text) => Self::of_text(text),
-            Scalar::Number(number) => match number.as_integer() {
-                Some(integer) => Self::new(Self::INTEGER, integer as u64, (integer < 0).into()),
-                None => Self::new(Self::FLOAT, number.as_f64().to_bits(), 0),
+            Scalar::Text(text) => match text.len() as u64 {
+                Self::LONG_TEXT.. => key(Self::LONG_TEXT, xxh3_64(text), 0),
+                len => key(len, first_word(text), text.get(8..).map_or(0, first_word)),
             },
-            Scalar::Bool(truth) => Self::new(Self::BOOL, truth.into(), 0),
-            Scalar::Other => Self::new(Self::OTHER, 0, 0),
-        }
-    }
-
-    /// Reads from both ends, with overlap, which is cheaper than a copy of unknown length.
-    #[inline]
-    pub fn of_text(text: &[u8]) -> Self {
-        let len = text.len() as u64;
-        if len >= Self::LONG_TEXT {
-            Self::new(Self::LONG_TEXT, xxh3_64(text), len)
-        } else if let (Some(&head), Some(&tail)) = (text.first_chunk(), text.last_chunk()) {
-            Self::new(len, u64::from_le_bytes(head), u64::from_le_bytes(tail) >> 8)
-        } else if let (Some(&head), Some(&tail)) = (text.first_chunk(), text.last_chunk()) {
-            Self::new(len, u32::from_le_bytes(head).into(), u32::from_le_bytes(tail).into())
-        } else {
-            Self::new(len, text.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)), 0)
+            Scalar::Number(number) => match number.as_integer() {
+                Some(integer) => key(Self::INTEGER, integer as u64, (integer < 0).into()),
+                None => key(Self::FLOAT, number.as_f64().to_bits(), 0),
+            },
+            Scalar::Bool(truth) => key(Self::BOOL, truth.into(), 0),
+            Scalar::Other => key(Self::OTHER, 0, 0),
         }
     }
 
     /// Whether no other value has this key.
     pub fn is_exact(self) -> bool {
         self.1 >> 56 != Self::LONG_TEXT
-    }
-
-    /// The length of the text whose key this is.
-    pub fn text_len(self) -> usize {
-        (if self.is_exact() { self.1 >> 56 } else { self.1 << 8 >> 8 }) as usize
     }
 
     /// The bits that stand for `attribute = value` in a sieve: a Bloom filter of one word.
@@ -196,10 +162,21 @@ impl Key {
         let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xa409_3822_299f_31d1);
         1 << (hash >> 58) | 1 << (hash >> 52 & 63) | 1 << (hash >> 46 & 63)
     }
+}
 
-    #[inline]
-    fn new(kind: u64, first: u64, second: u64) -> Self {
-        Self(first, kind << 56 | second)
+/// Up to eight bytes, little-endian. Reads that overlap are cheaper than a copy of unknown length.
+#[inline]
+fn first_word(bytes: &[u8]) -> u64 {
+    if let Some(&word) = bytes.first_chunk() {
+        u64::from_le_bytes(word)
+    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        let [head, tail] = [head, tail].map(|half| u64::from(u32::from_le_bytes(half)));
+        head | tail << (8 * (bytes.len() - 4))
+    } else if let Some(last) = bytes.len().checked_sub(1) {
+        let byte = |at: usize| u64::from(bytes[at]) << (8 * at);
+        byte(0) | byte(last / 2) | byte(last)
+    } else {
+        0
     }
 }
 

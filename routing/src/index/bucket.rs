@@ -11,10 +11,14 @@ use std::{iter, mem};
 use smallvec::SmallVec;
 
 use super::FilterId;
-use super::axis::{Axis, Bound, NO_RANK, Subject};
+use super::axis::{Axis, NO_RANK, Subject};
 use super::kernel::{self, Lane, Query};
+use super::terms::Terms;
 
-pub(super) const MAX_ROWS: usize = 32;
+const MAX_ROWS: usize = 32;
+
+/// Rows that bound many different attributes fill a bucket sooner.
+const MAX_LANES: usize = 48;
 
 /// A bound that finds no column is left to verification.
 const MAX_AXES: usize = 20;
@@ -33,7 +37,8 @@ pub(super) struct Bucket {
 pub(super) struct Target(i64);
 
 impl Target {
-    fn new(filter: FilterId, row: u32, certain: bool) -> Self {
+    /// `certain` is whether the row's terms are all that is left of its filter.
+    pub fn new(filter: FilterId, row: u32, certain: bool) -> Self {
         Self(i64::from(certain) << 63 | i64::from(row) << 32 | i64::from(filter.0))
     }
 
@@ -54,16 +59,6 @@ impl Target {
     }
 }
 
-/// A row on its way into a bucket.
-pub(super) struct Entry {
-    pub filter: FilterId,
-    pub row: u32,
-    pub sieve: u64,
-    pub bounds: SmallVec<[Bound; 8]>,
-    /// Whether nothing is left to test but the bounds.
-    pub certain: bool,
-}
-
 impl Bucket {
     #[inline]
     pub fn len(&self) -> usize {
@@ -73,6 +68,10 @@ impl Bucket {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len() == MAX_ROWS || self.lanes.len() > MAX_LANES
     }
 
     /// The rows whose columns admit `subject`.
@@ -104,29 +103,32 @@ impl Bucket {
         targets.take(self.len()).map(|&target| Target(target).row())
     }
 
-    /// The bucket must have fewer than [`MAX_ROWS`].
-    pub fn push(&mut self, entry: &Entry) {
-        if entry.sieve != 0 && !self.has_sieve {
+    /// The bucket must not be full.
+    pub fn push(&mut self, terms: &Terms<'_>, mut target: Target) {
+        let sieve = terms.sieve();
+        if sieve != 0 && !self.has_sieve {
             self.insert_column(0, 0);
             self.has_sieve = true;
         }
-        for bound in &entry.bounds {
-            if !self.axes.contains(&bound.axis) && self.axes.len() < MAX_AXES {
-                self.insert_column(self.block_len() - 1, NO_RANK);
-                self.axes.push(bound.axis);
+        let mut decided = terms.bounds_suffice;
+        for bound in &terms.bounds {
+            match self.axes.len() {
+                _ if self.axes.contains(&bound.axis) => {}
+                MAX_AXES => decided = false,
+                _ => {
+                    self.insert_column(self.block_len() - 1, NO_RANK);
+                    self.axes.push(bound.axis);
+                }
             }
         }
-        let certain = entry.certain
-            && entry.bounds.iter().all(|bound| bound.exact && self.axes.contains(&bound.axis));
+        if !decided {
+            target = Target::new(target.filter(), target.row(), false);
+        }
         let at = self.len();
         self.resize(at + 1);
 
-        let floors = self.axes.iter().map(|&axis| {
-            let bounds = entry.bounds.iter().filter(|bound| bound.axis == axis);
-            bounds.map(|bound| bound.floor).max().unwrap_or(NO_RANK)
-        });
-        let sieve = self.has_sieve.then_some(entry.sieve as i64);
-        let target = Target::new(entry.filter, entry.row, certain);
+        let floors = self.axes.iter().map(|&axis| terms.floor(axis));
+        let sieve = self.has_sieve.then_some(sieve as i64);
         let cells = sieve.into_iter().chain(floors).chain([target.0]);
         let block = at / 4 * self.block_len();
         for (lane, cell) in self.lanes[block..].iter_mut().zip(cells) {

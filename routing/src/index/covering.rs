@@ -6,7 +6,8 @@
 use smallvec::SmallVec;
 
 use super::attributes::AttributeId;
-use super::axis::{self, Axis, Bound, Key, NO_RANK, Predicate, Rank, Subject};
+use super::axis::{Axis, Key, NO_RANK, Rank, Subject};
+use super::terms::{Predicate, Terms};
 use super::{FilterId, Index};
 use crate::normal::{Scalar, Test};
 
@@ -37,8 +38,8 @@ impl Index {
         self.poset.start(0, form.sees_reserved, &mut visits);
         let mut comparisons = 0;
         for _ in 0..MAX_REGIONS {
-            let visit = visits.pop()?;
-            let Some(region) = self.poset.enter(&visit) else { continue };
+            let mut visit = visits.pop()?;
+            let Some(region) = self.poset.enter(&mut visit) else { continue };
             for cover in region.bucket.scan(&witness).map(|target| target.filter()) {
                 if comparisons < MAX_COMPARISONS && eligible(cover) {
                     comparisons += 1;
@@ -59,6 +60,7 @@ impl Index {
 /// A conjunction that stands in for an event. Where it has a range, it is at both ends at once.
 struct Witness<'a> {
     predicates: &'a [Predicate],
+    terms: Terms<'a>,
     attributes: SmallVec<[AttributeId; 8]>,
 }
 
@@ -67,10 +69,10 @@ impl<'a> Witness<'a> {
         let positive = predicates.iter().filter(|predicate| !predicate.negated);
         let mut attributes: SmallVec<_> = positive.map(|predicate| predicate.attribute).collect();
         attributes.dedup();
-        Self { predicates, attributes }
+        Self { predicates, terms: Terms::new(predicates, 0), attributes }
     }
 
-    fn on(&self, attribute: AttributeId) -> impl Iterator<Item = &'a Predicate> {
+    fn on(&self, attribute: AttributeId) -> impl Iterator<Item = &Predicate> {
         self.predicates.iter().filter(move |it| it.attribute == attribute && !it.negated)
     }
 }
@@ -90,9 +92,10 @@ impl Subject for Witness<'_> {
     }
 
     fn rank(&self, axis: Axis) -> Rank {
-        let of_value = self.value(axis.attribute()).map(|value| axis.orient(axis::rank(value)));
-        let bounds = self.on(axis.attribute()).filter_map(Bound::of).filter(|it| it.axis == axis);
-        bounds.map(|bound| bound.floor).chain(of_value).max().unwrap_or(NO_RANK)
+        match self.terms.floor(axis) {
+            NO_RANK => self.value(axis.attribute()).map_or(NO_RANK, |value| axis.rank(value)),
+            floor => floor,
+        }
     }
 
     fn sieve(&self) -> u64 {

@@ -9,7 +9,7 @@ use super::arena::{NONE, block};
 
 /// Finds the items of an arena by a key that they hold themselves.
 ///
-/// It grows by linear hashing: an insert splits a chain or two, and touches no other. The seed is
+/// It grows by linear hashing: an insert splits a few chains, and touches no other. The seed is
 /// random, since subscribers choose the keys; it decides nothing but the order within a chain.
 pub(super) struct Directory {
     heads: Vec<u32>,
@@ -18,6 +18,9 @@ pub(super) struct Directory {
     len: usize,
     hasher: RandomState,
 }
+
+/// Most chains are then empty or of one item, so that the branch at their end is predictable.
+const CHAINS_PER_ITEM: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 struct Link {
@@ -58,7 +61,7 @@ impl Directory {
         }
         self.link(hash, id);
         self.len += 1;
-        while self.heads.len() < 2 * self.len {
+        while self.heads.len() < CHAINS_PER_ITEM * self.len {
             self.split_chain();
         }
     }

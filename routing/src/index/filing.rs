@@ -1,29 +1,36 @@
 //! The way of a row down the poset, and the splitting of the bucket where it comes to rest.
 //!
-//! Keys come first: a row enters a slab only when it has no equality, prefix or element left to be
-//! filed by. A split moves the rows of one bucket and no others, which bounds the pause.
+//! Keys come first: a row enters a slab only when it has no key left to be filed by. A split moves
+//! the rows of one bucket and no others, which bounds the pause.
 
 use std::{iter, mem};
 
 use super::arena::NONE;
 use super::axis::{Axis, NO_RANK};
-use super::bucket::MAX_ROWS;
-use super::clause::{Clause, Keyed};
+use super::bucket::{Bucket, Target};
 use super::poset::{Children, Label, ORDINARY, Poset, RESERVED, RegionId, Row};
-use super::split::{best, best_keyed_axis, best_ranked_axis, slab_floors};
+use super::split::{best, best_keyed_axis, best_ranked_axis, is_common, slab_floors};
+use super::terms::{Keyed, Terms};
 use super::{FilterId, Filters};
 
-/// Once a partition has this many slabs, they are divided within rather than cut in two.
-const SLABS_PER_PARTITION: usize = 16;
-
-/// The most slabs that a region lies within.
-const MAX_SLAB_DEPTH: usize = 16;
+/// Filing by several lists multiplies rows. A conjunction may have this many for each constant.
+const MAX_ROWS_PER_CONSTANT: usize = 4;
 
 /// A longer list never waits in a bucket, where a split would have to copy it with many others.
 const MAX_RESTING_LIST: usize = 8;
 
 /// A row that the columns cannot reject is verified for each event, so few are let gather.
 const MAX_UNSIEVED_ROWS: usize = 8;
+
+/// Once a partition has this many slabs, they are divided within rather than cut in two.
+const SLABS_PER_PARTITION: usize = 16;
+
+/// From this depth the first and last slabs are always cut, or bounds that arrive in order would
+/// nest without end.
+const OPEN_ENDED_DEPTH: usize = 3;
+
+/// From this depth every slab is cut, and none is divided within.
+const MAX_SLAB_DEPTH: usize = 16;
 
 /// Files the conjunctions of a stored filter, and returns the first of its rows.
 pub(super) fn file(poset: &mut Poset, filters: &Filters, id: FilterId) -> u32 {
@@ -32,7 +39,7 @@ pub(super) fn file(poset: &mut Poset, filters: &Filters, id: FilterId) -> u32 {
     let mut filing = Filing { poset, filters };
     (0..form.conjunctions.len()).fold(NONE, |next, conjunction| {
         let row = filing.poset.rows.insert(Row::new(id, conjunction, next));
-        filing.place(top, filing.clause(row));
+        filing.place(top, &filing.lift(row));
         row
     })
 }
@@ -42,137 +49,147 @@ struct Filing<'a> {
     filters: &'a Filters,
 }
 
+/// A row that is on its way.
+struct Moving<'a> {
+    id: u32,
+    terms: Terms<'a>,
+}
+
 impl<'a> Filing<'a> {
     /// Sends a row down the most selective partition that takes it, or else lets it rest here.
-    fn place(&mut self, id: RegionId, clause: Clause<'a>) {
-        let region = &self.poset.regions[id];
-        let Some(longest) = clause.keyed().max_by_key(|keyed| keyed.keys().len()) else {
-            let shares_below = clause.bounds().filter_map(|bound| {
-                let Children::Slabs(slabs) = region.partition(bound.axis)? else { return None };
+    fn place(&mut self, id: RegionId, row: &Moving<'a>) {
+        let (region, terms) = (&self.poset.regions[id], &row.terms);
+        if terms.keyed.is_empty() {
+            let shares_below = terms.bounds.iter().filter_map(|bound| {
+                let Children::Slabs { slabs, .. } = region.partition(bound.axis)? else {
+                    return None;
+                };
                 let below = slabs.partition_point(|slab| slab.floor <= bound.floor);
                 Some((bound.axis, below as f64 / (slabs.len() + 1) as f64))
             });
             return match best(shares_below) {
-                Some(axis) => self.place_in_slab(id, axis, clause),
-                None => self.rest(id, clause),
+                Some(axis) => self.place_in_slab(id, axis, row),
+                None => self.rest(id, row),
             };
-        };
-        let spreads = clause.keyed().filter_map(|keyed| {
+        }
+        let spreads = terms.keyed.iter().filter_map(|&keyed| {
             Some((keyed, region.partition(keyed.axis)?.len() as f64 / keyed.keys().len() as f64))
         });
         if let Some(keyed) = best(spreads) {
-            self.place_by_keys(id, keyed, clause);
-        } else if longest.keys().len() > MAX_RESTING_LIST
-            || (region.bucket.len() >= MAX_UNSIEVED_ROWS && clause.entry().sieve == 0)
-        {
-            self.divide(id, longest.axis);
-            self.place_by_keys(id, longest, clause);
-        } else {
-            self.rest(id, clause);
+            return self.place_by_keys(id, keyed, row);
         }
+        let unranked = terms.keyed.iter().filter(|keyed| keyed.axis.chunk().is_none());
+        let urgent = unranked.max_by_key(|keyed| keyed.keys().len()).filter(|longest| {
+            longest.keys().len() > MAX_RESTING_LIST
+                || (region.bucket.len() >= MAX_UNSIEVED_ROWS && terms.sieve() == 0)
+        });
+        let Some(&keyed) = urgent else { return self.rest(id, row) };
+        self.divide(id, keyed.axis, &self.lift_all(id));
+        self.place_by_keys(id, keyed, row);
     }
 
-    fn place_by_keys(&mut self, parent: RegionId, keyed: Keyed<'a>, clause: Clause<'a>) {
-        let filed = clause.row.filed | keyed.bit;
-        let copies = clause.row.copies * keyed.keys().len() as u32;
+    fn place_by_keys(&mut self, parent: RegionId, keyed: Keyed<'a>, moving: &Moving<'a>) {
+        let original = self.poset.rows[moving.id];
+        let filed = original.filed | keyed.bit;
+        let copies = original.copies * keyed.keys().len() as u32;
         for (at, key) in keyed.keys().enumerate() {
             let rows = &mut self.poset.rows;
-            let (hashed, next) = (clause.row.hashed || !key.is_exact(), rows[clause.id].next);
-            let row = Row { filed, copies, hashed, next, ..clause.row };
+            let (hashed, next) = (original.hashed || !key.is_exact(), rows[moving.id].next);
+            let row = Row { filed, copies, hashed, next, ..original };
             let id = if at == 0 {
-                rows[clause.id] = row;
-                clause.id
+                rows[moving.id] = row;
+                moving.id
             } else {
-                rows[clause.id].next = rows.insert(row);
-                rows[clause.id].next
+                rows[moving.id].next = rows.insert(row);
+                rows[moving.id].next
             };
             let child = self.poset.keyed_child(Label { parent, axis: keyed.axis, key });
-            self.place(child, self.clause(id));
+            self.place(child, &self.lift(id));
         }
     }
 
-    fn place_in_slab(&mut self, parent: RegionId, axis: Axis, clause: Clause<'a>) {
-        let floor = clause.floor(axis);
-        let slabs = self.poset.regions[parent].slabs(axis);
-        let at = slabs.partition_point(|slab| slab.floor <= floor).saturating_sub(1);
-        let slab = &mut slabs[at];
-        slab.floor = slab.floor.min(floor);
-        slab.opposite_floor = slab.opposite_floor.min(clause.floor(axis.opposite()));
-        let child = slab.region;
-        self.place(child, clause);
+    fn place_in_slab(&mut self, parent: RegionId, axis: Axis, row: &Moving<'a>) {
+        let floors = [axis, axis.opposite()].map(|axis| row.terms.floor(axis));
+        let child = self.poset.regions[parent].stretch_slab(axis, floors);
+        self.place(child, row);
     }
 
-    fn rest(&mut self, id: RegionId, clause: Clause<'a>) {
-        self.poset.rows[clause.id].region = id;
+    fn rest(&mut self, id: RegionId, moving: &Moving<'a>) {
+        let row = &mut self.poset.rows[moving.id];
+        row.region = id;
+        let form = &self.filters[row.filter].form;
+        let whole = form.conjunctions.len() == 1 && form.residual.is_none();
         let bucket = &mut self.poset.regions[id].bucket;
-        bucket.push(&clause.entry());
-        if bucket.len() == MAX_ROWS {
+        bucket.push(
+            &moving.terms,
+            Target::new(FilterId(row.filter), moving.id, whole && !row.hashed),
+        );
+        if bucket.is_full() {
             self.split(id);
         }
     }
 
     fn split(&mut self, id: RegionId) {
-        let clauses = self.clauses(id);
-        if let Some(axis) = best_keyed_axis(&clauses) {
-            return self.divide(id, axis);
-        }
-        if self.cut_slab(id, &clauses) {
-            return;
+        let rows = self.lift_all(id);
+        let terms: Vec<&Terms> = rows.iter().map(|row| &row.terms).collect();
+        if let Some(axis) = best_keyed_axis(&terms) {
+            return self.divide(id, axis, &rows);
         }
         let above: Vec<Axis> = self.axes_above(id).filter(|axis| axis.is_ranked()).collect();
-        match best_ranked_axis(&clauses, &above).filter(|_| above.len() < MAX_SLAB_DEPTH) {
-            Some(axis) => {
-                for floor in slab_floors(&clauses, axis) {
-                    self.poset.add_slab(id, axis, floor);
-                }
-                self.divide(id, axis);
-            }
-            None => self.set_aside(id, &clauses),
+        let best = best_ranked_axis(&terms, &above).filter(|_| above.len() < MAX_SLAB_DEPTH);
+        // Rows that bound different attributes are sorted by those before any slab is cut finer.
+        let alike = best.is_none_or(|axis| is_common(&terms, axis));
+        if self.may_cut(id, above.len(), alike) && self.cut(id, &rows, &terms) {
+            return;
         }
+        let Some(axis) = best else { return self.set_aside(id, &rows) };
+        for &floor in slab_floors(&terms, axis).iter().take(if alike { 2 } else { 1 }) {
+            self.poset.add_slab(id, axis, floor);
+        }
+        self.divide(id, axis, &rows);
     }
 
-    /// Moves down `axis` the rows of a bucket that have a predicate on it.
-    fn divide(&mut self, id: RegionId, axis: Axis) {
-        let clauses = self.clauses(id);
+    /// Moves down `axis` those of a bucket's rows that have a term on it.
+    fn divide(&mut self, id: RegionId, axis: Axis, rows: &[Moving<'a>]) {
         // The rows that stay are laid out afresh, which drops the columns that they do not need.
-        mem::take(&mut self.poset.regions[id].bucket);
-        for clause in clauses {
-            match clause.keyed_on(axis) {
-                Some(keyed) => self.place_by_keys(id, keyed, clause),
-                None if clause.floor(axis) != NO_RANK => self.place_in_slab(id, axis, clause),
-                None => self.rest(id, clause),
+        self.poset.regions[id].bucket = Bucket::default();
+        for row in rows {
+            match row.terms.keyed.iter().find(|keyed| keyed.axis == axis) {
+                Some(&keyed) => self.place_by_keys(id, keyed, row),
+                None if row.terms.floor(axis) != NO_RANK => self.place_in_slab(id, axis, row),
+                None => self.place(id, row),
             }
         }
     }
 
-    /// Cuts a region in two, if it is a slab without children and its partition has room.
-    /// There is always room at the ends, or bounds that arrive in order would nest without end.
-    fn cut_slab(&mut self, id: RegionId, clauses: &[Clause<'a>]) -> bool {
+    /// Whether a region is a slab without children, for which its partition has room to become two.
+    fn may_cut(&self, id: RegionId, depth: usize, alike: bool) -> bool {
         let region = &self.poset.regions[id];
-        let Label { parent, axis, .. } = region.label;
-        if !axis.is_ranked() || !region.partitions.is_empty() {
-            return false;
-        }
-        let [lowest, median] = slab_floors(clauses, axis)[..] else { return false };
-        let slabs = self.poset.regions[parent].slabs(axis);
-        let at = slabs.partition_point(|slab| slab.floor <= lowest) - 1;
-        if slabs.len() >= SLABS_PER_PARTITION && at != 0 && at != slabs.len() - 1 {
-            return false;
-        }
-        (slabs[at].floor, slabs[at].opposite_floor) = (lowest, i64::MAX);
+        let siblings = self.poset.regions[region.label.parent].partition(region.label.axis);
+        let Some(Children::Slabs { slabs, .. }) = siblings else { return false };
+        let at_an_end = slabs.first().into_iter().chain(slabs.last()).any(|it| it.region == id);
+        region.partitions.is_empty()
+            && ((alike && slabs.len() < SLABS_PER_PARTITION)
+                || depth >= if at_an_end { OPEN_ENDED_DEPTH } else { MAX_SLAB_DEPTH })
+    }
+
+    /// Cuts a slab in two, unless its rows all have one floor.
+    fn cut(&mut self, id: RegionId, rows: &[Moving<'a>], terms: &[&Terms]) -> bool {
+        let Label { parent, axis, .. } = self.poset.regions[id].label;
+        let [lowest, median] = slab_floors(terms, axis)[..] else { return false };
+        self.poset.regions[id].bucket = Bucket::default();
+        self.poset.regions[parent].reset_slab(axis, lowest);
         self.poset.add_slab(parent, axis, median);
-        mem::take(&mut self.poset.regions[id].bucket);
-        clauses.iter().for_each(|&clause| self.place_in_slab(parent, axis, clause));
+        rows.iter().for_each(|row| self.place_in_slab(parent, axis, row));
         true
     }
 
     /// Moves rows that no axis tells apart to a child that every event enters.
-    fn set_aside(&mut self, id: RegionId, clauses: &[Clause<'a>]) {
-        let slab = self.poset.add_slab(id, Axis::BLANK, NO_RANK);
-        slab.opposite_floor = NO_RANK;
-        let child = slab.region;
+    fn set_aside(&mut self, id: RegionId, rows: &[Moving<'a>]) {
+        self.poset.add_slab(id, Axis::BLANK, NO_RANK);
+        let child = self.poset.regions[id].stretch_slab(Axis::BLANK, [NO_RANK; 2]);
         self.poset.regions[child].bucket = mem::take(&mut self.poset.regions[id].bucket);
-        clauses.iter().for_each(|clause| self.poset.rows[clause.id].region = child);
+        rows.iter().for_each(|row| self.poset.rows[row.id].region = child);
     }
 
     fn axes_above(&self, mut id: RegionId) -> impl Iterator<Item = Axis> {
@@ -183,11 +200,17 @@ impl<'a> Filing<'a> {
         })
     }
 
-    fn clauses(&self, id: RegionId) -> Vec<Clause<'a>> {
-        self.poset.regions[id].bucket.rows().map(|row| self.clause(row)).collect()
+    fn lift_all(&self, id: RegionId) -> Vec<Moving<'a>> {
+        self.poset.regions[id].bucket.rows().map(|row| self.lift(row)).collect()
     }
 
-    fn clause(&self, row: u32) -> Clause<'a> {
-        Clause::new(row, self.poset.rows[row], self.filters)
+    fn lift(&self, id: u32) -> Moving<'a> {
+        let row = self.poset.rows[id];
+        let conjunction = &self.filters[row.filter].form.conjunctions[row.conjunction as usize];
+        let constants: usize = conjunction.iter().map(|it| it.constants.len()).sum();
+        let longest_list = constants * MAX_ROWS_PER_CONSTANT / row.copies as usize;
+        let mut terms = Terms::new(conjunction, row.filed);
+        terms.keyed.retain(|keyed| keyed.keys().len() <= longest_list);
+        Moving { id, terms }
     }
 }

@@ -36,19 +36,36 @@ pub(super) fn scan(blocks: &[Lane], query: Query<'_>) -> u32 {
 /// Starts to load `items` into the cache.
 #[inline]
 pub(super) fn prefetch<T>(items: &[T]) {
-    const LINE_BYTES: usize = 64;
     let bytes = items.as_ptr_range();
-    let (start, end) = (bytes.start.cast::<i8>(), bytes.end.cast::<i8>());
-    let mut line = start.map_addr(|address| address & !(LINE_BYTES - 1));
-    while line < end {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE, and a prefetch is a hint that cannot fault.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line);
-        }
+    let mut line = bytes.start.cast::<i8>().map_addr(|address| address & !(LINE_BYTES - 1));
+    while line < bytes.end.cast() {
+        prefetch_line(line);
         line = line.wrapping_add(LINE_BYTES);
     }
 }
+
+/// The same for one item, without a branch on where it lies.
+#[inline]
+pub(super) fn prefetch_item<T>(item: &T) {
+    let start = std::ptr::from_ref(item).cast::<i8>();
+    for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
+        prefetch_line(start.wrapping_add(line * LINE_BYTES));
+    }
+    prefetch_line(start.wrapping_add(size_of::<T>()).wrapping_sub(1));
+}
+
+const LINE_BYTES: usize = 64;
+
+#[cfg(target_arch = "x86_64")]
+#[inline]
+fn prefetch_line(address: *const i8) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has SSE, and a prefetch is a hint that cannot fault.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch_line(_: *const i8) {}
 
 fn scan_portable(blocks: &[Lane], query: Query<'_>) -> u32 {
     let mut admitted = 0;

@@ -3,8 +3,6 @@
 //! In a large index nearly every step is a cache miss. So the events of a batch go through each
 //! stage together, and a stage asks for the memory that the next will need.
 
-use std::slice;
-
 use bfsiena_model::{Event, EventRef, Origin, Records};
 
 use super::bucket::Target;
@@ -94,9 +92,9 @@ impl Index {
         let Scratch { readings, visits, buckets, .. } = scratch;
         buckets.clear();
         let mut next = 0;
-        while let Some(&visit) = visits.get(next) {
+        while let Some(mut visit) = visits.get(next).copied() {
             next += 1;
-            let Some(region) = self.poset.enter(&visit) else { continue };
+            let Some(region) = self.poset.enter(&mut visit) else { continue };
             if !region.bucket.is_empty() {
                 region.bucket.prefetch();
                 buckets.push((visit.subject, visit.region));
@@ -118,7 +116,7 @@ impl Index {
                 if target.is_certain() {
                     matches.push(target.filter());
                 } else {
-                    kernel::prefetch(slice::from_ref(&self.filters[target.filter().0]));
+                    kernel::prefetch_item(&self.filters[target.filter().0]);
                     candidates.push((at, target));
                 }
             }

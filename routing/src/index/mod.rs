@@ -4,7 +4,6 @@ mod arena;
 mod attributes;
 mod axis;
 mod bucket;
-mod clause;
 mod covering;
 mod directory;
 mod filing;
@@ -13,6 +12,7 @@ mod matching;
 mod poset;
 mod reading;
 mod split;
+mod terms;
 #[cfg(test)]
 mod tests;
 

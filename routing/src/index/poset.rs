@@ -3,16 +3,12 @@
 //! A region holds rows in its bucket, and has children in partitions, at most one for each axis.
 //! An event that is outside a region satisfies no row in it or below it.
 
-use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
-
 use super::FilterId;
 use super::arena::{Arena, NONE, block};
 use super::axis::{Aspect, Axis, Key, Rank, Subject};
 use super::bucket::Bucket;
 use super::directory::Directory;
 use super::kernel;
-use crate::normal::Scalar;
 
 pub(super) type RegionId = u32;
 
@@ -38,18 +34,11 @@ pub(super) struct Region {
 }
 
 /// Where a region hangs. The key is the default one on a ranked axis.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Label {
+    pub key: Key,
     pub parent: RegionId,
     pub axis: Axis,
-    pub key: Key,
-}
-
-impl Hash for Label {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.key, self.parent, self.axis).hash(state);
-    }
 }
 
 pub(super) struct Partition {
@@ -57,15 +46,13 @@ pub(super) struct Partition {
     pub children: Children,
 }
 
+/// Each kind has a summary, which turns most events away without a cache miss. Removals leave it
+/// as it is.
 pub(super) enum Children {
-    /// One for each key, found by its label.
-    Keyed {
-        count: usize,
-        /// On an axis of prefixes, how many there are of each length.
-        lens: BTreeMap<usize, usize>,
-    },
-    /// Sorted by floor.
-    Slabs(Vec<Slab>),
+    /// One for each key, found by its label. `marks` has the [`mark`] of each.
+    Keyed { count: usize, marks: u64 },
+    /// Sorted by floor, and none below `floor`.
+    Slabs { slabs: Vec<Slab>, floor: Rank },
 }
 
 /// The rows whose floor on the axis lies from this slab's up to the next one's.
@@ -84,17 +71,17 @@ pub(super) struct Row {
     pub conjunction: u16,
     /// Whether a key on the way here is shared by several values.
     pub hashed: bool,
-    /// A bit for each predicate by which the row has been filed.
-    pub filed: u32,
-    /// The product of the lengths of those predicates' lists.
+    /// The bits of the keyed terms by which the row has been filed.
+    pub filed: u64,
+    /// The product of the lengths of those terms' lists.
     pub copies: u32,
     pub region: RegionId,
     /// The filter's next row.
     pub next: u32,
 }
 
-/// A region that a subject is in, provided that it has this label. Comparing the two is put off
-/// until the region has had time to reach the cache.
+/// A label that a subject answers to, and the region that most likely has it. Comparing the two is
+/// put off until the region has had time to reach the cache.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Visit {
     pub region: RegionId,
@@ -124,10 +111,16 @@ impl Poset {
         }
     }
 
-    /// The region of a visit, unless a collision of hashes led there.
+    /// The region with a visit's label. If a collision of hashes led elsewhere, this corrects it.
     #[inline]
-    pub fn enter(&self, visit: &Visit) -> Option<&Region> {
-        Some(&self.regions[visit.region]).filter(|region| region.label == visit.label)
+    pub fn enter(&self, visit: &mut Visit) -> Option<&Region> {
+        let region = &self.regions[visit.region];
+        if region.label == visit.label {
+            return Some(region);
+        }
+        std::hint::cold_path();
+        visit.region = self.find(visit.label)?;
+        Some(&self.regions[visit.region])
     }
 
     /// Queues the children that `subject` is in, each once.
@@ -140,43 +133,40 @@ impl Poset {
         visits: &mut Vec<Visit>,
     ) {
         let (partitions, attributes) = (&region.partitions[..], subject.attributes());
-        let mut follow = |partition| self.follow(from, partition, subject, visits);
         if partitions.len() <= 8 * (attributes.len() + 1) {
-            return partitions.iter().for_each(follow);
+            return self.follow(from, partitions, subject, visits);
         }
         // The filters name far more attributes than the subject has.
         for attribute in attributes.iter().copied().chain([Axis::BLANK.attribute()]) {
-            let first = partitions.partition_point(|it| it.axis.attribute() < attribute);
-            let own = partitions[first..].iter().take_while(|it| it.axis.attribute() == attribute);
-            own.for_each(&mut follow);
+            let start = partitions.partition_point(|it| it.axis.attribute() < attribute);
+            let end = partitions.partition_point(|it| it.axis.attribute() <= attribute);
+            self.follow(from, &partitions[start..end], subject, visits);
         }
     }
 
     /// The child with this label in a keyed partition, made if need be.
     pub fn keyed_child(&mut self, label: Label) -> RegionId {
-        let hash = self.by_label.hash(label);
-        let known = self.by_label.candidates(hash).find(|&id| self.regions[id].label == label);
-        known.unwrap_or_else(|| {
+        self.find(label).unwrap_or_else(|| {
+            let hash = self.by_label.hash(label);
             let id = self.regions.insert(Region { label, ..Region::default() });
             self.by_label.insert(hash, id);
-            if let Children::Keyed { count, lens } = self.regions[label.parent].children(label.axis)
+            if let Children::Keyed { count, marks } =
+                self.regions[label.parent].children(label.axis)
             {
                 *count += 1;
-                if label.axis.aspect() == Aspect::Prefix {
-                    *lens.entry(label.key.text_len()).or_default() += 1;
-                }
+                *marks |= mark(hash);
             }
             id
         })
     }
 
     /// Adds an empty slab, after any others with the same floor.
-    pub fn add_slab(&mut self, parent: RegionId, axis: Axis, floor: Rank) -> &mut Slab {
+    pub fn add_slab(&mut self, parent: RegionId, axis: Axis, floor: Rank) {
         let label = Label { parent, axis, key: Key::default() };
         let region = self.regions.insert(Region { label, ..Region::default() });
-        let slabs = self.regions[parent].slabs(axis);
+        let (slabs, _) = self.regions[parent].slabs(axis);
         let at = slabs.partition_point(|slab| slab.floor <= floor);
-        slabs.insert_mut(at, Slab { floor, opposite_floor: Rank::MAX, region })
+        slabs.insert(at, Slab { floor, opposite_floor: Rank::MAX, region });
     }
 
     /// Removes a filter's rows, given the first, and the regions that this leaves empty.
@@ -195,7 +185,7 @@ impl Poset {
     pub fn blocks(&self) -> impl Iterator<Item = usize> {
         let owned = self.regions.iter().flat_map(|region| {
             let slabs = region.partitions.iter().map(|partition| match &partition.children {
-                Children::Slabs(slabs) => block(slabs),
+                Children::Slabs { slabs, .. } => block(slabs),
                 Children::Keyed { .. } => 0,
             });
             slabs.chain(region.bucket.blocks()).chain([block(&region.partitions)])
@@ -203,69 +193,75 @@ impl Poset {
         owned.chain(self.regions.blocks()).chain(self.rows.blocks()).chain(self.by_label.blocks())
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow(
         &self,
         from: &Visit,
-        &Partition { axis, ref children }: &Partition,
+        partitions: &[Partition],
         subject: &impl Subject,
         visits: &mut Vec<Visit>,
     ) {
-        let visit = |visits: &mut Vec<Visit>, region, label| {
-            kernel::prefetch(std::slice::from_ref(&self.regions[region]));
-            visits.push(Visit { region, subject: from.subject, label });
-        };
-        let probe = |visits: &mut Vec<Visit>, key| {
-            let label = Label { parent: from.region, axis, key };
-            for region in self.by_label.candidates(self.by_label.hash(label)) {
-                visit(visits, region, label);
-            }
-        };
-        match (children, axis.aspect()) {
-            (Children::Slabs(slabs), _) => {
-                let (rank, opposite_rank) = (subject.rank(axis), subject.rank(axis.opposite()));
-                let label = Label { parent: from.region, axis, key: Key::default() };
-                for slab in slabs.iter().take_while(|slab| slab.floor <= rank) {
-                    if slab.opposite_floor <= opposite_rank {
-                        visit(visits, slab.region, label);
+        for &Partition { axis, ref children } in partitions {
+            let label = |key| Label { parent: from.region, axis, key };
+            match *children {
+                Children::Slabs { ref slabs, floor } => {
+                    let rank = subject.rank(axis);
+                    if floor > rank {
+                        continue;
+                    }
+                    let opposite_rank = subject.rank(axis.opposite());
+                    for slab in slabs.iter().take_while(|slab| slab.floor <= rank) {
+                        if slab.opposite_floor <= opposite_rank {
+                            self.queue(from, slab.region, label(Key::default()), visits);
+                        }
                     }
                 }
-            }
-            (Children::Keyed { lens, .. }, Aspect::Prefix) => {
-                let Some(Scalar::Text(text)) = subject.value(axis.attribute()) else { return };
-                for prefix in lens.keys().map_while(|&len| text.get(..len)) {
-                    probe(visits, Key::of_text(prefix));
+                Children::Keyed { marks, .. } if axis.aspect() == Aspect::Value => {
+                    if let Some(value) = subject.value(axis.attribute()) {
+                        self.probe(from, label(axis.key(value)), marks, visits);
+                    }
                 }
-            }
-            (Children::Keyed { .. }, Aspect::Element) => {
-                let first = visits.len();
-                subject.elements(axis.attribute()).for_each(|it| probe(visits, Key::of(it)));
-                visits[first..].sort_unstable();
-                let mut last = None;
-                visits.extract_if(first.., |it| last.replace(*it) == Some(*it)).for_each(drop);
-            }
-            (Children::Keyed { .. }, _) => {
-                if let Some(value) = subject.value(axis.attribute()) {
-                    probe(visits, Key::of(value));
+                Children::Keyed { marks, .. } => {
+                    let first = visits.len();
+                    for element in subject.elements(axis.attribute()) {
+                        self.probe(from, label(axis.key(element)), marks, visits);
+                    }
+                    dedup_from(visits, first);
                 }
             }
         }
     }
 
+    #[inline(always)]
+    fn probe(&self, from: &Visit, label: Label, marks: u64, visits: &mut Vec<Visit>) {
+        let hash = self.by_label.hash(label);
+        if marks & mark(hash) != 0
+            && let Some(region) = self.by_label.candidates(hash).next()
+        {
+            self.queue(from, region, label, visits);
+        }
+    }
+
+    fn find(&self, label: Label) -> Option<RegionId> {
+        let mut candidates = self.by_label.candidates(self.by_label.hash(label));
+        candidates.find(|&id| self.regions[id].label == label)
+    }
+
+    #[inline(always)]
+    fn queue(&self, from: &Visit, region: RegionId, label: Label, visits: &mut Vec<Visit>) {
+        kernel::prefetch_item(&self.regions[region]);
+        visits.push(Visit { region, subject: from.subject, label });
+    }
+
     /// Returns the parent.
     fn remove_region(&mut self, id: RegionId) -> RegionId {
-        let Label { parent, axis, key } = self.regions.remove(id).label;
+        let Label { parent, axis, .. } = self.regions.remove(id).label;
         let children = self.regions[parent].children(axis);
         match children {
-            Children::Slabs(slabs) => slabs.retain(|slab| slab.region != id),
-            Children::Keyed { count, lens } => {
+            Children::Slabs { slabs, .. } => slabs.retain(|slab| slab.region != id),
+            Children::Keyed { count, .. } => {
                 self.by_label.remove(id);
                 *count -= 1;
-                match lens.get_mut(&key.text_len()) {
-                    Some(1) => _ = lens.remove(&key.text_len()),
-                    Some(of_len) => *of_len -= 1,
-                    None => {}
-                }
             }
         }
         if children.len() == 0 {
@@ -286,10 +282,27 @@ impl Region {
         Some(&self.partitions[at].children)
     }
 
-    /// The partition on a ranked axis, made if need be.
-    pub fn slabs(&mut self, axis: Axis) -> &mut Vec<Slab> {
+    /// The slab for a row with these floors on `axis` and its opposite, stretched to cover it.
+    pub fn stretch_slab(&mut self, axis: Axis, [floor, opposite_floor]: [Rank; 2]) -> RegionId {
+        let (slabs, lowest) = self.slabs(axis);
+        *lowest = floor.min(*lowest);
+        let at = slabs.partition_point(|slab| slab.floor <= floor).saturating_sub(1);
+        let slab = &mut slabs[at];
+        slab.floor = slab.floor.min(floor);
+        slab.opposite_floor = slab.opposite_floor.min(opposite_floor);
+        slab.region
+    }
+
+    /// Makes the slab that holds `floor` start there and cover nothing, for its rows to stretch.
+    pub fn reset_slab(&mut self, axis: Axis, floor: Rank) {
+        let (slabs, _) = self.slabs(axis);
+        let at = slabs.partition_point(|slab| slab.floor <= floor) - 1;
+        (slabs[at].floor, slabs[at].opposite_floor) = (floor, Rank::MAX);
+    }
+
+    fn slabs(&mut self, axis: Axis) -> (&mut Vec<Slab>, &mut Rank) {
         match self.children(axis) {
-            Children::Slabs(slabs) => slabs,
+            Children::Slabs { slabs, floor } => (slabs, floor),
             Children::Keyed { .. } => unreachable!("a ranked axis is partitioned into slabs"),
         }
     }
@@ -298,9 +311,9 @@ impl Region {
     fn children(&mut self, axis: Axis) -> &mut Children {
         let at = self.partitions.binary_search_by_key(&axis, |it| it.axis).unwrap_or_else(|at| {
             let children = if axis.is_ranked() {
-                Children::Slabs(Vec::new())
+                Children::Slabs { slabs: Vec::new(), floor: Rank::MAX }
             } else {
-                Children::Keyed { count: 0, lens: BTreeMap::new() }
+                Children::Keyed { count: 0, marks: 0 }
             };
             self.partitions.reserve_exact(1);
             self.partitions.insert(at, Partition { axis, children });
@@ -314,7 +327,7 @@ impl Children {
     pub fn len(&self) -> usize {
         match self {
             Self::Keyed { count, .. } => *count,
-            Self::Slabs(slabs) => slabs.len(),
+            Self::Slabs { slabs, .. } => slabs.len(),
         }
     }
 }
@@ -324,4 +337,17 @@ impl Row {
         let conjunction = conjunction as u16;
         Self { filter: filter.0, conjunction, copies: 1, next, ..Self::default() }
     }
+}
+
+/// One bit, chosen by a part of a label's hash that does not choose its chain.
+#[inline]
+fn mark(hash: u32) -> u64 {
+    1 << (hash >> 26)
+}
+
+/// An array may hold a value many times.
+fn dedup_from(visits: &mut Vec<Visit>, first: usize) {
+    visits[first..].sort_unstable();
+    let mut last = None;
+    visits.extract_if(first.., |visit| last.replace(*visit) == Some(*visit)).for_each(drop);
 }

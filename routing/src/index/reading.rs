@@ -6,7 +6,8 @@ use std::mem;
 use bfsiena_model::{EventRef, Number, Object, RawValue, Value};
 
 use super::attributes::{AttributeId, Attributes, EVENT, TOPIC};
-use super::axis::{self, Axis, Key, NO_RANK, Predicate, Rank, Subject};
+use super::axis::{Axis, Key, NO_RANK, Rank, Subject, number_rank};
+use super::terms::Predicate;
 use crate::normal::{Scalar, Test};
 
 /// The shapes remembered for each object in an event.
@@ -24,7 +25,16 @@ pub(super) struct Reading {
 }
 
 #[derive(Clone, Copy)]
-enum Slot {
+struct Slot {
+    content: Content,
+    /// On the rising axis of numbers.
+    rank: Rank,
+}
+
+const ABSENT: Slot = Slot { content: Content::Absent, rank: NO_RANK };
+
+#[derive(Clone, Copy)]
+enum Content {
     Absent,
     Bool(bool),
     Number(Number),
@@ -63,19 +73,21 @@ impl Reading {
         plans: &mut Plans,
     ) -> bool {
         for attribute in self.present.drain(..) {
-            self.slots[attribute as usize] = Slot::Absent;
+            self.slots[attribute as usize] = ABSENT;
         }
         if self.slots.len() < attributes.end() {
-            self.slots.resize(attributes.end(), Slot::Absent);
+            self.slots.resize(attributes.end(), ABSENT);
             plans.0.resize_with(plans.0.len().max(attributes.end()), Vec::new);
         }
         self.sieve.set(0);
 
         let mut reader = Reader { reading: self, record: event.record(), attributes, plans };
         reader.object(EVENT, event.attributes());
-        let Some(topic) = event.envelope().get_raw("topic").and_then(RawValue::text) else {
+        let envelope = event.envelope();
+        if envelope.shape().is_empty() {
             return false;
-        };
+        }
+        let Some(topic) = envelope.get_raw("topic").and_then(RawValue::text) else { return false };
         reader.set(TOPIC, reader.text(topic));
         topic.starts_with(b"$")
     }
@@ -112,7 +124,7 @@ impl Reader<'_> {
         if let Some(text) = value.text() {
             self.set(id, self.text(text));
         } else if let Some(number) = value.number() {
-            self.set(id, Slot::Number(number));
+            self.set(id, Content::Number(number));
         } else {
             self.other_value(id, value.decode());
         }
@@ -122,7 +134,7 @@ impl Reader<'_> {
     fn other_value(&mut self, id: AttributeId, value: Value<'_>) {
         match value {
             Value::Null => return,
-            Value::Bool(truth) => return self.set(id, Slot::Bool(truth)),
+            Value::Bool(truth) => return self.set(id, Content::Bool(truth)),
             Value::Object(object) => self.object(id, object),
             Value::Array(array) => {
                 let (mut values, mut next) = (array.raw_values(), 0);
@@ -134,18 +146,19 @@ impl Reader<'_> {
             }
             _ => {}
         }
-        self.set(id, Slot::Other);
+        self.set(id, Content::Other);
     }
 
     #[inline]
-    fn text(&self, text: &[u8]) -> Slot {
+    fn text(&self, text: &[u8]) -> Content {
         let start = text.as_ptr().addr() - self.record.as_ptr().addr();
-        Slot::Text(start as u32, (start + text.len()) as u32)
+        Content::Text(start as u32, (start + text.len()) as u32)
     }
 
-    #[inline]
-    fn set(&mut self, id: AttributeId, slot: Slot) {
-        self.reading.slots[id as usize] = slot;
+    #[inline(always)]
+    fn set(&mut self, id: AttributeId, content: Content) {
+        let rank = if let Content::Number(n) = content { number_rank(n.as_f64()) } else { NO_RANK };
+        self.reading.slots[id as usize] = Slot { content, rank };
         self.reading.present.push(id);
     }
 }
@@ -198,14 +211,14 @@ impl Subject for ReadEvent<'_> {
 
     #[inline]
     fn value(&self, attribute: AttributeId) -> Option<Scalar<'_>> {
-        Some(match self.reading.slots[attribute as usize] {
-            Slot::Absent => return None,
-            Slot::Bool(truth) => Scalar::Bool(truth),
-            Slot::Number(number) => Scalar::Number(number),
-            Slot::Text(start, end) => {
+        Some(match self.reading.slots[attribute as usize].content {
+            Content::Absent => return None,
+            Content::Bool(truth) => Scalar::Bool(truth),
+            Content::Number(number) => Scalar::Number(number),
+            Content::Text(start, end) => {
                 Scalar::Text(self.event.record().get(start as usize..end as usize)?)
             }
-            Slot::Other => Scalar::Other,
+            Content::Other => Scalar::Other,
         })
     }
 
@@ -219,7 +232,10 @@ impl Subject for ReadEvent<'_> {
 
     #[inline]
     fn rank(&self, axis: Axis) -> Rank {
-        self.value(axis.attribute()).map_or(NO_RANK, |value| axis.orient(axis::rank(value)))
+        match axis.chunk() {
+            None => axis.orient(self.reading.slots[axis.attribute() as usize].rank),
+            Some(_) => self.value(axis.attribute()).map_or(NO_RANK, |value| axis.rank(value)),
+        }
     }
 
     #[inline]

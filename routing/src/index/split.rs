@@ -2,13 +2,13 @@
 //!
 //! Nothing is known of the events to come, so they are taken to lie where the filters' constants do.
 
-use super::axis::{Axis, NO_RANK, Rank, mirror};
-use super::clause::Clause;
+use super::axis::{Axis, NO_RANK, Rank};
+use super::terms::Terms;
 
 /// The keyed axis that spreads the most rows the widest, with the fewest copies.
-pub(super) fn best_keyed_axis(clauses: &[Clause<'_>]) -> Option<Axis> {
+pub(super) fn best_keyed_axis(rows: &[&Terms<'_>]) -> Option<Axis> {
     let mut keys = Vec::new();
-    for keyed in clauses.iter().flat_map(|clause| clause.keyed()) {
+    for keyed in rows.iter().flat_map(|terms| &terms.keyed) {
         keys.extend(keyed.keys().map(|key| (keyed.axis, key, keyed.keys().len())));
     }
     keys.sort_unstable();
@@ -21,37 +21,43 @@ pub(super) fn best_keyed_axis(clauses: &[Clause<'_>]) -> Option<Axis> {
 }
 
 /// The ranked axis on which the most rows are the most selective. `above` lists the axes of the
-/// slabs that the bucket lies in: events that got this far are likely to pass those again.
-pub(super) fn best_ranked_axis(clauses: &[Clause<'_>], above: &[Axis]) -> Option<Axis> {
+/// slabs that the bucket lies in.
+pub(super) fn best_ranked_axis(rows: &[&Terms<'_>], above: &[Axis]) -> Option<Axis> {
     let mut ranges = Vec::new();
-    for clause in clauses {
-        ranges.extend(clause.bounds().map(|bound| {
-            let opposite = clause.floor(bound.axis.opposite());
-            let ceiling = if opposite == NO_RANK { Rank::MAX } else { mirror(opposite) };
-            (bound.axis, clause.floor(bound.axis), ceiling)
+    for terms in rows {
+        ranges.extend(terms.bounds.iter().map(|bound| {
+            let ceiling = terms.floor(bound.axis.opposite()).saturating_neg();
+            (bound.axis, terms.floor(bound.axis), ceiling)
         }));
     }
     ranges.sort_unstable();
     best(ranges.chunk_by(|a, b| a.0 == b.0).filter_map(|ranges| {
         let (axis, len) = (ranges[0].0, ranges.len());
-        if len >= clauses.len() && ranges[0].1 == ranges[len - 1].1 {
+        if len >= rows.len() && ranges[0].1 == ranges[len - 1].1 {
             return None;
         }
         let floors_within = |&(_, floor, ceiling): &(Axis, Rank, Rank)| {
             let below = ranges.partition_point(|range| range.1 < floor);
             ranges.partition_point(|range| range.1 <= ceiling).saturating_sub(below).max(1)
         };
-        let admitted = ranges.iter().map(floors_within).sum::<usize>() as f64 / (len * len) as f64;
-        // An axis that admits every sample is still better than none.
-        let selectivity = 1.0 / admitted - 0.9;
+        // About 2 for one-sided ranges, and up to `len` for narrow ones.
+        let spread = (len * len) as f64 / ranges.iter().map(floors_within).sum::<usize>() as f64;
+        // An event that passed a slab's floor has most likely passed all of the floors in it, so
+        // a second division on that axis gains only what the ceilings reject.
         let uses = above.iter().filter(|&&used| used == axis).count();
-        Some((axis, len as f64 * selectivity / (uses + 1) as f64))
+        let gain = if uses == 0 { spread } else { (spread - 2.0).max(0.01) / uses as f64 };
+        Some((axis, len as f64 * gain))
     }))
 }
 
+/// Whether most of the rows have a bound on `axis`.
+pub(super) fn is_common(rows: &[&Terms<'_>], axis: Axis) -> bool {
+    4 * rows.iter().filter(|terms| terms.floor(axis) != NO_RANK).count() >= 3 * rows.len()
+}
+
 /// The lowest floor on `axis`, and one near the median that is above it, as far as they exist.
-pub(super) fn slab_floors(clauses: &[Clause<'_>], axis: Axis) -> Vec<Rank> {
-    let mut floors: Vec<Rank> = clauses.iter().map(|clause| clause.floor(axis)).collect();
+pub(super) fn slab_floors(rows: &[&Terms<'_>], axis: Axis) -> Vec<Rank> {
+    let mut floors: Vec<Rank> = rows.iter().map(|terms| terms.floor(axis)).collect();
     floors.retain(|&floor| floor != NO_RANK);
     floors.sort_unstable();
     let median = floors[floors.len() / 2..].iter().find(|&&floor| floor > floors[0]);

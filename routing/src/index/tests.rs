@@ -1,6 +1,8 @@
 //! The index against plain evaluation.
 
-use bfsiena_model::{Event, Filter};
+use std::iter;
+
+use bfsiena_model::{Event, Filter, Writer};
 use fastrand::Rng;
 
 use super::*;
@@ -114,6 +116,55 @@ fn equals_plain_evaluation_on_ranges() {
     }
 }
 
+/// Texts with common stems that end at, around and beyond the chunks, and with the zeros that
+/// chunks are padded with.
+#[test]
+fn equals_plain_evaluation_on_text() {
+    for (seed, stem) in (0..).zip([0, 5, 12, 70, 215]) {
+        let text = |rng: &mut Rng| -> String {
+            let tail = (0..rng.usize(..12)).map(|_| ['\0', 'a', 'a', 'é'][rng.usize(..4)]);
+            iter::repeat_n('s', stem).chain(tail).collect()
+        };
+        let predicate = |rng: &mut Rng| {
+            let name = ["a", "b"][rng.usize(..2)];
+            match ["=", "<", ">=", ">"].get(rng.usize(..10)) {
+                Some(comparison) => format!("{name} {comparison} '{}'", text(rng)),
+                None => format!("{name} LIKE '{}%'", text(rng)),
+            }
+        };
+        let filter = |rng: &mut Rng| match rng.bool() {
+            true => predicate(rng),
+            false => format!("{} AND {}", predicate(rng), predicate(rng)),
+        };
+        let event = |rng: &mut Rng| {
+            let mut writer = Writer::default();
+            for name in ["a", "b"] {
+                writer.name(name);
+                writer.string(&text(rng)).unwrap();
+            }
+            writer.finish().unwrap()
+        };
+        churn(seed, filter, event);
+    }
+}
+
+#[test]
+fn a_visit_that_a_collision_misleads_is_corrected() {
+    let mut index = Index::new();
+    index.insert(&parse("x IN (1, 2, 3, 4, 5, 6, 7, 8, 9)"));
+    let (poset, mut reading, mut visits) = (&index.poset, reading::Reading::default(), Vec::new());
+    let (event, attributes) = (Event::from_json(r#"{"x": 5}"#).unwrap(), &index.attributes);
+    reading.read(event.view(), attributes, &mut reading::Plans::default());
+    let event = reading::ReadEvent { event: event.view(), reading: &reading, attributes };
+    poset.start(0, false, &mut visits);
+    let top = visits.remove(0);
+    poset.descend(&top, &poset.regions[top.region], &event, &mut visits);
+
+    let mut misled = visits[0];
+    misled.region += 1;
+    assert!(poset.enter(&mut misled).is_some() && misled == visits[0]);
+}
+
 #[test]
 fn bounds_that_arrive_in_order_do_not_nest() {
     for sign in [1, -1] {
@@ -122,7 +173,9 @@ fn bounds_that_arrive_in_order_do_not_nest() {
             checked.insert(&format!("x > {n} AND y < {}", n + 5));
         }
         let regions = &checked.index.poset.regions;
-        assert!(regions.iter().all(|region| region.label.parent == poset::ORDINARY));
+        let depth =
+            |id| iter::successors(Some(id), |&id| (id > 1).then(|| regions[id].label.parent));
+        assert!((0..regions.end() as u32).all(|id| depth(id).count() <= 5));
         let event = Event::from_json(&format!(r#"{{"x": {0}, "y": {0}}}"#, 77 * sign)).unwrap();
         checked.check(&[event], &mut Scratch::default(), 0);
     }

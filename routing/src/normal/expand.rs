@@ -13,10 +13,10 @@ use super::constant::Constant;
 use super::{Attribute, Test};
 
 /// The most conjunctions in a filter. Equalities on one attribute that are joined by `OR` are one.
-pub(crate) const MAX_CONJUNCTIONS: usize = 1024;
+pub(super) const MAX_CONJUNCTIONS: usize = 1024;
 
 /// The most predicates in a conjunction. Inequalities on one attribute are one.
-pub(crate) const MAX_PREDICATES: usize = 32;
+const MAX_PREDICATES: usize = 32;
 
 /// The most bytes of predicates that multiplying out one `AND` may add.
 const MAX_COPIED_BYTES: usize = 16 << 10;

@@ -17,7 +17,6 @@ use bfsiena_model::{AttributePath, Filter};
 use smallvec::SmallVec;
 
 pub(crate) use constant::Scalar;
-pub(crate) use expand::MAX_PREDICATES;
 pub(crate) use predicate::{Predicate, Test};
 
 /// A filter in normal form. Making one is the costly half of an insert, and needs no index.
