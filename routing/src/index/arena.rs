@@ -1,4 +1,4 @@
-//! Storage under dense, reused numbers.
+//! Storage that grows without a pause.
 
 use std::mem;
 use std::ops::{Index, IndexMut};
@@ -6,29 +6,18 @@ use std::ops::{Index, IndexMut};
 /// Stands where there is no number.
 pub(super) const NONE: u32 = u32::MAX;
 
-/// Grows by chunks, so it never copies what it holds and has little room to spare.
-/// A vacant place holds the default value.
+/// Values under dense, reused numbers. A vacant place holds the default value.
 #[derive(Default)]
 pub(super) struct Arena<T> {
-    chunks: Vec<Vec<T>>,
-    vacant: Vec<u32>,
-    end: u32,
+    places: Chunked<T>,
+    vacant: Chunked<u32>,
 }
-
-const CHUNK_LEN: usize = 1024;
 
 impl<T: Default> Arena<T> {
     pub fn insert(&mut self, value: T) -> u32 {
-        if let Some(id) = self.vacant.pop() {
-            self[id] = value;
-            return id;
-        }
-        match self.chunks.last_mut() {
-            Some(chunk) if chunk.len() < CHUNK_LEN => chunk.push(value),
-            _ => self.chunks.push(vec![value]),
-        }
-        self.end += 1;
-        self.end - 1
+        let Some(id) = self.vacant.pop() else { return self.places.push(value) };
+        self[id] = value;
+        id
     }
 
     pub fn remove(&mut self, id: u32) -> T {
@@ -37,32 +26,27 @@ impl<T: Default> Arena<T> {
     }
 
     pub fn get(&self, id: u32) -> Option<&T> {
-        (id < self.end).then(|| &self[id])
+        self.places.get(id)
     }
 
     pub fn len(&self) -> usize {
-        self.end() - self.vacant.len()
+        (self.places.len - self.vacant.len) as usize
     }
 
     /// Above every number in use.
     pub fn end(&self) -> usize {
-        self.end as usize
+        self.places.len as usize
     }
 
     /// Every place, vacant or not.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.chunks.iter().flatten()
+        self.places.chunks.iter().flatten()
     }
 
     /// The sizes of its own blocks.
     pub fn blocks(&self) -> impl Iterator<Item = usize> {
-        self.chunks.iter().map(block).chain([block(&self.chunks), block(&self.vacant)])
+        self.places.blocks().chain(self.vacant.blocks())
     }
-}
-
-/// The size of a vector's block.
-pub(super) fn block<T>(vector: &Vec<T>) -> usize {
-    vector.capacity() * size_of::<T>()
 }
 
 impl<T> Index<u32> for Arena<T> {
@@ -70,13 +54,76 @@ impl<T> Index<u32> for Arena<T> {
 
     #[inline]
     fn index(&self, id: u32) -> &T {
-        &self.chunks[id as usize / CHUNK_LEN][id as usize % CHUNK_LEN]
+        &self.places[id]
     }
 }
 
 impl<T> IndexMut<u32> for Arena<T> {
     #[inline]
     fn index_mut(&mut self, id: u32) -> &mut T {
-        &mut self.chunks[id as usize / CHUNK_LEN][id as usize % CHUNK_LEN]
+        &mut self.places[id]
     }
+}
+
+/// A vector in chunks. A plain one would now and then copy all that it holds, which takes
+/// milliseconds at a million filters, and would then have as much room to spare.
+#[derive(Default)]
+pub(super) struct Chunked<T> {
+    chunks: Vec<Vec<T>>,
+    len: u32,
+}
+
+const CHUNK_LEN: usize = 1024;
+
+impl<T> Chunked<T> {
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    #[inline]
+    pub fn get(&self, at: u32) -> Option<&T> {
+        self.chunks.get(at as usize / CHUNK_LEN)?.get(at as usize % CHUNK_LEN)
+    }
+
+    /// Returns the value's place.
+    pub fn push(&mut self, value: T) -> u32 {
+        match self.chunks.get_mut(self.len as usize / CHUNK_LEN) {
+            Some(chunk) => chunk.push(value),
+            None => self.chunks.push(vec![value]),
+        }
+        self.len += 1;
+        self.len - 1
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        self.len = self.len.checked_sub(1)?;
+        self.chunks[self.len as usize / CHUNK_LEN].pop()
+    }
+
+    /// The sizes of its own blocks.
+    pub fn blocks(&self) -> impl Iterator<Item = usize> {
+        self.chunks.iter().map(block).chain([block(&self.chunks)])
+    }
+}
+
+impl<T> Index<u32> for Chunked<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, at: u32) -> &T {
+        &self.chunks[at as usize / CHUNK_LEN][at as usize % CHUNK_LEN]
+    }
+}
+
+impl<T> IndexMut<u32> for Chunked<T> {
+    #[inline]
+    fn index_mut(&mut self, at: u32) -> &mut T {
+        &mut self.chunks[at as usize / CHUNK_LEN][at as usize % CHUNK_LEN]
+    }
+}
+
+/// The size of a vector's block.
+pub(super) fn block<T>(vector: &Vec<T>) -> usize {
+    vector.capacity() * size_of::<T>()
 }

@@ -72,7 +72,7 @@ pub(super) struct Row {
     /// Whether a key on the way here is shared by several values.
     pub hashed: bool,
     /// The bits of the keyed terms by which the row has been filed.
-    pub filed: u64,
+    pub filed: u32,
     /// The product of the lengths of those terms' lists.
     pub copies: u32,
     pub region: RegionId,

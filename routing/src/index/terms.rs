@@ -14,8 +14,8 @@ pub(super) struct Terms<'a> {
     pub bounds: SmallVec<[Bound; 6]>,
     /// Whether the bounds alone decide what is left of the conjunction.
     pub bounds_suffice: bool,
-    filed: u64,
-    next_bit: u64,
+    filed: u32,
+    next_bit: u32,
 }
 
 /// Whatever satisfies it has one of its keys on the axis.
@@ -23,7 +23,7 @@ pub(super) struct Terms<'a> {
 pub(super) struct Keyed<'a> {
     pub axis: Axis,
     /// Tells it from the conjunction's others.
-    pub bit: u64,
+    pub bit: u32,
     predicate: &'a Predicate,
 }
 
@@ -36,7 +36,7 @@ pub(super) struct Bound {
 
 impl<'a> Terms<'a> {
     /// `filed` has the bits of the keyed terms to leave out.
-    pub fn new(conjunction: &'a [Predicate], filed: u64) -> Self {
+    pub fn new(conjunction: &'a [Predicate], filed: u32) -> Self {
         let (keyed, bounds) = Default::default();
         let mut terms = Self { keyed, bounds, bounds_suffice: true, filed, next_bit: 1 };
         for predicate in conjunction {
@@ -74,7 +74,7 @@ impl<'a> Terms<'a> {
         }
     }
 
-    /// Returns whether it has been filed. Terms after the 64th have no bit, and never are.
+    /// Returns whether it has been filed. Terms after the 32nd have no bit, and never are.
     fn add_keyed(&mut self, axis: Axis, predicate: &'a Predicate) -> bool {
         let bit = self.next_bit;
         self.next_bit <<= 1;
