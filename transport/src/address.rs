@@ -7,6 +7,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::door::Door;
+
 /// Where to listen or connect: `tcp://HOST:PORT`, a bare `HOST:PORT`, or `unix:///PATH`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -15,6 +17,8 @@ pub enum Address {
     Tcp(Endpoint),
     /// The file of a Unix domain socket.
     Unix(PathBuf),
+    /// A listener in this process. It has no text form that parses.
+    InProcess(Door),
 }
 
 /// A host and a port: the part of an address that all schemes over IP share.
@@ -42,7 +46,7 @@ impl Address {
                 Ok(ip) => ip.to_canonical().is_loopback(),
                 Err(_) => host == "localhost",
             },
-            Self::Unix(_) => true,
+            Self::Unix(_) | Self::InProcess(_) => true,
         }
     }
 
@@ -50,7 +54,7 @@ impl Address {
     pub fn port(&self) -> Option<u16> {
         match self {
             Self::Tcp(endpoint) => Some(endpoint.port),
-            Self::Unix(_) => None,
+            Self::Unix(_) | Self::InProcess(_) => None,
         }
     }
 }
@@ -82,6 +86,7 @@ impl fmt::Display for Address {
         match self {
             Self::Tcp(endpoint) => write!(f, "tcp://{endpoint}"),
             Self::Unix(path) => write!(f, "unix://{}", path.display()),
+            Self::InProcess(_) => f.write_str("this process"),
         }
     }
 }

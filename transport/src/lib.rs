@@ -6,6 +6,7 @@
 
 mod address;
 mod capacity;
+mod door;
 mod error;
 mod listener;
 mod pipe;
@@ -16,6 +17,7 @@ mod unix;
 mod writer;
 
 pub use address::{Address, AddressError, Endpoint};
+pub use door::Door;
 pub use listener::Listener;
 pub use reader::Reader;
 pub use stream::{Stream, connect, pair};

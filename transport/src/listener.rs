@@ -5,6 +5,7 @@ use std::io;
 use tokio::net::TcpListener;
 
 use crate::address::{Address, Endpoint};
+use crate::door::{Arrivals, door};
 use crate::error::failed;
 use crate::stream::Stream;
 use crate::tcp;
@@ -39,6 +40,12 @@ impl Listener {
         self.next().await.map_err(|cause| failed("accept a connection on", &self.address, cause))
     }
 
+    /// Listens for connections from this process, which reach it by its address like any other.
+    pub fn in_process() -> Self {
+        let (door, arrivals) = door();
+        Self { socket: Socket::InProcess(arrivals), address: Address::InProcess(door) }
+    }
+
     async fn open(address: &Address) -> io::Result<Self> {
         Ok(match address {
             Address::Tcp(endpoint) => {
@@ -50,6 +57,7 @@ impl Listener {
                 let file = SocketFile::bind(path, BACKLOG).await?;
                 Self { socket: Socket::Unix(file), address: address.clone() }
             }
+            Address::InProcess(_) => return Err(io::ErrorKind::AddrInUse.into()),
         })
     }
 
@@ -69,6 +77,7 @@ impl Listener {
                 };
                 (Stream::unix(stream, &remote), remote)
             }
+            Socket::InProcess(arrivals) => (arrivals.next().await?, self.address.to_string()),
         })
     }
 }
@@ -80,6 +89,7 @@ const BACKLOG: i32 = 16_384;
 enum Socket {
     Tcp(TcpListener),
     Unix(SocketFile),
+    InProcess(Arrivals),
 }
 
 #[cfg(test)]

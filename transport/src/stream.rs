@@ -22,6 +22,7 @@ pub async fn connect(address: &Address) -> io::Result<Stream> {
         Address::Unix(path) => {
             UnixStream::connect(path).await.map(|stream| Stream::unix(stream, &remote))
         }
+        Address::InProcess(door) => door.enter().await,
     }
     .map_err(|cause| failed("connect to", address, cause))
 }

@@ -9,6 +9,12 @@ use crate::{
     BrokerId, Excerpt, Handover, JournalId, Outbox, Selection, SubscriptionId, TreeId, WireError,
 };
 
+/// The most events in one [`Publish`].
+pub const MAX_PUBLISH_EVENTS: usize = 16_384;
+
+/// The most bytes of events that a publisher may have unconfirmed, besides one last [`Publish`].
+pub const PUBLISH_WINDOW_BYTES: usize = 4 << 20;
+
 /// Events from a publisher to its edge.
 ///
 /// ```text
@@ -196,6 +202,11 @@ impl Live {
 }
 
 impl Replayed {
+    /// What a batch with these events takes from the budget of its replay.
+    pub fn cost(events: Selection<'_>) -> u64 {
+        Delivery::weight(events)
+    }
+
     fn encode(&self, out: &mut Vec<u8>) {
         out.put_u8(1);
         out.put_u64_le(self.home.0);
@@ -254,7 +265,8 @@ impl Delivery {
     pub(crate) fn decode(fields: &mut Fields<'_>) -> Result<Self, WireError> {
         let subscription = SubscriptionId(fields.varint()?);
         let (journal, through) = (JournalId(fields.u64()?), fields.varint()?);
-        let excerpt = Excerpt::decode(fields)?.ok_or(WireError::Malformed("a delivery is empty"))?;
+        let excerpt =
+            Excerpt::decode(fields)?.ok_or(WireError::Malformed("a delivery is empty"))?;
         Ok(Self { subscription, journal, through, excerpt })
     }
 }

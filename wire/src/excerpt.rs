@@ -111,6 +111,15 @@ impl Run {
         self.bytes.end = next.bytes.end;
     }
 
+    /// Adds the run to a list, as part of the last one if nothing tells them apart.
+    #[inline]
+    pub fn append_to(&self, runs: &mut Vec<Self>) {
+        match runs.last_mut() {
+            Some(last) if last.adjoins(self) && last.label == self.label => last.absorb(self),
+            _ => runs.push(self.clone()),
+        }
+    }
+
     /// A run for each event.
     #[inline]
     pub fn singles<'a>(&self, records: &'a [u8]) -> impl Iterator<Item = Self> + use<'a> {

@@ -1,6 +1,13 @@
 //! The identities that travel between processes.
 
+use std::hash::{BuildHasher, RandomState};
+
 use serde::{Deserialize, Serialize};
+
+/// A number that no other process will draw, from the operating system's randomness.
+pub fn random_id() -> u64 {
+    RandomState::new().hash_one(())
+}
 
 /// One run of a broker. A restart draws a new one, so nothing stale is mistaken for current.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

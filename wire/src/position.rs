@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JournalId, PublisherId};
+use crate::{JournalId, PublisherId, Text};
 
 /// A subscription's place in every journal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,8 +16,10 @@ pub struct Position {
 }
 
 /// A subscription's place in one journal.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
+    /// The name of the journal's broker. Another journal under that name means that this one died.
+    pub edge: Text,
     /// Every matching event through this number has been delivered, or reported as a gap.
     pub through: Option<u64>,
     /// The journal is gone, and the subscriber has been told whatever that cost it.

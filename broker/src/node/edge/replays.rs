@@ -1,0 +1,218 @@
+//! Sends homes the parts of the journal that they ask for, matched afresh and in slices.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bfsiena_model::Filter;
+use bfsiena_wire::{
+    BatchHeader, BrokerId, Purpose, ReplayFrom, ReplayRequest, Replayed, Run, Selection, Way,
+};
+
+use super::Journal;
+use crate::node::matching::Indexes;
+use crate::node::net::Net;
+use crate::node::tables::Tables;
+
+/// A replay looks at this much of the journal before other work gets a turn.
+const SLICE_BYTES: u64 = 256 << 10;
+/// The replays remembered for one home, ended ones included.
+const PER_HOME: usize = 32;
+/// A replay is dropped when its home has been silent about it for this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Replays {
+    /// Ended ones stay, so that a repeated request does not start them again.
+    by_id: BTreeMap<(BrokerId, u64), Replay>,
+    /// The homes with a repair under way, ascending.
+    under_repair: Vec<BrokerId>,
+}
+
+struct Replay {
+    home: BrokerId,
+    id: u64,
+    is_repair: bool,
+    /// The version of the home's table that selects, unless `filter` does.
+    version: u64,
+    filter: Option<Filter>,
+    /// What has been claimed to the home.
+    sent_through: u64,
+    sent_bytes: u64,
+    budget_bytes: u64,
+    has_begun: bool,
+    has_ended: bool,
+    heard_at: Duration,
+}
+
+/// What a replay reads.
+#[derive(Clone, Copy)]
+pub struct Sources<'a> {
+    pub journal: &'a Journal,
+    pub indexes: &'a Indexes,
+    pub tables: &'a Tables,
+}
+
+impl Replays {
+    /// The homes that live batches must leave out.
+    pub fn under_repair(&self) -> &[BrokerId] {
+        &self.under_repair
+    }
+
+    pub fn request(
+        &mut self,
+        net: &mut Net,
+        journal: &Journal,
+        home: BrokerId,
+        request: ReplayRequest,
+    ) {
+        if let Some(replay) = self.by_id.get_mut(&(home, request.replay)) {
+            replay.heard_at = net.now.uptime;
+            // If the last batches were lost, this shows the home the hole.
+            return replay.send(net, journal, replay.sent_through, None, false);
+        }
+        let own = (home, 0)..=(home, u64::MAX);
+        let (is_repair, filter) = match &request.purpose {
+            Purpose::Repair => (true, None),
+            Purpose::CatchUp { filter } => (false, filter.as_ref().and_then(|f| f.parse().ok())),
+        };
+        if is_repair {
+            self.by_id.extract_if(own.clone(), |_, replay| replay.is_repair).for_each(drop);
+        }
+        if self.by_id.range(own.clone()).count() >= PER_HOME {
+            self.by_id.extract_if(own, |_, replay| !replay.is_repair).next();
+        }
+        let sent_through = match request.from {
+            ReplayFrom::After(position) => position.min(journal.head()),
+            ReplayFrom::Time { unix_us, age_us } => {
+                journal.position_at(unix_us.min(net.now.unix_us.saturating_sub(age_us)))
+            }
+        };
+        let replay = Replay {
+            home,
+            id: request.replay,
+            is_repair,
+            version: request.version,
+            filter,
+            sent_through,
+            sent_bytes: 0,
+            budget_bytes: request.budget_bytes,
+            has_begun: false,
+            has_ended: false,
+            heard_at: net.now.uptime,
+        };
+        self.by_id.insert((home, request.replay), replay);
+        self.list_repairs();
+    }
+
+    pub fn raise_budget(
+        &mut self,
+        uptime: Duration,
+        home: BrokerId,
+        (id, budget_bytes): (u64, u64),
+    ) {
+        if let Some(replay) = self.by_id.get_mut(&(home, id)) {
+            (replay.budget_bytes, replay.heard_at) = (budget_bytes, uptime);
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.by_id.values().all(|replay| replay.has_ended)
+    }
+
+    /// Gives each replay a slice, and says whether any got further.
+    pub fn advance(&mut self, net: &mut Net, sources: Sources<'_>) -> bool {
+        let mut has_advanced = false;
+        for replay in self.by_id.values_mut().filter(|replay| !replay.has_ended) {
+            has_advanced |= replay.advance(net, sources);
+        }
+        self.list_repairs();
+        has_advanced
+    }
+
+    pub fn expire(&mut self, net: &Net) {
+        self.by_id.retain(|_, replay| net.now.since(replay.heard_at) < ABANDONED_AFTER);
+        self.list_repairs();
+    }
+
+    fn list_repairs(&mut self) {
+        let repairs = self.by_id.values().filter(|replay| replay.is_repair && !replay.has_ended);
+        self.under_repair.clear();
+        self.under_repair.extend(repairs.map(|replay| replay.home));
+    }
+}
+
+impl Replay {
+    fn advance(&mut self, net: &mut Net, sources: Sources<'_>) -> bool {
+        let Sources { journal, tables, .. } = sources;
+        if !net.has_room_for_replay(self.home) || self.is_repair && self.is_spent() {
+            return false;
+        }
+        let start = self.sent_through;
+        if self.sent_through < journal.evicted() {
+            self.send(net, journal, journal.evicted(), None, true);
+        }
+        let (mut scanned_through, mut scanned_bytes) = (self.sent_through, 0);
+        for entry in journal.after(self.sent_through) {
+            if scanned_bytes >= SLICE_BYTES
+                || self.is_spent()
+                || !net.has_room_for_replay(self.home)
+            {
+                break;
+            }
+            let unsent = entry.run.after(scanned_through, &entry.records);
+            let runs = self.select(entry.events().with(unsent.as_slice(), &[]), net, sources);
+            scanned_through = entry.run.last();
+            scanned_bytes += Journal::weight(&entry.records);
+            if !runs.is_empty() {
+                let events = entry.events().with(&runs, &[]);
+                self.send(net, journal, scanned_through, Some(events), false);
+            }
+        }
+
+        // Live batches can take over only once they are matched against a table that is new enough.
+        let is_at_head = scanned_through == journal.head();
+        self.has_ended = match self.is_repair {
+            true => is_at_head && tables.slot_at(self.home, self.version).is_some(),
+            false => is_at_head || self.is_spent(),
+        };
+        if self.has_ended || !self.has_begun || scanned_through > self.sent_through {
+            self.send(net, journal, scanned_through, None, false);
+        }
+        self.sent_through > start
+    }
+
+    fn is_spent(&self) -> bool {
+        self.sent_bytes >= self.budget_bytes
+    }
+
+    /// When in doubt, everything: the home matches exactly in any case.
+    fn select(&self, events: Selection<'_>, net: &Net, sources: Sources<'_>) -> Vec<Run> {
+        if let Some(filter) = &self.filter {
+            let mut runs: Vec<Run> = Vec::new();
+            for (run, _) in events.events().filter(|&(_, event)| filter.matches_ref(event)) {
+                run.append_to(&mut runs);
+            }
+            return runs;
+        }
+        match sources.tables.slot_at(self.home, self.version).filter(|_| self.home != net.me) {
+            Some(slot) => sources.indexes.wanted_by(slot, events),
+            None => events.runs.to_vec(),
+        }
+    }
+
+    fn send(
+        &mut self,
+        net: &mut Net,
+        journal: &Journal,
+        through: u64,
+        events: Option<Selection<'_>>,
+        evicted: bool,
+    ) {
+        let first = !std::mem::replace(&mut self.has_begun, true);
+        let (home, replay, last) = (self.home, self.id, self.has_ended);
+        let way = Way::Replay(Replayed { home, replay, hops: 0, first, last, evicted });
+        let after = std::mem::replace(&mut self.sent_through, through);
+        self.sent_bytes += events.map_or(0, Replayed::cost);
+        net.send_replayed(BatchHeader { journal: journal.id, after, through, way }, events);
+    }
+}

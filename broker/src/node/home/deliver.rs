@@ -1,0 +1,168 @@
+//! Hands the events of one batch to the subscriptions whose filters they match.
+
+use bfsiena_model::varint;
+use bfsiena_wire::{BatchHeader, Handover, JournalId, Run, Selection};
+
+use super::subscriptions::{Key, Subscription, Subscriptions};
+use crate::node::matching::{Hits, Indexes};
+use crate::node::net::Net;
+
+/// A delivery is cut when the ids of its matching filters take this much.
+const MAX_LABEL_BYTES: usize = 1 << 20;
+
+/// Whether, and from where, a subscription takes the events of the batch at hand.
+pub enum Admission {
+    /// The batch is not for it.
+    No,
+    /// It takes those beyond this number.
+    After(u64),
+    /// It would, but for earlier events of their publisher that it has not had yet.
+    Awaits(u64, Handover),
+}
+
+/// A subscription that could not take events, and so has fallen behind.
+pub struct Stall {
+    pub key: Key,
+    pub cursor: u64,
+    pub awaits: Option<Handover>,
+}
+
+/// Working memory, kept between batches.
+#[derive(Default)]
+pub struct Deliverer {
+    picks: Vec<Pick>,
+    batches: u64,
+    pub events_delivered: u64,
+}
+
+/// What one subscription gets of a batch.
+#[derive(Default)]
+struct Pick {
+    key: Key,
+    /// It takes the events beyond this; none, once it is `u64::MAX`.
+    after: u64,
+    runs: Vec<Run>,
+    labels: Vec<u8>,
+}
+
+/// A batch that has reached its home.
+#[derive(Clone, Copy)]
+pub struct Arrival<'a> {
+    pub header: &'a BatchHeader,
+    pub events: Option<Selection<'a>>,
+    pub indexes: &'a Indexes,
+}
+
+impl Deliverer {
+    /// Delivers the hits, and returns the subscriptions that could not take theirs.
+    pub fn deliver(
+        &mut self,
+        net: &mut Net,
+        subscriptions: &mut Subscriptions,
+        Arrival { header, indexes, .. }: Arrival<'_>,
+        events: Selection<'_>,
+        mut hits: Hits,
+        admit: impl Fn(Key, &Subscription) -> Admission,
+    ) -> Vec<Stall> {
+        self.batches += 1;
+        let Subscriptions { slab, users, .. } = subscriptions;
+        let (mut used, mut stalls) = (0, Vec::new());
+        // Nothing for anyone lies before the first event, and a cursor there is safer from eviction.
+        let floor = events.runs.first().map_or(0, |run| run.first - 1);
+        loop {
+            for (run, filters) in hits.filters.iter() {
+                for user in filters.iter().flat_map(|&filter| &users[filter as usize]) {
+                    let subscription = &mut slab[user.key];
+                    if subscription.pick.0 != self.batches {
+                        subscription.pick = (self.batches, used);
+                        let after = match admit(user.key, subscription) {
+                            Admission::After(cursor) => cursor.max(floor),
+                            Admission::Awaits(cursor, handover) if cursor < header.through => {
+                                let (key, cursor) = (user.key, cursor.max(floor));
+                                stalls.push(Stall { key, cursor, awaits: Some(handover) });
+                                u64::MAX
+                            }
+                            _ => u64::MAX,
+                        };
+                        self.begin(used, user.key, after);
+                        used += 1;
+                    }
+                    let pick = &mut self.picks[subscription.pick.1];
+                    if pick.labels.len() >= MAX_LABEL_BYTES
+                        && let Some(through) = pick.runs.last().map(Run::last)
+                        && through < run.first
+                    {
+                        self.events_delivered += pick.send(
+                            net,
+                            subscription,
+                            events,
+                            (header.journal, through),
+                            &mut stalls,
+                        );
+                    }
+                    pick.add(run, events.records, subscription.is_labelled.then_some(user.label));
+                }
+            }
+            if hits.rest.is_empty() {
+                break;
+            }
+            hits = indexes.hits(events.with(&hits.rest, events.labels));
+        }
+        for pick in self.picks[..used].iter_mut().filter(|pick| !pick.runs.is_empty()) {
+            let (subscription, through) = (&mut slab[pick.key], header.through);
+            self.events_delivered +=
+                pick.send(net, subscription, events, (header.journal, through), &mut stalls);
+        }
+        stalls
+    }
+
+    fn begin(&mut self, at: usize, key: Key, after: u64) {
+        if self.picks.len() == at {
+            self.picks.push(Pick::default());
+        }
+        (self.picks[at].key, self.picks[at].after) = (key, after);
+    }
+}
+
+impl Pick {
+    /// A run comes once for each of the subscription's filters that it matches.
+    #[inline]
+    fn add(&mut self, run: &Run, records: &[u8], label: Option<u64>) {
+        let Some(run) = run.after(self.after, records) else { return };
+        let is_new = self.runs.last().is_none_or(|last| last.last() < run.first);
+        let Some(label) = label else {
+            if is_new {
+                run.append_to(&mut self.runs);
+            }
+            return;
+        };
+        if is_new {
+            self.runs.push(Run { label: self.labels.len()..self.labels.len(), ..run });
+        }
+        varint::put(&mut self.labels, label);
+        if let Some(last) = self.runs.last_mut() {
+            last.label.end = self.labels.len();
+        }
+    }
+
+    /// Offers what has been picked, and returns the number of events that were taken.
+    fn send(
+        &mut self,
+        net: &mut Net,
+        subscription: &mut Subscription,
+        events: Selection<'_>,
+        (journal, through): (JournalId, u64),
+        stalls: &mut Vec<Stall>,
+    ) -> u64 {
+        let events = events.with(&self.runs, &self.labels);
+        let is_taken = subscription.outlet.offer(net, (journal, through), events);
+        let count = if is_taken { events.count() } else { 0 };
+        if !is_taken {
+            stalls.push(Stall { key: self.key, cursor: self.after, awaits: None });
+        }
+        self.after = if is_taken { through } else { u64::MAX };
+        self.runs.clear();
+        self.labels.clear();
+        count
+    }
+}

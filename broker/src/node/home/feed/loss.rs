@@ -1,0 +1,167 @@
+//! What subscribers are told when a journal's broker is out of reach, or gone for good.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bfsiena_wire::{Cursor, GapCause, Handover, Update};
+
+use super::{Context, Feed, Key};
+use crate::node::net::Net;
+
+/// How long a publisher's later events wait for earlier ones in a journal that is out of reach.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Loss {
+    /// Subscribers have been told that the broker is out of reach.
+    is_told: bool,
+    is_given_up: bool,
+    /// The subscriptions that have been told all that there is to tell.
+    settled: BTreeSet<Key>,
+}
+
+impl Loss {
+    pub fn remove(&mut self, key: Key) {
+        self.settled.remove(&key);
+    }
+
+    /// More is known of the journal now, so it must be judged again.
+    pub fn reopen(&mut self) {
+        self.is_given_up = false;
+    }
+}
+
+impl Feed {
+    /// Tells subscribers what has become of the journal's broker.
+    pub fn review(&mut self, cx: &mut Context<'_>) {
+        if self.is_reachable() {
+            for key in std::mem::take(&mut self.loss.settled) {
+                cx.subscriptions.slab[key].has_moved = true;
+            }
+            self.loss.is_given_up = false;
+            return self.tell_reach(cx, true);
+        }
+        self.settle_if_gone(cx);
+        if self.loss.is_given_up && !self.loss.is_told {
+            return;
+        }
+        if self.is_replaced(cx.net) {
+            self.tell_reach(cx, true);
+        } else if self.lost_for(cx.net) >= cx.net.config.give_up_after {
+            self.give_up(cx);
+        } else if !self.loss.is_given_up && self.edge.is_some() {
+            self.tell_reach(cx, false);
+        }
+    }
+
+    /// Gives up at once on a broker that has shut down, or whose name another now has.
+    pub fn settle_if_gone(&mut self, cx: &mut Context<'_>) {
+        if !self.is_reachable()
+            && !self.loss.is_given_up
+            && (self.end(cx.net).is_some() || self.is_replaced(cx.net))
+        {
+            self.give_up(cx);
+        }
+    }
+
+    /// Expects nothing more of the journal.
+    pub fn give_up(&mut self, cx: &mut Context<'_>) {
+        if !std::mem::replace(&mut self.loss.is_given_up, true) {
+            for key in cx.subscriptions.open().map(|(key, _)| key).collect::<Vec<_>>() {
+                self.settle(cx, key);
+            }
+        }
+    }
+
+    /// Gives up early for a subscription that is holding other events back for this journal.
+    pub fn give_up_handover(&mut self, cx: &mut Context<'_>, key: Key) {
+        if !self.is_reachable() && self.lost_for(cx.net) >= HANDOVER_PATIENCE {
+            cx.subscriptions.slab[key].tell_gap(cx.net, GapCause::BrokerLost, &self.name);
+            self.loss.settled.insert(key);
+        }
+    }
+
+    /// Whether a subscription has had the events that a publisher left in this journal, or a gap.
+    pub fn has_passed(&self, key: Key, since_us: u64, handover: &Handover) -> bool {
+        self.is_settled(key)
+            || self.cursor_of(key).map_or(since_us > handover.time_us, |c| c >= handover.through)
+    }
+
+    pub fn is_settled(&self, key: Key) -> bool {
+        self.loss.settled.contains(&key)
+    }
+
+    /// The journal's entry in a subscription's position, if it has one.
+    pub fn position_of(&self, key: Key) -> Option<Cursor> {
+        let (through, settled) = (self.cursor_of(key), self.is_settled(key));
+        (through.is_some() || settled).then(|| Cursor { edge: self.name.clone(), through, settled })
+    }
+
+    pub fn is_forgotten(&self, net: &Net) -> bool {
+        match self.edge {
+            Some(edge) => net.topology.get(edge).is_none(),
+            None => self.lost_for(net) >= net.memory(),
+        }
+    }
+
+    /// Drops the journal from every position. Should it ever return, those who had a number in it
+    /// start from when it was given up: what lies before they have had, or been told of.
+    pub fn forget(&self, cx: &mut Context<'_>) {
+        let forget_us = cx.net.config.forget_after.as_micros() as u64;
+        let given_up_us = cx.net.now.unix_us.saturating_sub(forget_us);
+        for (_, subscription) in cx.subscriptions.open().filter(|&(key, _)| self.is_settled(key)) {
+            subscription.since_us = subscription.since_us.max(given_up_us);
+            subscription.has_moved = true;
+        }
+    }
+
+    pub(super) fn include_in_loss(&mut self, cx: &mut Context<'_>, key: Key, is_settled: bool) {
+        if is_settled {
+            self.loss.settled.insert(key);
+        } else if self.loss.is_given_up {
+            self.settle(cx, key);
+        } else if self.loss.is_told {
+            cx.subscriptions.slab[key].outlet.tell(cx.net, Update::Unreachable(self.name.clone()));
+        }
+    }
+
+    /// Tells a subscription of its gap, unless it had everything or began after the loss.
+    fn settle(&mut self, cx: &mut Context<'_>, key: Key) {
+        let lost = self.edge.and_then(|edge| cx.net.topology.get(edge)?.lost);
+        let (cursor, end) = (self.cursor_of(key), self.end(cx.net));
+        let subscription = &mut cx.subscriptions.slab[key];
+        let is_concerned =
+            cursor.is_some() || lost.is_some_and(|l| subscription.since_us < l.unix_us());
+        if is_concerned && self.loss.settled.insert(key) {
+            subscription.has_moved = true;
+            if end.is_none_or(|end| cursor.unwrap_or(0) < end) {
+                subscription.tell_gap(cx.net, GapCause::BrokerLost, &self.name);
+            }
+        }
+    }
+
+    fn tell_reach(&mut self, cx: &mut Context<'_>, is_reachable: bool) {
+        if std::mem::replace(&mut self.loss.is_told, !is_reachable) == is_reachable {
+            let update = if is_reachable { Update::Reachable } else { Update::Unreachable };
+            for (_, subscription) in cx.subscriptions.open() {
+                subscription.outlet.tell(cx.net, update(self.name.clone()));
+            }
+        }
+    }
+
+    fn is_replaced(&self, net: &Net) -> bool {
+        net.topology.is_name_taken(&self.name, self.edge)
+    }
+
+    /// The journal's last number, if its broker has shut down cleanly.
+    fn end(&self, net: &Net) -> Option<u64> {
+        net.topology.get(self.edge?)?.record.journal?.end
+    }
+
+    fn lost_for(&self, net: &Net) -> Duration {
+        match self.edge.and_then(|edge| net.topology.get(edge)) {
+            Some(known) => known.lost.map_or(Duration::ZERO, |lost| lost.duration(net.now)),
+            None => net.now.since(self.created_at),
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! One journal as a home follows it: the home's cursor, and the subscriptions that are elsewhere.
+//!
+//! A cursor moves only over a range that some batch claimed to be complete and that starts at or
+//! before it. Everything else here is about getting such batches when the live ones will not do.
+
+mod loss;
+mod replay;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use bfsiena_wire::{BrokerId, Cursor, Handover, JournalId, Record, Report, Routed, Text};
+
+use self::replay::{Asked, CatchUp};
+use super::deliver::{Admission, Stall};
+use super::subscriptions::{Key, Start, Subscriptions};
+use crate::node::net::Net;
+
+/// What a feed works with.
+pub struct Context<'a> {
+    pub net: &'a mut Net,
+    pub subscriptions: &'a mut Subscriptions,
+    /// The newest version of this home's table.
+    pub version: u64,
+}
+
+pub struct Feed {
+    pub journal: JournalId,
+    /// Unknown while only a resuming client has named the journal.
+    pub edge: Option<BrokerId>,
+    pub name: Text,
+    opened_us: Option<u64>,
+    created_at: Duration,
+    /// A digest of the way to the edge, while there is one.
+    path: Option<u64>,
+    state: State,
+    /// Where all subscriptions stand that have no entry in `places`.
+    cursor: u64,
+    /// The journal's head, as of the edge's last acknowledgement.
+    pub acknowledged_head: u64,
+    places: BTreeMap<Key, Place>,
+    ahead: BTreeSet<Key>,
+    /// Those that wait for the edge to acknowledge a version, in order of version.
+    starting: VecDeque<(u64, Key)>,
+    catch_ups: Vec<CatchUp>,
+    /// The subscription that last led a catch-up.
+    turn: Key,
+    loss: loss::Loss,
+    /// The position and the lease in the last report.
+    reported: (u64, Option<u64>),
+}
+
+enum State {
+    /// No subscription has a known place near the head yet, and `cursor` means nothing.
+    Idle,
+    /// Live batches move the cursor.
+    Live,
+    /// Only this replay does.
+    Repairing(Asked),
+}
+
+/// Where a subscription stands if not at the feed's cursor. A `cursor` of `None` means that it has
+/// no number yet. It may not go live below `floor`: until there, the edge lacked its filters.
+#[derive(Clone, Copy)]
+enum Place {
+    Starting { cursor: Option<u64> },
+    Behind { cursor: Option<u64>, floor: u64, awaits: Option<Handover> },
+    Fetching { replay: u64, floor: u64 },
+    Ahead(u64),
+}
+
+/// Whom a batch is for.
+#[derive(Clone, Copy)]
+pub enum Audience {
+    /// The subscriptions at the feed's cursor or ahead of it.
+    Home,
+    /// Those in one catch-up, which has come to `cursor`.
+    CatchUp { replay: u64, cursor: u64 },
+}
+
+impl Feed {
+    /// A feed with a place for every open subscription. If the journal is known to be new,
+    /// they all start at its beginning, whatever the clocks say.
+    pub fn new(cx: &mut Context<'_>, journal: JournalId, is_new: bool) -> Self {
+        let mut feed = Self {
+            journal,
+            edge: None,
+            name: Text::default(),
+            opened_us: None,
+            created_at: cx.net.now.uptime,
+            path: None,
+            state: State::Idle,
+            cursor: 0,
+            acknowledged_head: 0,
+            places: BTreeMap::new(),
+            ahead: BTreeSet::new(),
+            starting: VecDeque::new(),
+            catch_ups: Vec::new(),
+            turn: 0,
+            loss: loss::Loss::default(),
+            reported: (0, None),
+        };
+        let open: Vec<_> = cx.subscriptions.open().map(|(key, s)| (key, s.start)).collect();
+        for (key, start) in open {
+            cx.subscriptions.slab[key].has_moved = true;
+            let cursor = is_new.then_some(0);
+            match start {
+                Start::Started => feed.place(cx, key, cursor, 0),
+                _ => drop(feed.places.insert(key, Place::Starting { cursor })),
+            }
+            if let Start::Announcing(version) = start {
+                feed.await_acknowledgement(key, version);
+            }
+        }
+        feed.starting.make_contiguous().sort_unstable();
+        feed
+    }
+
+    /// Learns whose journal this is.
+    pub fn identify(&mut self, cx: &mut Context<'_>, record: &Record) {
+        (self.edge, self.name) = (Some(record.id), record.name.clone());
+        self.opened_us = record.journal.map(|journal| journal.opened_us);
+        self.loss.reopen();
+        for (key, place) in self.places.clone() {
+            if let Place::Behind { cursor: None, floor, .. } = place {
+                self.place(cx, key, None, floor);
+            }
+        }
+    }
+
+    /// Takes in a new subscription, with what its client knows if it is resuming.
+    pub fn add(&mut self, cx: &mut Context<'_>, key: Key, resumed: Option<&Cursor>) {
+        self.places.insert(key, Place::Starting { cursor: resumed.and_then(|c| c.through) });
+        self.include_in_loss(cx, key, resumed.is_some_and(|cursor| cursor.settled));
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        if let Some(Place::Starting { .. }) = self.places.remove(&key) {
+            self.starting.retain(|&(_, starting)| starting != key);
+        }
+        self.ahead.remove(&key);
+        self.loss.remove(key);
+    }
+
+    /// A subscription starts once the edge has this version of the table.
+    pub fn await_acknowledgement(&mut self, key: Key, version: u64) {
+        self.starting.push_back((version, key));
+    }
+
+    /// The edge has a version of the table, and matches everything beyond `head` against it.
+    pub fn acknowledge(&mut self, cx: &mut Context<'_>, version: u64, head: u64) {
+        self.acknowledged_head = self.acknowledged_head.max(head);
+        while let Some((_, key)) = self.starting.pop_front_if(|(awaited, _)| *awaited <= version) {
+            if matches!(self.state, State::Idle) {
+                // A subscription that has already started may rely on more than this vouches for.
+                let is_first = self.places.values().all(|p| matches!(p, Place::Starting { .. }));
+                (self.cursor, self.state) = (head, State::Live);
+                if !is_first {
+                    self.repair(cx);
+                }
+            }
+            if let Some(&Place::Starting { cursor }) = self.places.get(&key) {
+                let is_resumed = cx.subscriptions.slab[key].is_resumed;
+                self.place(cx, key, if is_resumed { cursor } else { Some(head) }, head);
+            }
+        }
+    }
+
+    /// Starts a subscription whose round is over, if the edge has not done so.
+    pub fn start(&mut self, cx: &mut Context<'_>, key: Key) {
+        if let Some(&Place::Starting { cursor }) = self.places.get(&key) {
+            self.starting.retain(|&(_, starting)| starting != key);
+            self.place(cx, key, cursor, 0);
+        }
+    }
+
+    /// Adapts to the present tree. Replays in flight may have been dropped, and over a new path
+    /// nothing is known to be complete.
+    pub fn follow(&mut self, cx: &mut Context<'_>) {
+        let path = self.edge.and_then(|edge| cx.net.path(edge));
+        let is_new_path = std::mem::replace(&mut self.path, path) != path;
+        if is_new_path || matches!(self.state, State::Repairing(_)) {
+            self.revalidate(cx);
+        } else {
+            self.end_catch_ups(cx);
+        }
+    }
+
+    /// Stops trusting what is under way, and asks the edge again.
+    pub fn revalidate(&mut self, cx: &mut Context<'_>) {
+        if !matches!(self.state, State::Idle) {
+            self.repair(cx);
+        }
+        self.end_catch_ups(cx);
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        self.path.is_some()
+    }
+
+    /// The cursor that most subscriptions share, if there is one.
+    pub fn shared_cursor(&self) -> Option<u64> {
+        (self.is_reachable() && !matches!(self.state, State::Idle)).then_some(self.cursor)
+    }
+
+    /// A subscription's number in this journal, if it has one.
+    pub fn cursor_of(&self, key: Key) -> Option<u64> {
+        match self.places.get(&key) {
+            None => Some(self.cursor),
+            Some(&Place::Ahead(cursor)) => Some(cursor),
+            Some(&(Place::Starting { cursor } | Place::Behind { cursor, .. })) => cursor,
+            Some(&Place::Fetching { replay, .. }) => self.catch_up(replay)?.cursor,
+        }
+    }
+
+    /// Whether a subscription has a number here that is not the shared one or beyond it.
+    pub fn is_behind(&self, key: Key) -> bool {
+        self.is_reachable()
+            && self.places.get(&key).is_some_and(|place| !matches!(place, Place::Ahead(_)))
+    }
+
+    /// How many of the journal's events, matching or not, a subscription is behind its home.
+    pub fn lag(&self, key: Key) -> u64 {
+        self.cursor.saturating_sub(self.cursor_of(key).unwrap_or(self.cursor))
+    }
+
+    pub fn admit(&self, audience: Audience, key: Key) -> Admission {
+        match (audience, self.places.get(&key)) {
+            (Audience::Home, None) => Admission::After(self.cursor),
+            (Audience::Home, Some(&Place::Ahead(cursor))) => Admission::After(cursor),
+            (Audience::CatchUp { replay, cursor }, Some(&Place::Fetching { replay: its, .. }))
+                if replay == its =>
+            {
+                Admission::After(cursor)
+            }
+            _ => Admission::No,
+        }
+    }
+
+    pub fn stall(&mut self, Stall { key, cursor, awaits }: Stall) {
+        self.ahead.remove(&key);
+        let floor = match self.places.get(&key) {
+            Some(&Place::Fetching { floor, .. }) => floor,
+            _ => 0,
+        };
+        self.places.insert(key, Place::Behind { cursor: Some(cursor), floor, awaits });
+    }
+
+    /// The subscriptions that wait for events in another journal.
+    pub fn awaiting(&self) -> impl Iterator<Item = (Key, Handover)> {
+        self.places.iter().filter_map(|(&key, place)| match *place {
+            Place::Behind { awaits, .. } => Some((key, awaits?)),
+            _ => None,
+        })
+    }
+
+    pub fn stop_awaiting(&mut self, key: Key) {
+        if let Some(Place::Behind { awaits, .. }) = self.places.get_mut(&key) {
+            *awaits = None;
+        }
+    }
+
+    /// Tells the edge how far this home has come, if that is news or `always`.
+    pub fn report(&mut self, cx: &mut Context<'_>, always: bool) {
+        let Some(edge) = self.edge.filter(|_| self.is_reachable()) else { return };
+        let (lease, holder) = self.lease(cx);
+        if std::mem::replace(&mut self.reported, (self.cursor, lease)) != self.reported || always {
+            let repair = match &mut self.state {
+                State::Repairing(asked) => Some(asked.grant(cx.net)),
+                _ => None,
+            };
+            let report =
+                Report { journal: self.journal, through: self.cursor, lease, holder, repair };
+            cx.net.send(edge, Routed::Report(report));
+        }
+    }
+
+    /// The lowest position of a subscription that waits and is reading, and whose it is.
+    fn lease(&self, cx: &Context<'_>) -> (Option<u64>, Option<Text>) {
+        let apart = self.places.keys().filter(|&&key| self.is_behind(key));
+        let apart = apart.map(|&key| (key, &cx.subscriptions.slab[key])).filter(|(_, s)| s.waits());
+        let any_is_live = apart.clone().count() < cx.subscriptions.waiting();
+        let reading = apart.filter(|(_, subscription)| subscription.outlet.is_reading(cx.net));
+        let behind = reading.filter_map(|(key, subscription)| {
+            let cursor = self.cursor_of(key).or(self.shared_cursor())?;
+            Some((cursor, Some(&subscription.client)))
+        });
+        let live = self.shared_cursor().filter(|_| any_is_live).map(|cursor| (cursor, None));
+        behind.chain(live).min().map_or((None, None), |(cursor, who)| (Some(cursor), who.cloned()))
+    }
+
+    /// Moves the shared cursor, and takes along those that were ahead of it.
+    fn advance(&mut self, through: u64) {
+        self.cursor = through;
+        let is_reached = |key: &Key| matches!(self.places[key], Place::Ahead(c) if c <= through);
+        for key in self.ahead.extract_if(.., is_reached).collect::<Vec<_>>() {
+            self.places.remove(&key);
+        }
+    }
+
+    /// Puts a subscription at `cursor`: live if it can be, and behind if not.
+    fn place(&mut self, cx: &mut Context<'_>, key: Key, cursor: Option<u64>, floor: u64) {
+        let subscription = &mut cx.subscriptions.slab[key];
+        let is_older = self.opened_us.is_some_and(|opened_us| subscription.since_us <= opened_us);
+        let cursor = cursor.or(is_older.then_some(0));
+        subscription.has_moved = true;
+        if cursor == Some(0) && matches!(self.state, State::Idle) {
+            self.repair(cx);
+        }
+        match cursor.filter(|&c| c >= floor.max(self.cursor) && !matches!(self.state, State::Idle))
+        {
+            Some(cursor) if cursor == self.cursor => drop(self.places.remove(&key)),
+            Some(cursor) => {
+                self.places.insert(key, Place::Ahead(cursor));
+                self.ahead.insert(key);
+            }
+            None => drop(self.places.insert(key, Place::Behind { cursor, floor, awaits: None })),
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! A feed's two kinds of replay: the repair of the whole home, and the catch-up of subscriptions
+//! that are behind it. Both end in step with the live batches, which follow them on the same path.
+
+use std::ops::Bound;
+use std::time::Duration;
+
+use bfsiena_wire::{
+    BatchHeader, BrokerId, GapCause, Live, Purpose, ReplayFrom, ReplayRequest, Replayed, Routed,
+    Text, Way,
+};
+
+use super::{Audience, Context, Feed, Key, Place, State};
+use crate::node::home::deliver::Admission;
+use crate::node::net::Net;
+
+/// The most catch-ups in flight for one journal. Further subscriptions wait their turn.
+const MAX_CATCH_UPS: usize = 4;
+/// A request is repeated when its replay has been silent for this long.
+const PROBE_AFTER: Duration = Duration::from_secs(1);
+
+/// A replay that has been asked for.
+pub struct Asked {
+    request: ReplayRequest,
+    heard_at: Duration,
+    received_bytes: u64,
+}
+
+pub struct CatchUp {
+    asked: Asked,
+    /// Where its subscriptions stand; `None` until the edge has turned their time into a number.
+    pub cursor: Option<u64>,
+}
+
+impl Asked {
+    fn send(&mut self, net: &mut Net, edge: Option<BrokerId>) {
+        (self.heard_at, self.request.tree) = (net.now.uptime, net.tree.id());
+        if let ReplayFrom::Time { unix_us, age_us } = &mut self.request.from {
+            *age_us = net.now.unix_us.saturating_sub(*unix_us);
+        }
+        if let Some(edge) = edge {
+            net.send(edge, Routed::Replay(self.request.clone()));
+        }
+    }
+
+    /// Raises the budget to a window beyond what has come, and returns it with the replay's id.
+    pub fn grant(&mut self, net: &Net) -> (u64, u64) {
+        self.request.budget_bytes = self.received_bytes + net.config.link_window_bytes;
+        (self.request.replay, self.request.budget_bytes)
+    }
+
+    fn needs_grant(&self, net: &Net) -> bool {
+        let left = self.request.budget_bytes.saturating_sub(self.received_bytes);
+        left <= net.config.link_window_bytes / 4 * 3
+    }
+}
+
+/// Receiving.
+impl Feed {
+    /// Decides whom a batch is for, if anyone. A batch that shows a hole starts a replay.
+    pub fn accept(&mut self, cx: &mut Context<'_>, header: &BatchHeader) -> Option<Audience> {
+        match (&header.way, &self.state) {
+            (Way::Live(_), State::Live) if header.through <= self.cursor => None,
+            (Way::Live(Live { except, .. }), State::Live) => {
+                let is_for_us = !except.contains(&cx.net.me);
+                self.accept_for_home(cx, is_for_us && header.after <= self.cursor)
+            }
+            (Way::Live(_), _) => None,
+            (Way::Replay(way), State::Repairing(asked)) if asked.request.replay == way.replay => {
+                self.accept_for_home(cx, header.after <= self.cursor)
+            }
+            (Way::Replay(way), _) => self.accept_for_catch_up(cx, header, way),
+        }
+    }
+
+    /// Moves the cursors of a batch's audience over its range, once its events are delivered.
+    pub fn pass(
+        &mut self,
+        cx: &mut Context<'_>,
+        audience: Audience,
+        header: &BatchHeader,
+        cost: u64,
+    ) {
+        let (last, evicted) = match header.way {
+            Way::Replay(way) => (way.last, way.evicted),
+            Way::Live(_) => (false, false),
+        };
+        if evicted {
+            let misses = |key| matches!(self.admit(audience, key), Admission::After(c) if c < header.through);
+            for (_, subscription) in cx.subscriptions.open().filter(|&(key, _)| misses(key)) {
+                subscription.tell_gap(cx.net, GapCause::Evicted, &self.name);
+            }
+        }
+        match audience {
+            Audience::Home => {
+                self.advance(self.cursor.max(header.through));
+                let State::Repairing(asked) = &mut self.state else { return };
+                (asked.heard_at, asked.received_bytes) =
+                    (cx.net.now.uptime, asked.received_bytes + cost);
+                if last {
+                    self.state = State::Live;
+                } else if asked.needs_grant(cx.net) {
+                    self.report(cx, true);
+                }
+            }
+            Audience::CatchUp { replay, cursor } => {
+                let cursor = cursor.max(header.through);
+                if let Some(catch_up) = self.catch_ups.iter_mut().find(|c| c.is(replay)) {
+                    (catch_up.cursor, catch_up.asked.heard_at) = (Some(cursor), cx.net.now.uptime);
+                }
+                if last && matches!(self.state, State::Idle) {
+                    self.cursor = cursor;
+                    self.repair(cx);
+                }
+                if last {
+                    self.end_catch_up(cx, replay);
+                    self.report(cx, false);
+                }
+            }
+        }
+    }
+
+    fn accept_for_home(&mut self, cx: &mut Context<'_>, follows_on: bool) -> Option<Audience> {
+        if !follows_on {
+            self.repair(cx);
+        }
+        follows_on.then_some(Audience::Home)
+    }
+
+    fn accept_for_catch_up(
+        &mut self,
+        cx: &mut Context<'_>,
+        header: &BatchHeader,
+        way: &Replayed,
+    ) -> Option<Audience> {
+        let catch_up = self.catch_up(way.replay)?;
+        let cursor = match (catch_up.cursor, catch_up.asked.request.from) {
+            // The edge moves a start only if a client made up a number beyond the head.
+            (_, ReplayFrom::After(asked)) if way.first && header.after < asked => {
+                Some(header.after)
+            }
+            (None, _) => way.first.then_some(header.after),
+            (cursor, _) => cursor.filter(|&cursor| header.after <= cursor),
+        };
+        if cursor.is_none() {
+            self.end_catch_up(cx, way.replay);
+        }
+        Some(Audience::CatchUp { replay: way.replay, cursor: cursor? })
+    }
+}
+
+/// Asking.
+impl Feed {
+    /// Asks for everything after the shared cursor, and ignores live batches until it has come.
+    pub(super) fn repair(&mut self, cx: &mut Context<'_>) {
+        let (from, budget_bytes) =
+            (ReplayFrom::After(self.cursor), cx.net.config.link_window_bytes);
+        self.state = State::Repairing(self.ask(cx, from, Purpose::Repair, budget_bytes));
+    }
+
+    /// Starts catch-ups for subscriptions that are behind and have room. Those that stand at the
+    /// same place share one.
+    pub fn schedule(&mut self, cx: &mut Context<'_>) {
+        while self.is_reachable() && self.catch_ups.len() < MAX_CATCH_UPS {
+            let hungry = |(&key, place): (&Key, &Place)| {
+                let Place::Behind { cursor, floor, awaits: None } = *place else { return None };
+                let subscription = &cx.subscriptions.slab[key];
+                let by_time = ReplayFrom::Time { unix_us: subscription.since_us, age_us: 0 };
+                let from = cursor.map_or(by_time, ReplayFrom::After);
+                Some((key, from, floor, subscription.outlet.appetite(cx.net)?))
+            };
+            let later = self.places.range((Bound::Excluded(self.turn), Bound::Unbounded));
+            let mut members: Vec<_> =
+                later.chain(self.places.range(..=self.turn)).filter_map(hungry).collect();
+            let Some(&(leader, from, ..)) = members.first() else { return };
+            members.retain(|member| member.1 == from);
+
+            let filter_of = |key: Key| cx.subscriptions.slab[key].sole_filter.as_ref();
+            let is_shared = |filter: &&Text| members.iter().all(|m| filter_of(m.0) == Some(filter));
+            let purpose = Purpose::CatchUp { filter: filter_of(leader).filter(is_shared).cloned() };
+            let appetites = members.iter().map(|member| member.3);
+            let budget_bytes = appetites.fold(cx.net.config.link_window_bytes, u64::min).max(1);
+            let asked = self.ask(cx, from, purpose, budget_bytes);
+            for (key, _, floor, _) in members {
+                self.places.insert(key, Place::Fetching { replay: asked.request.replay, floor });
+            }
+            let cursor = if let ReplayFrom::After(cursor) = from { Some(cursor) } else { None };
+            self.catch_ups.push(CatchUp { asked, cursor });
+            self.turn = leader;
+        }
+    }
+
+    /// Repeats the requests that have had no answer of late.
+    pub fn probe(&mut self, net: &mut Net) {
+        let repair = if let State::Repairing(asked) = &mut self.state { Some(asked) } else { None };
+        for asked in self.catch_ups.iter_mut().map(|catch_up| &mut catch_up.asked).chain(repair) {
+            if net.now.since(asked.heard_at) >= PROBE_AFTER {
+                asked.send(net, self.edge);
+            }
+        }
+    }
+
+    /// A catch-up that selects by a subscription's filter is of no use once that has changed.
+    pub fn filter_changed(&mut self, cx: &mut Context<'_>, key: Key) {
+        if let Some(&Place::Fetching { replay, .. }) = self.places.get(&key) {
+            self.end_catch_up(cx, replay);
+        }
+    }
+
+    pub(super) fn catch_up(&self, replay: u64) -> Option<&CatchUp> {
+        self.catch_ups.iter().find(|catch_up| catch_up.is(replay))
+    }
+
+    pub(super) fn end_catch_ups(&mut self, cx: &mut Context<'_>) {
+        for catch_up in std::mem::take(&mut self.catch_ups) {
+            self.release(cx, &catch_up);
+        }
+        self.schedule(cx);
+    }
+
+    fn end_catch_up(&mut self, cx: &mut Context<'_>, replay: u64) {
+        if let Some(at) = self.catch_ups.iter().position(|catch_up| catch_up.is(replay)) {
+            let catch_up = self.catch_ups.swap_remove(at);
+            self.release(cx, &catch_up);
+        }
+        self.schedule(cx);
+    }
+
+    fn release(&mut self, cx: &mut Context<'_>, catch_up: &CatchUp) {
+        let members = self.places.iter().filter_map(|(&key, place)| match *place {
+            Place::Fetching { replay, floor } if catch_up.is(replay) => Some((key, floor)),
+            _ => None,
+        });
+        for (key, floor) in members.collect::<Vec<_>>() {
+            self.place(cx, key, catch_up.cursor, floor);
+        }
+    }
+
+    fn ask(
+        &self,
+        cx: &mut Context<'_>,
+        from: ReplayFrom,
+        purpose: Purpose,
+        budget_bytes: u64,
+    ) -> Asked {
+        let request = ReplayRequest {
+            journal: self.journal,
+            replay: cx.net.next_serial(),
+            tree: cx.net.tree.id(),
+            version: cx.version,
+            from,
+            purpose,
+            budget_bytes,
+        };
+        let mut asked = Asked { request, heard_at: Duration::ZERO, received_bytes: 0 };
+        asked.send(cx.net, self.edge.filter(|_| self.is_reachable()));
+        asked
+    }
+}
+
+impl CatchUp {
+    fn is(&self, replay: u64) -> bool {
+        self.asked.request.replay == replay
+    }
+}

@@ -1,0 +1,80 @@
+//! The newest event of each key, kept for a subscriber that cannot take them all.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bfsiena_model::AttributePath;
+use bfsiena_wire::{Delivery, Excerpt, JournalId, Run, Selection};
+use bytes::Bytes;
+
+use super::key::Key;
+
+pub struct Latest {
+    key: AttributePath,
+    capacity_bytes: u64,
+    bytes: u64,
+    /// In order of arrival. A replacement goes to the back, which keeps each publisher's order.
+    queue: BTreeMap<u64, Kept>,
+    places: HashMap<Key, u64>,
+    arrivals: u64,
+    /// Events that were pushed out by other keys, not replaced.
+    missed: u64,
+}
+
+struct Kept {
+    /// An event without the key is never replaced.
+    key: Option<Key>,
+    journal: JournalId,
+    event: Excerpt,
+}
+
+impl Latest {
+    pub fn new(key: AttributePath, capacity_bytes: u64) -> Self {
+        let (queue, places) = Default::default();
+        Self { key, capacity_bytes, bytes: 0, queue, places, arrivals: 0, missed: 0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    pub fn keep(&mut self, journal: JournalId, events: Selection<'_>) {
+        for (run, event) in events.events() {
+            self.arrivals += 1;
+            let key = Key::of(&self.key, event);
+            if let Some(replaced) = key.and_then(|key| self.places.insert(key, self.arrivals)) {
+                self.bytes -= self.queue.remove(&replaced).map_or(0, |kept| kept.weight());
+            }
+            let labels = Bytes::copy_from_slice(&events.labels[run.label.clone()]);
+            let records = Bytes::copy_from_slice(event.record());
+            let runs = [Run { bytes: 0..records.len(), label: 0..labels.len(), ..run }].into();
+            let event = Excerpt { source: events.source.clone(), runs, labels, records };
+            let kept = Kept { key, journal, event };
+            self.bytes += kept.weight();
+            self.queue.insert(self.arrivals, kept);
+            while self.bytes > self.capacity_bytes && self.queue.len() > 1 {
+                self.pop();
+                self.missed += 1;
+            }
+        }
+    }
+
+    pub fn take_missed(&mut self) -> u64 {
+        std::mem::take(&mut self.missed)
+    }
+
+    /// Takes the event that has waited longest.
+    pub fn pop(&mut self) -> Option<(JournalId, Excerpt)> {
+        let (_, kept) = self.queue.pop_first()?;
+        self.bytes -= kept.weight();
+        if let Some(key) = &kept.key {
+            self.places.remove(key);
+        }
+        Some((kept.journal, kept.event))
+    }
+}
+
+impl Kept {
+    fn weight(&self) -> u64 {
+        Delivery::weight(self.event.select())
+    }
+}

@@ -1,0 +1,184 @@
+//! The way from a subscription to its client: the buffer, and what happens when it is full.
+
+use std::time::Duration;
+
+use bfsiena_model::AttributePath;
+use bfsiena_wire::{
+    Delivery, Gap, GapCause, JournalId, Policy, Selection, Subscribe, SubscriptionId, ToClient,
+    Update,
+};
+
+use super::latest::Latest;
+use crate::node::net::{ConnectionId, Net};
+
+/// A subscriber that has read nothing for this long holds back nobody.
+const STOPPED_AFTER: Duration = Duration::from_secs(1);
+/// What is in flight under [`Policy::Latest`]. It is small, as it can no longer be replaced.
+const LATEST_WINDOW_BYTES: u64 = 64 << 10;
+const MAX_BUFFER_BYTES: u64 = 1 << 30;
+
+pub struct Outlet {
+    pub window: Window,
+    overflow: Overflow,
+    /// The gaps that it has been told of.
+    pub gaps: u64,
+}
+
+/// One client's end of a subscription, and how much it has yet to read.
+pub struct Window {
+    pub connection: ConnectionId,
+    pub id: SubscriptionId,
+    size: u64,
+    sent: u64,
+    read: u64,
+    /// When it last read, or last had nothing to read.
+    active_at: Duration,
+}
+
+enum Overflow {
+    Wait,
+    Drop { missed: u64 },
+    Latest(Box<Latest>),
+}
+
+impl Window {
+    pub fn unread(&self) -> u64 {
+        self.sent.saturating_sub(self.read)
+    }
+
+    pub fn room(&self, net: &Net) -> u64 {
+        if net.connections.has_room(self.connection) {
+            self.size.saturating_sub(self.unread())
+        } else {
+            0
+        }
+    }
+
+    pub fn send(&mut self, net: &mut Net, cursor: (JournalId, u64), events: Selection<'_>) {
+        if self.unread() == 0 {
+            self.active_at = net.now.uptime;
+        }
+        self.sent = self.sent.saturating_add(Delivery::weight(events));
+        Delivery::encode(self.id, cursor, events, net.connections.outbox(self.connection));
+    }
+
+    pub fn tell(&self, net: &mut Net, update: Update) {
+        net.tell(self.connection, &ToClient::Subscription(self.id, update));
+    }
+}
+
+impl Outlet {
+    pub fn new(net: &Net, connection: ConnectionId, request: &Subscribe) -> Result<Self, String> {
+        let mut size = request.buffer_bytes.clamp(1, MAX_BUFFER_BYTES);
+        let overflow = match request.policy {
+            Policy::Wait if !net.config.force_drop => Overflow::Wait,
+            Policy::Wait | Policy::Drop => Overflow::Drop { missed: 0 },
+            Policy::Latest => {
+                let key = request.key.as_ref().ok_or("keeping the latest events needs a key")?;
+                let key = AttributePath::parse(key).map_err(|error| format!("bad key: {error}"))?;
+                let latest = Latest::new(key, size);
+                size = size.min(LATEST_WINDOW_BYTES);
+                Overflow::Latest(Box::new(latest))
+            }
+        };
+        let (id, sent, read) = (request.subscription, request.received, request.read);
+        let window = Window { connection, id, size, sent, read, active_at: net.now.uptime };
+        Ok(Self { window, overflow, gaps: 0 })
+    }
+
+    pub fn policy(&self) -> Policy {
+        match self.overflow {
+            Overflow::Wait => Policy::Wait,
+            Overflow::Drop { .. } => Policy::Drop,
+            Overflow::Latest(_) => Policy::Latest,
+        }
+    }
+
+    /// Sends events, or deals with them as the policy says. False means that they were not taken,
+    /// and the subscription must fall behind.
+    pub fn offer(
+        &mut self,
+        net: &mut Net,
+        cursor: (JournalId, u64),
+        events: Selection<'_>,
+    ) -> bool {
+        self.flush(net);
+        if self.window.room(net) > 0 && !self.has_backlog() {
+            self.window.send(net, cursor, events);
+            return true;
+        }
+        match &mut self.overflow {
+            Overflow::Wait => return false,
+            Overflow::Drop { missed } => *missed += events.count(),
+            Overflow::Latest(latest) => latest.keep(cursor.0, events),
+        }
+        true
+    }
+
+    /// Whether the subscription's cursors are ahead of what the client has been told.
+    pub fn has_backlog(&self) -> bool {
+        match &self.overflow {
+            Overflow::Wait => false,
+            Overflow::Drop { missed } => *missed > 0,
+            Overflow::Latest(latest) => !latest.is_empty(),
+        }
+    }
+
+    /// The bytes to ask of a replay, if it is time for one: when half the buffer is free.
+    pub fn appetite(&self, net: &Net) -> Option<u64> {
+        match self.overflow {
+            Overflow::Wait => {
+                Some(self.window.room(net)).filter(|&room| 2 * room >= self.window.size)
+            }
+            _ => Some(u64::MAX),
+        }
+    }
+
+    pub fn is_reading(&self, net: &Net) -> bool {
+        self.window.unread() == 0 || net.now.since(self.window.active_at) < STOPPED_AFTER
+    }
+
+    /// The client has read this far.
+    pub fn credit(&mut self, net: &mut Net, read: u64) {
+        if read > self.window.read {
+            (self.window.read, self.window.active_at) = (read, net.now.uptime);
+        }
+        self.flush(net);
+    }
+
+    /// Counts the client as reading although it is not.
+    pub fn excuse(&mut self, net: &Net) {
+        self.window.active_at = net.now.uptime;
+    }
+
+    pub fn tell(&self, net: &mut Net, update: Update) {
+        self.window.tell(net, update);
+    }
+
+    pub fn tell_gap(&mut self, net: &mut Net, gap: Gap) {
+        self.gaps += 1;
+        self.tell(net, Update::Gap(gap));
+    }
+
+    /// Sends as much of the backlog as there is room for.
+    pub fn flush(&mut self, net: &mut Net) {
+        if !self.has_backlog() || self.window.room(net) == 0 {
+            return;
+        }
+        let missed = match &mut self.overflow {
+            Overflow::Wait => 0,
+            Overflow::Drop { missed } => std::mem::take(missed),
+            Overflow::Latest(latest) => latest.take_missed(),
+        };
+        if missed > 0 {
+            self.tell_gap(net, Gap { cause: GapCause::Slow, edge: None, missed: Some(missed) });
+        }
+        while let Overflow::Latest(latest) = &mut self.overflow
+            && self.window.room(net) > 0
+            && let Some((journal, kept)) = latest.pop()
+        {
+            // Older events of other journals may still be kept, so this moves no cursor.
+            self.window.send(net, (journal, 0), kept.select());
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The subscriptions of this home, and which of them each filter belongs to.
+
+use std::collections::BTreeMap;
+
+use bfsiena_routing::announcer::Announcer;
+use bfsiena_routing::{FilterId, Normal};
+use bfsiena_wire::{Entry, Gap, GapCause, JournalId, Policy, Text};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::outlet::Outlet;
+use crate::node::net::Net;
+
+/// The most filters of all subscriptions together.
+const MAX_FILTERS: usize = 4_000_000;
+/// The most filters of one subscription. The ids that one event matches must fit a frame.
+const MAX_FILTERS_IN_SET: usize = 2_000_000;
+
+/// A subscription's index in [`Subscriptions`]. It is reused.
+pub type Key = usize;
+
+#[derive(Default)]
+pub struct Subscriptions {
+    pub slab: Slab<Subscription>,
+    /// By [`FilterId`]: who uses it.
+    pub users: Vec<SmallVec<[User; 1]>>,
+    /// Closed subscriptions whose filters are still being removed.
+    closing: Vec<Key>,
+    filter_count: usize,
+    /// The open subscriptions that make publishers wait, and the table entry that says so.
+    waiting: (usize, Option<u64>),
+}
+
+#[derive(Clone, Copy)]
+pub struct User {
+    pub key: Key,
+    /// The client's id for the filter.
+    pub label: u64,
+}
+
+pub struct Subscription {
+    pub outlet: Outlet,
+    pub client: Text,
+    pub is_labelled: bool,
+    pub is_resumed: bool,
+    pub is_closed: bool,
+    /// Where it starts in a journal for which it has no number.
+    pub since_us: u64,
+    pub start: Start,
+    /// Its filter, if it has only ever had one. A replay can then select for it alone.
+    pub sole_filter: Option<Text>,
+    /// It ends once it has come this far.
+    pub drain_to: Option<Vec<(JournalId, u64)>>,
+    /// Its position has changed in a way that the shared progress message cannot tell.
+    pub has_moved: bool,
+    /// The batch that last touched it, and its place among that batch's picks.
+    pub pick: (u64, usize),
+    /// By the client's id: the filter, and this subscription's place among its users.
+    filters: BTreeMap<u64, (FilterId, usize)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// Its first filters are still coming.
+    Filling,
+    /// They are in this version of the table, which the network is being given.
+    Announcing(u64),
+    Started,
+}
+
+impl Subscription {
+    pub fn new(
+        outlet: Outlet,
+        client: Text,
+        is_labelled: bool,
+        since_us: u64,
+        is_resumed: bool,
+    ) -> Self {
+        Self {
+            outlet,
+            client,
+            is_labelled,
+            is_resumed,
+            is_closed: false,
+            since_us,
+            start: Start::Filling,
+            sole_filter: None,
+            drain_to: None,
+            has_moved: true,
+            pick: (0, 0),
+            filters: BTreeMap::new(),
+        }
+    }
+
+    pub fn waits(&self) -> bool {
+        self.outlet.policy() == Policy::Wait
+    }
+
+    /// Reports that events published at `edge` are missing.
+    pub fn tell_gap(&mut self, net: &mut Net, cause: GapCause, edge: &Text) {
+        let edge = Some(edge.clone()).filter(|name| !name.is_empty());
+        self.has_moved = true;
+        self.outlet.tell_gap(net, Gap { cause, edge, missed: None });
+    }
+
+    pub fn filter_count(&self) -> usize {
+        self.filters.len()
+    }
+}
+
+impl Subscriptions {
+    pub fn is_empty(&self) -> bool {
+        self.slab.len() == self.closing.len()
+    }
+
+    /// How many make publishers wait.
+    pub fn waiting(&self) -> usize {
+        self.waiting.0
+    }
+
+    pub fn open(&mut self) -> impl Iterator<Item = (Key, &mut Subscription)> {
+        self.slab.iter_mut().filter(|(_, subscription)| !subscription.is_closed)
+    }
+
+    pub fn insert(&mut self, own: &mut Announcer, subscription: Subscription) -> Key {
+        if subscription.waits() {
+            self.waiting.0 += 1;
+            self.waiting.1.get_or_insert_with(|| own.declare(Entry::Holds));
+        }
+        self.slab.insert(subscription)
+    }
+
+    /// Adds a filter, in place of any with the same label.
+    pub fn add_filter(
+        &mut self,
+        own: &mut Announcer,
+        user: User,
+        text: &Text,
+        normal: Normal,
+    ) -> Result<(), String> {
+        let filters = &self.slab[user.key].filters;
+        if !filters.contains_key(&user.label) {
+            if self.filter_count >= MAX_FILTERS {
+                return Err(format!("the broker has its limit of {MAX_FILTERS} filters"));
+            } else if filters.len() >= MAX_FILTERS_IN_SET {
+                return Err(format!("a subscription holds at most {MAX_FILTERS_IN_SET} filters"));
+            }
+        }
+        self.remove_filter(own, user);
+        let id = own.add(text, normal);
+        if self.users.len() <= id.index() {
+            self.users.resize_with(id.index() + 1, SmallVec::new);
+        }
+        let users = &mut self.users[id.index()];
+        self.slab[user.key].filters.insert(user.label, (id, users.len()));
+        users.push(user);
+        self.filter_count += 1;
+        Ok(())
+    }
+
+    pub fn remove_filter(&mut self, own: &mut Announcer, user: User) {
+        let Some((id, at)) = self.slab[user.key].filters.remove(&user.label) else { return };
+        let users = &mut self.users[id.index()];
+        users.swap_remove(at);
+        if let Some(moved) = users.get(at) {
+            self.slab[moved.key].filters.insert(moved.label, (id, at));
+        }
+        self.filter_count -= 1;
+        own.release(id);
+    }
+
+    /// Stops deliveries at once. The filters go in [`sweep`](Self::sweep).
+    pub fn close(&mut self, key: Key) {
+        self.slab[key].is_closed = true;
+        self.waiting.0 -= usize::from(self.slab[key].waits());
+        self.closing.push(key);
+    }
+
+    pub fn needs_sweep(&self) -> bool {
+        !self.closing.is_empty()
+    }
+
+    /// Removes a slice of the filters of closed subscriptions.
+    pub fn sweep(&mut self, own: &mut Announcer) {
+        if self.waiting.0 == 0
+            && let Some(entry) = self.waiting.1.take()
+        {
+            own.withdraw(entry);
+        }
+        for _ in 0..256 {
+            let Some(&key) = self.closing.last() else { return };
+            if let Some((&label, _)) = self.slab[key].filters.last_key_value() {
+                self.remove_filter(own, User { key, label });
+            } else {
+                self.slab.remove(key);
+                self.closing.pop();
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Links coming and going, and the flooding of what each broker says of itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bfsiena_wire::{BrokerHello, BrokerId, Greeting, LinkMessage, LinkRecord, Record};
+
+use super::{ConnectionId, Ended, FormerLink, Link, Net, Role};
+use crate::config::is_name;
+
+/// How long a cheap link must have been up before it displaces a dearer one.
+const PROBATION: Duration = Duration::from_secs(10);
+
+impl Net {
+    /// Greets the peer at the other end of a connection that dial number `dial` has made.
+    pub fn dialed(&mut self, dial: usize) -> ConnectionId {
+        let connection = self.connections.open(self.dials[dial].peer.address.to_string());
+        let born = self.greet(connection, self.dials[dial].peer.cost);
+        self.dials[dial].connected(connection, born);
+        connection
+    }
+
+    /// Makes a link of a connection on which a broker has said hello.
+    pub fn meet(&mut self, connection: ConnectionId, hello: BrokerHello) -> Result<(), String> {
+        self.check_peer(&hello)?;
+        let mut dials = self.dials.iter_mut();
+        let (born, cost, dialer) = match dials.find_map(|d| Some((d.born_on(connection)?, d))) {
+            Some((born, dial)) => {
+                dial.answered = Some((hello.id, hello.name.clone()));
+                dial.linked();
+                (born, dial.peer.cost, self.me)
+            }
+            None => (self.greet(connection, 0), 0, hello.id),
+        };
+        let (born, cost) = (born.max(hello.born), cost.max(hello.cost));
+
+        // Both ends keep the newer link: the older may be dead without one of them knowing.
+        if self
+            .links
+            .get(&hello.id)
+            .is_some_and(|old| (old.record.born, old.dialer) > (born, dialer))
+        {
+            return Err("a newer link joins the same two brokers".into());
+        }
+        let on_probation = cost < self.tree.highest_cost();
+        let record = LinkRecord { peer: hello.id, cost, born, on_probation };
+        let start = (dialer, self.now.uptime);
+        let mut link = Link::new(connection, hello.name.clone(), record, start, &self.config);
+        if let Some(old) = self.links.remove(&hello.id) {
+            self.connections.close(old.connection, "a newer link replaces this one".into());
+            link.events = old.events;
+        } else if let Some(former) = self.former_links.remove(&hello.name) {
+            link.events = former.events;
+        }
+        tracing::info!(peer = %hello.name, "link up");
+        self.connections.admit(connection, Role::Link(hello.id));
+        self.publish_links(Some(record));
+        self.links.insert(hello.id, link);
+
+        let everything = self.topology.iter().map(|known| self.dated(&known.record)).collect();
+        self.connections.outbox(connection).push(&LinkMessage::Records(everything));
+        Ok(())
+    }
+
+    /// Removes the link or frees the dial that had this connection.
+    pub fn part(&mut self, ended: &Ended, is_running: bool) {
+        if !is_running {
+            return self.links.retain(|_, link| link.connection != ended.id);
+        }
+        for dial in self.dials.iter_mut().filter(|dial| dial.born_on(ended.id).is_some()) {
+            dial.failed(&ended.reason, self.now.uptime, &mut self.rng);
+        }
+        if let Role::Link(peer) = ended.role
+            && self.links.get(&peer).is_some_and(|link| link.connection == ended.id)
+            && let Some(Link { name, events, .. }) = self.links.remove(&peer)
+        {
+            tracing::warn!(peer = %name, reason = ended.reason, "link down");
+            let former =
+                FormerLink { events, reason: ended.reason.clone(), since: self.now.uptime };
+            self.former_links.insert(name, former);
+            self.publish_links(None);
+        }
+    }
+
+    /// Takes in flooded records and floods on those that are news. Returns the brokers that were
+    /// within reach and have just announced a journal, or `None` if no record names a journal.
+    pub fn learn(
+        &mut self,
+        from: BrokerId,
+        records: &[(Arc<Record>, Option<u64>)],
+    ) -> Option<Vec<BrokerId>> {
+        let (mut news, mut opened) = (Vec::new(), None);
+        for (record, lost_ms) in records {
+            let before = self.topology.get(record.id);
+            let was_watched =
+                before.is_some_and(|k| k.lost.is_none() && k.record.journal.is_none());
+            if !self.topology.learn(record, lost_ms.map(Duration::from_millis), self.now) {
+                continue;
+            }
+            news.push(self.dated(record));
+            if record.journal.is_some() {
+                opened.get_or_insert_with(Vec::new).extend(was_watched.then_some(record.id));
+            }
+        }
+        if !news.is_empty() {
+            self.flood(news, from);
+        }
+        opened
+    }
+
+    /// Changes this broker's own record, and floods it.
+    pub fn revise(&mut self, change: impl FnOnce(&mut Record)) {
+        let record = self.topology.revise(change);
+        self.flood(vec![(record, None)], self.me);
+    }
+
+    /// Sends heartbeats, ends probations, and forgets links that have long been down.
+    pub fn beat(&mut self) {
+        let (now, mut has_changed) = (self.now, false);
+        for link in self.links.values_mut() {
+            link.return_credit(&mut self.connections);
+            if now.since(link.since) >= PROBATION {
+                has_changed |= std::mem::take(&mut link.record.on_probation);
+            }
+        }
+        if has_changed {
+            self.publish_links(None);
+        }
+        let limit = self.memory();
+        self.former_links.retain(|_, former| now.since(former.since) < limit);
+    }
+
+    /// The dials that should be attempted now.
+    pub fn start_dials(&mut self) -> Vec<usize> {
+        let Self { dials, links, now, .. } = self;
+        (0..dials.len())
+            .filter(|&i| dials[i].start(now.uptime, |id| links.contains_key(&id)))
+            .collect()
+    }
+
+    fn greet(&mut self, connection: ConnectionId, cost: u32) -> u64 {
+        let born = self.topology.next_birth(self.now);
+        let network = self.config.network.as_str().into();
+        let hello = BrokerHello { id: self.me, name: self.name.clone(), network, cost, born };
+        self.connections.outbox(connection).push(&Greeting::Broker(hello));
+        born
+    }
+
+    fn check_peer(&self, hello: &BrokerHello) -> Result<(), String> {
+        let (name, network, own) = (&hello.name, &hello.network, &self.config.network);
+        if !is_name(name) {
+            Err(format!("{name:?} is not a broker's name"))
+        } else if hello.id == self.me {
+            Err("the peer's address is this broker's own".into())
+        } else if **network != **own {
+            Err(format!("`{name}` is in the network {network:?}, and `{}` in {own:?}", self.name))
+        } else if self.topology.is_name_taken(name, Some(hello.id)) {
+            Err(format!("the network already has a running broker named `{name}`"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn publish_links(&mut self, new: Option<LinkRecord>) {
+        let links = self.links.values().map(|link| link.record).chain(new).collect();
+        self.revise(|record| record.links = links);
+    }
+
+    fn flood(&mut self, records: Vec<(Arc<Record>, Option<u64>)>, from: BrokerId) {
+        self.is_tree_outdated = true;
+        let message = LinkMessage::Records(records);
+        for link in self.links.values().filter(|link| link.record.peer != from) {
+            self.connections.outbox(link.connection).push(&message);
+        }
+    }
+
+    fn dated(&self, record: &Arc<Record>) -> (Arc<Record>, Option<u64>) {
+        let lost = self.topology.get(record.id).and_then(|known| known.lost);
+        (record.clone(), lost.map(|lost| lost.duration(self.now).as_millis() as u64))
+    }
+}

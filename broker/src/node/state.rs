@@ -1,0 +1,375 @@
+//! Joins the parts of a broker, and sends each input to the part that it concerns.
+
+use std::time::Duration;
+
+use bfsiena_routing::Normal;
+use bfsiena_wire::{
+    BrokerId, ClientHello, Greeting, LinkMessage, Now, Purpose, Routed, Text, ToBroker, ToClient,
+};
+
+use super::edge::{Edge, Phase};
+use super::home::{Arrival, Home, Wait, Waiter};
+use super::matching::Indexes;
+use super::net::{ConnectionId, Loopback, Net, Role};
+use super::tables::Tables;
+use super::{Chores, ticks};
+use crate::Config;
+use crate::config::is_name;
+
+const HEARTBEAT: Duration = Duration::from_millis(500);
+/// How long a shutdown waits for subscribers to get the journal's last events.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
+/// A client that is held back counts as reading for this long. The limit breaks cycles of
+/// clients that each wait for the next.
+const EXCUSE: Duration = Duration::from_secs(10);
+/// The tree is computed at most this often in a tick, however many records come.
+const SPANS_PER_TICK: u32 = 4;
+
+pub struct State {
+    pub net: Net,
+    pub tables: Tables,
+    pub edge: Edge,
+    pub home: Home,
+    pub events_matched: u64,
+    /// A replay or a held publisher may be able to go on.
+    pub may_go_on: bool,
+    life: Life,
+    ticks: u32,
+    spans_left: u32,
+}
+
+#[derive(PartialEq)]
+enum Life {
+    Running,
+    Draining { until: Duration },
+    Stopped,
+}
+
+/// Control messages.
+impl State {
+    pub fn new(name: Text, config: Config, rng: fastrand::Rng, now: Now) -> Self {
+        let mut net = Net::new(name, config, rng, now);
+        Self {
+            tables: Tables::new(net.me),
+            edge: Edge::new(&mut net),
+            net,
+            home: Home::default(),
+            events_matched: 0,
+            may_go_on: false,
+            life: Life::Running,
+            ticks: 0,
+            spans_left: SPANS_PER_TICK,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.life == Life::Running
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.life == Life::Stopped && self.net.connections.len() == 0
+    }
+
+    pub fn greet(&mut self, id: ConnectionId, greeting: Greeting) -> Result<(), String> {
+        let limit = self.net.config.max_connections;
+        match (self.net.connections.role(id), greeting) {
+            (_, Greeting::Close { reason }) => {
+                self.net.connections.end(id, format!("closed by the other side: {reason}"));
+                Ok(())
+            }
+            _ if !self.is_running() => Err("the broker is shutting down".into()),
+            (Role::Stranger, Greeting::Broker(hello)) => self.net.meet(id, hello),
+            (Role::Stranger, Greeting::Client(_)) if self.home.clients.len() >= limit => {
+                Err(format!("the broker has its limit of {limit} clients"))
+            }
+            (Role::Stranger, Greeting::Client(hello)) => self.welcome(id, hello),
+            _ => Err("a greeting is out of place".into()),
+        }
+    }
+
+    /// `parsed` holds the filters that the message adds.
+    pub fn serve_client(
+        &mut self,
+        indexes: &mut Indexes,
+        client: ConnectionId,
+        message: ToBroker,
+        parsed: Vec<Result<Normal, String>>,
+    ) {
+        let Self { net, home, .. } = self;
+        let mut wait = None;
+        match message {
+            ToBroker::Subscribe(request) => home.subscribe(net, &mut indexes.own, client, &request),
+            ToBroker::Change(change) => {
+                wait = home.change(net, &mut indexes.own, client, &change, parsed);
+                // So that a filter and its replacement change places in one version.
+                indexes.own.sweep();
+            }
+            ToBroker::Advertise { call, filter, .. } => {
+                wait = Some(home.advertise(&mut indexes.own, client, call, filter));
+            }
+            ToBroker::Drain(subscription) => {
+                wait = Some(Waiter::Drain { client, subscription }.into())
+            }
+            ToBroker::Unsubscribe(subscription) => home.unsubscribe(client, subscription),
+            ToBroker::Read { subscription, weight } => {
+                home.credit(net, client, subscription, weight)
+            }
+            ToBroker::Flush => self.edge.publishers.flush(net, &self.edge.journal, client),
+            ToBroker::Call { call, method, argument } => {
+                let result =
+                    self.answer(indexes, &method, &argument).map(Text::from).map_err(Text::from);
+                self.net.tell(client, &ToClient::Answer { call, result });
+            }
+            ToBroker::Heartbeat => {}
+        }
+        self.announce(indexes, wait);
+    }
+
+    /// `normals` holds the entries that the message brings.
+    pub fn serve_peer(
+        &mut self,
+        indexes: &mut Indexes,
+        (peer, connection): (BrokerId, ConnectionId),
+        message: LinkMessage,
+        normals: Vec<Option<Normal>>,
+    ) -> Result<(), String> {
+        let Self { net, tables, .. } = self;
+        let Some(link) = net.links.get_mut(&peer) else { return Ok(()) };
+        match message {
+            LinkMessage::Credit { batch_bytes, table_weight } => {
+                link.take_credit(&mut net.connections, batch_bytes, table_weight);
+                tables.pump(net, connection);
+                self.may_go_on |= !self.edge.replays.is_idle();
+            }
+            LinkMessage::Records(records) => {
+                if let Some(just_opened) = net.learn(peer, &records) {
+                    self.home.discover(net, &just_opened);
+                }
+            }
+            LinkMessage::Want(wants) => tables.serve(net, (peer, connection), wants),
+            LinkMessage::Table { home, request, part } => {
+                link.count_table(&mut net.connections, &part);
+                let source = (home, (connection, request));
+                tables.receive(net, &mut indexes.router, source, &part, normals)?;
+                indexes.router.sweep();
+                self.may_go_on |= !self.edge.replays.is_idle();
+            }
+            LinkMessage::Routed { from, to, hops, message } => {
+                // The records that the sender acted on came ahead of this.
+                self.span(indexes);
+                if let Routed::Replay(request) = &message {
+                    if request.tree != self.net.tree.id() {
+                        return Ok(());
+                    } else if request.purpose == Purpose::Repair {
+                        self.tables.require(&self.net, &mut indexes.router, from, request.version);
+                    }
+                }
+                if to == self.net.me {
+                    self.take(from, message);
+                } else {
+                    self.net.relay(from, to, hops, message);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn welcome(&mut self, id: ConnectionId, hello: ClientHello) -> Result<(), String> {
+        if !is_name(&hello.name) {
+            return Err("a client's name must be 1 to 255 bytes, without control characters".into());
+        }
+        tracing::debug!(client = %hello.name, "connected");
+        self.net.connections.admit(id, Role::Client);
+        self.net.connections.outbox(id).push(&Greeting::Welcome { name: self.net.name.clone() });
+        self.home.clients.insert(id, hello);
+        Ok(())
+    }
+
+    /// Handles a message that is for this broker.
+    fn take(&mut self, from: BrokerId, message: Routed) {
+        let Self { net, edge, .. } = self;
+        match message {
+            Routed::Ack { version, head } => self.home.acknowledge(net, from, version, head),
+            Routed::RemindAck => self.tables.owe_acknowledgement(from),
+            Routed::Replay(request) if request.journal == edge.journal.id => {
+                edge.replays.request(net, &edge.journal, from, request);
+                self.may_go_on = true;
+            }
+            Routed::Replay(_) => {}
+            Routed::Report(report) => {
+                edge.take_report(net, from, &report);
+                self.may_go_on |= report.repair.is_some() || edge.publishers.held().len() > 0;
+            }
+        }
+    }
+
+    /// Makes a version of the changes to this home's table, if there are any or someone waits.
+    fn announce(&mut self, indexes: &mut Indexes, wait: Option<Wait>) {
+        let Some(delta) = indexes.own.cut(wait.is_some()) else { return };
+        let (version, is_awaited) = (delta.version, delta.acknowledge);
+        self.tables.announce(&mut self.net, &mut indexes.router, delta);
+        self.home.announced(&self.net, version, wait);
+        if is_awaited {
+            self.acknowledge(self.net.me);
+        }
+    }
+
+    /// Tells a home which version of its table is here, and from where in the journal it applies.
+    fn acknowledge(&mut self, home: BrokerId) {
+        let Some(table) = self.tables.get(home) else { return };
+        if self.tables.holds(home) {
+            self.edge.leases.grant(home, self.edge.journal.head());
+        }
+        self.net.send(home, Routed::Ack { version: table.version(), head: self.edge.head() });
+    }
+
+    fn span(&mut self, indexes: &mut Indexes) {
+        if self.net.is_tree_outdated && self.net.span() {
+            indexes.is_transit = self.net.tree.neighbours().len() > 1;
+            self.tables.follow(&mut self.net, &mut indexes.router);
+            self.home.follow(&mut self.net);
+            self.mark(indexes);
+        }
+    }
+}
+
+/// What happens between inputs, and with time.
+impl State {
+    /// Deals with what an input left behind. It follows every input.
+    pub fn settle(&mut self, indexes: &Indexes) {
+        loop {
+            while let Some(message) = self.net.loopback.pop_front() {
+                match message {
+                    Loopback::Routed(message) => self.take(self.net.me, message),
+                    Loopback::Replayed(header, excerpt) => {
+                        let events = excerpt.as_ref().map(|excerpt| excerpt.select());
+                        self.home.receive(
+                            &mut self.net,
+                            Arrival { header: &header, events, indexes },
+                            None,
+                        );
+                    }
+                }
+            }
+            self.end_rounds(false);
+            if self.net.loopback.is_empty() {
+                return self.home.end_drains(&mut self.net);
+            }
+        }
+    }
+
+    pub fn has_work(&self, indexes: &Indexes) -> bool {
+        self.may_go_on
+            || self.net.connections.has_ended()
+            || self.net.is_tree_outdated && self.spans_left > 0
+            || self.tables.owes_acknowledgements()
+            || self.home.needs_sweep()
+            || indexes.own.needs_sweep()
+            || indexes.router.needs_sweep()
+    }
+
+    /// Does a slice of the work that inputs have put off.
+    pub fn work(&mut self, indexes: &mut Indexes) {
+        self.clear_ended(indexes);
+        if self.net.is_tree_outdated && self.spans_left > 0 {
+            self.spans_left -= 1;
+            self.span(indexes);
+        }
+        self.home.sweep(&mut indexes.own);
+        indexes.own.sweep();
+        indexes.router.sweep();
+        self.announce(indexes, None);
+        let homes = self.tables.take_unacknowledged();
+        homes.iter().for_each(|&home| self.acknowledge(home));
+        if !homes.is_empty() && self.edge.is_unmarked() {
+            // A subscription that starts or drains at the head need not wait to hear of it.
+            self.mark(indexes);
+        }
+        if std::mem::take(&mut self.may_go_on) {
+            if self.edge.phase == Phase::Unused && self.edge.publishers.held().len() > 0 {
+                self.edge.announce(&mut self.net);
+                let me = self.net.me;
+                self.home.discover(&mut self.net, &[me]);
+                self.announce(indexes, Some(Waiter::Journal.into()));
+            }
+            self.may_go_on |= self.go_on(indexes);
+        }
+    }
+
+    pub fn tick(&mut self, indexes: &mut Indexes) -> Chores {
+        self.ticks = self.ticks.wrapping_add(1);
+        self.spans_left = SPANS_PER_TICK;
+        let is_heartbeat = self.ticks.is_multiple_of(ticks(HEARTBEAT));
+        let abandon = self.net.connections.tick(self.net.config.link_timeout, is_heartbeat);
+        self.clear_ended(indexes);
+        self.span(indexes);
+
+        let Self { net, tables, edge, home, .. } = self;
+        if is_heartbeat {
+            net.beat();
+            for broker in net.topology.forget(net.memory(), net.now) {
+                tables.forget(&mut indexes.router, broker);
+            }
+            edge.replays.expire(net);
+            home.remind(net);
+        }
+        for client in edge.publishers.held() {
+            if edge.publishers.held_since(client).is_some_and(|at| net.now.since(at) < EXCUSE) {
+                home.excuse(net, client);
+            }
+        }
+        home.tick(net, is_heartbeat);
+        edge.leases.expire(net.now.uptime, |home| tables.holds(home));
+        edge.publishers.confirm_all(net, &edge.journal);
+        self.may_go_on |= edge.publishers.held().len() > 0 || !edge.replays.is_idle();
+        if edge.is_mark_due(net) {
+            self.mark(indexes);
+        }
+        self.end_rounds(true);
+        self.stop_if_drained();
+        let dial = if self.is_running() { self.net.start_dials() } else { Vec::new() };
+        Chores { dial, abandon }
+    }
+
+    /// Takes no more events, and stops once subscribers have those that were confirmed.
+    pub fn shut_down(&mut self, indexes: &Indexes) {
+        if self.is_running() {
+            self.life = Life::Draining { until: self.net.now.uptime + SHUTDOWN_PATIENCE };
+            self.edge.end(&mut self.net);
+            self.mark(indexes);
+            self.settle(indexes);
+            self.stop_if_drained();
+        }
+    }
+
+    fn stop_if_drained(&mut self) {
+        let Life::Draining { until } = self.life else { return };
+        if self.net.now.uptime >= until || self.edge.is_delivered(&self.net, &self.tables) {
+            self.life = Life::Stopped;
+            self.home.take_leave(&mut self.net, self.edge.journal.id);
+            for id in self.net.connections.ids() {
+                self.net.connections.close(id, format!("`{}` is shutting down", self.net.name));
+            }
+        }
+    }
+
+    fn end_rounds(&mut self, expire: bool) {
+        let is_announced = self.home.end_rounds(&mut self.net, &self.tables, expire);
+        if is_announced && self.edge.phase == Phase::Announcing {
+            (self.edge.phase, self.may_go_on) = (Phase::Open, true);
+        }
+    }
+
+    fn clear_ended(&mut self, indexes: &mut Indexes) {
+        while let Some(ended) = self.net.connections.take_ended() {
+            if ended.role == Role::Client {
+                self.edge.publishers.disconnect(ended.id);
+                self.home.disconnect(&mut indexes.own, ended.id);
+            }
+            tracing::debug!(remote = ended.remote, reason = ended.reason, "connection closed");
+            self.tables.disconnect(ended.id);
+            self.net.part(&ended, self.life == Life::Running);
+        }
+        self.announce(indexes, None);
+    }
+}

@@ -1,0 +1,162 @@
+//! The tokio tasks that drive a [`Node`]. They move bytes and tell the time, and decide nothing.
+
+use std::collections::{HashMap, VecDeque};
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bfsiena_transport::{Address, Listener, Reader, Stream, Writer};
+use bfsiena_wire::Now;
+use bytes::BytesMut;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::task::{AbortHandle, JoinSet, yield_now};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+
+use crate::Config;
+use crate::node::{ConnectionId, Node, Port, TICK};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// After a read of this size more is likely to be waiting, and other tasks must get a turn first.
+const BUSY_READ_BYTES: usize = 4 << 10;
+
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    node: Node,
+    start: Instant,
+    peers: Vec<Address>,
+    connections: Mutex<HashMap<ConnectionId, AbortHandle>>,
+}
+
+impl Runtime {
+    pub fn new(name: &str, config: Config) -> Self {
+        let (start, peers) =
+            (Instant::now(), config.peers.iter().map(|p| p.address.clone()).collect());
+        let node = Node::new(name, config, bfsiena_wire::random_id(), Now::read(start));
+        Self(Arc::new(Shared { node, start, peers, connections: Mutex::default() }))
+    }
+
+    /// Serves until `stop` is sent or dropped, and then until the node has stopped.
+    pub async fn run(self, listeners: Vec<Listener>, mut stop: oneshot::Receiver<()>) {
+        let (mut accepting, mut others) = (JoinSet::new(), JoinSet::new());
+        for listener in listeners {
+            accepting.spawn(self.clone().accept(listener));
+        }
+        others.spawn(self.clone().work());
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        while !self.0.node.is_stopped() {
+            tokio::select! {
+                _ = ticks.tick() => self.tick(&mut others),
+                Some(_) = others.join_next() => {}
+                _ = &mut stop, if !accepting.is_empty() => {
+                    tracing::info!("shutting down");
+                    accepting.shutdown().await;
+                    self.0.node.shut_down(self.now());
+                }
+            }
+        }
+    }
+
+    fn now(&self) -> Now {
+        Now::read(self.0.start)
+    }
+
+    fn tick(&self, tasks: &mut JoinSet<()>) {
+        let chores = self.0.node.tick(self.now());
+        for dial in chores.dial {
+            tasks.spawn(self.clone().dial(dial));
+        }
+        for id in chores.abandon {
+            self.0.connections.lock().remove(&id).inspect(|task| task.abort());
+            self.0.node.disconnected(self.now(), id, String::new());
+        }
+    }
+
+    async fn work(self) {
+        loop {
+            poll_fn(|cx| self.0.node.poll_work(cx.waker())).await;
+            self.0.node.work(self.now());
+            yield_now().await;
+        }
+    }
+
+    async fn accept(self, listener: Listener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, remote)) => {
+                    self.attach(self.0.node.accepted(self.now(), remote), stream)
+                }
+                Err(error) => {
+                    // Most likely the process is out of file descriptors, which takes time to pass.
+                    tracing::error!(%error);
+                    sleep(5 * TICK).await;
+                }
+            }
+        }
+    }
+
+    async fn dial(self, dial: usize) {
+        let address = &self.0.peers[dial];
+        let attempt = match timeout(CONNECT_TIMEOUT, bfsiena_transport::connect(address)).await {
+            Ok(attempt) => attempt.map_err(|error| error.to_string()),
+            Err(_) => Err(format!("no answer from {address} in {CONNECT_TIMEOUT:?}")),
+        };
+        match attempt {
+            Ok(stream) => self.attach(self.0.node.dialed(self.now(), dial), stream),
+            Err(reason) => self.0.node.dial_failed(self.now(), dial, &reason),
+        }
+    }
+
+    fn attach(&self, port: Port, stream: Stream) {
+        // Held across the spawn, so that the task cannot remove its entry before it is there.
+        let mut connections = self.0.connections.lock();
+        connections
+            .insert(port.id(), tokio::spawn(self.clone().serve(port, stream)).abort_handle());
+    }
+
+    async fn serve(self, port: Port, stream: Stream) {
+        let (id, (reader, writer)) = (port.id(), stream.split());
+        // Reading goes on after the last write: closing on unread bytes would reset the
+        // connection, and the other side might never see why it was closed.
+        let write_all = async {
+            self.write(id, writer).await;
+            std::future::pending().await
+        };
+        let reason = tokio::select! {
+            biased;
+            reason = self.read(port, reader) => reason,
+            reason = write_all => reason,
+        };
+        self.0.connections.lock().remove(&id);
+        self.0.node.disconnected(self.now(), id, reason);
+    }
+
+    async fn read(&self, mut port: Port, mut reader: Reader) -> String {
+        let mut input = BytesMut::new();
+        loop {
+            match reader.read(&mut input).await {
+                Ok(0) => return "the connection was closed without a word".into(),
+                Ok(bytes) => {
+                    self.0.node.receive(self.now(), &mut port, &mut input);
+                    if bytes >= BUSY_READ_BYTES {
+                        yield_now().await;
+                    }
+                }
+                Err(error) => return error.to_string(),
+            }
+        }
+    }
+
+    /// A failed write is not reported: the reader fails too, after whatever explains it.
+    async fn write(&self, id: ConnectionId, mut writer: Writer) {
+        let (mut chunks, mut is_open) = (VecDeque::new(), true);
+        while is_open {
+            is_open = poll_fn(|cx| self.0.node.poll_transmit(id, cx.waker(), &mut chunks)).await;
+            is_open &= writer.write(&mut chunks).await.is_ok();
+        }
+        let _ = writer.shutdown().await;
+    }
+}

@@ -1,0 +1,90 @@
+//! The outcome of matching a batch.
+
+use std::ops::Range;
+
+use bfsiena_wire::{Run, Selection};
+
+use crate::{FilterId, Index, Scratch};
+
+/// The events that matched anything, in runs of those that matched the same targets. A target is
+/// a filter at a home, and a home everywhere else.
+#[derive(Default)]
+pub struct Matches {
+    runs: Vec<(Run, Range<usize>)>,
+    targets: Vec<u32>,
+    /// What the labels of the runs point into, if they were made here.
+    pub labels: Vec<u8>,
+}
+
+impl Matches {
+    /// Each run, with its targets.
+    pub fn iter(&self) -> impl Iterator<Item = (&Run, &[u32])> {
+        self.runs.iter().map(|(run, targets)| (run, &self.targets[targets.clone()]))
+    }
+
+    /// The number of targets stored.
+    pub fn size(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// Adds a run. It joins the last one if nothing tells them apart.
+    #[inline]
+    pub fn push(&mut self, run: Run, targets: impl Iterator<Item = u32> + Clone) {
+        if let Some((last, known)) = self.runs.last_mut()
+            && self.targets[known.clone()].iter().copied().eq(targets.clone())
+        {
+            if last.adjoins(&run) && last.label == run.label {
+                return last.absorb(&run);
+            }
+            let known = known.clone();
+            return self.runs.push((run, known));
+        }
+        let start = self.targets.len();
+        self.targets.extend(targets);
+        if self.targets.len() > start {
+            self.runs.push((run, start..self.targets.len()));
+        }
+    }
+
+    /// The label of the last run, if it had these targets.
+    #[inline]
+    pub fn label_of(&self, targets: &[u32]) -> Option<Range<usize>> {
+        let (last, known) = self.runs.last()?;
+        (self.targets[known.clone()] == *targets).then(|| last.label.clone())
+    }
+
+    /// Adds to every event's number.
+    pub fn renumber(&mut self, by: u64) {
+        self.runs.iter_mut().for_each(|(run, _)| run.first += by);
+    }
+
+    /// Adds the matches of the events that follow.
+    pub fn append(&mut self, later: &Self) {
+        let shift = if later.labels.is_empty() { 0 } else { self.labels.len() };
+        self.labels.extend_from_slice(&later.labels);
+        for (run, targets) in later.iter() {
+            let label = run.label.start + shift..run.label.end + shift;
+            self.push(Run { label, ..run.clone() }, targets.iter().copied());
+        }
+    }
+}
+
+/// Calls `each` with every event that matches any filter, as a run of its own.
+#[inline]
+pub fn each_match(
+    index: &Index,
+    events: Selection<'_>,
+    scratch: &mut Scratch,
+    mut each: impl FnMut(Run, &[FilterId]),
+) {
+    // The index overlaps the cache misses of records that it is given together.
+    for runs in events.runs.chunk_by(|run, next| run.bytes.end == next.bytes.start) {
+        let mut singles = runs.iter().flat_map(|run| run.singles(events.records));
+        let records = &events.records[runs[0].bytes.start..runs[runs.len() - 1].bytes.end];
+        index.match_records(records, Some(&events.source.origin), scratch, |_, filters| {
+            if let Some(single) = singles.next().filter(|_| !filters.is_empty()) {
+                each(single, filters);
+            }
+        });
+    }
+}

@@ -1,0 +1,341 @@
+//! Decides which links an event takes, under each of the three strategies.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+use std::str::FromStr;
+
+use bfsiena_wire::{BrokerId, Run, Selection, Stamps};
+use smallvec::SmallVec;
+
+use crate::matches::{Matches, each_match};
+use crate::sbstree::SbsTree;
+use crate::stamp::{self, Kind};
+use crate::table::Installer;
+use crate::{FilterId, Index, Normal, Scratch};
+
+/// What an edge stamps on events, and so how the brokers after it forward them. Brokers with
+/// different strategies can share a network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// The brokers that want the event. Forwarding costs the same for any number of filters.
+    #[default]
+    Edge,
+    /// The predicates of the filters that matched.
+    EdgePredicates,
+    /// Nothing: every broker matches again.
+    Content,
+}
+
+impl Strategy {
+    const NAMES: [(Self, &str); 3] = [
+        (Self::Edge, "edge"),
+        (Self::EdgePredicates, "edge-predicates"),
+        (Self::Content, "content"),
+    ];
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize].1)
+    }
+}
+
+impl FromStr for Strategy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Self::NAMES.iter().find(|(_, name)| *name == text);
+        known.map(|&(strategy, _)| strategy).ok_or_else(|| {
+            format!("unknown routing strategy `{text}`; use edge, edge-predicates or content")
+        })
+    }
+}
+
+/// A small number that stands for a home inside one router.
+pub type Slot = u32;
+
+/// The slot of the router's own broker.
+pub const HERE: Slot = 0;
+
+/// The filters of all other homes, and the links that lead to them.
+pub struct Router {
+    strategy: Strategy,
+    index: Index,
+    /// By [`FilterId`]: the homes that announce it.
+    announced_by: Vec<SmallVec<[Slot; 2]>>,
+    /// By [`FilterId`], under [`Strategy::EdgePredicates`] only.
+    predicate_keys: Vec<Box<[u64]>>,
+    by_home: SbsTree,
+    by_predicates: SbsTree,
+    /// By [`Slot`].
+    homes: Vec<Home>,
+    free_slots: Vec<Slot>,
+    /// Homes whose table is known to be out of date here. They are taken to want everything.
+    stale: BTreeSet<Slot>,
+    /// What has left but is still in the index; `None` stands for the home itself.
+    retired: VecDeque<(Slot, Option<FilterId>)>,
+    digest: u64,
+}
+
+struct Home {
+    id: BrokerId,
+    /// The tree link that leads to it, as an index among the tree's neighbours.
+    neighbour: Option<usize>,
+    /// Its share of the router's digest.
+    digest: u64,
+}
+
+/// Working memory for one thread.
+#[derive(Default)]
+pub struct Workspace {
+    /// For the index.
+    pub scratch: Scratch,
+    homes: Vec<Slot>,
+    keys: Vec<u64>,
+}
+
+/// Reading: what happens to a batch.
+impl Router {
+    /// The kind of the stamps that [`stamp`](Self::stamp) makes.
+    pub fn stamps(&self) -> Stamps {
+        match self.strategy {
+            Strategy::Edge => Stamps::Homes,
+            Strategy::EdgePredicates => Stamps::Predicates { digest: self.digest },
+            Strategy::Content => Stamps::None,
+        }
+    }
+
+    /// At the edge: finds the homes that want each event, and labels it with its stamp.
+    pub fn stamp(&self, events: Selection<'_>, space: &mut Workspace, out: &mut Matches) {
+        let Workspace { scratch, homes, keys } = space;
+        each_match(&self.index, events, scratch, |run, filters| {
+            let homes = self.homes_of(filters, homes);
+            let known = out.label_of(homes).filter(|_| self.strategy == Strategy::Edge);
+            let label = known.unwrap_or_else(|| {
+                let start = out.labels.len();
+                self.write_stamp(filters, homes, keys, &mut out.labels);
+                start..out.labels.len()
+            });
+            out.push(Run { label, ..run }, homes.iter().copied());
+        });
+    }
+
+    /// Finds the homes that want each event by its content, and leaves its label as it is.
+    pub fn match_content(&self, events: Selection<'_>, space: &mut Workspace, out: &mut Matches) {
+        let Workspace { scratch, homes, .. } = space;
+        each_match(&self.index, events, scratch, |run, filters| {
+            out.push(run, self.homes_of(filters, homes).iter().copied());
+        });
+    }
+
+    /// In transit: finds the homes that may want each event by its stamp, [`HERE`] among them.
+    /// Returns the runs whose stamps are missing or of no use to this broker.
+    pub fn read_stamps(
+        &self,
+        events: Selection<'_>,
+        stamps: Stamps,
+        space: &mut Workspace,
+        out: &mut Matches,
+    ) -> Vec<Run> {
+        let (tree, always) = match stamps {
+            Stamps::Homes if self.strategy != Strategy::Content => (&self.by_home, None),
+            // This broker's own filters are not in that tree.
+            Stamps::Predicates { .. } if stamps == self.stamps() => {
+                (&self.by_predicates, Some(HERE))
+            }
+            _ => return events.runs.to_vec(),
+        };
+        let (homes, mut unread) = (&mut space.homes, Vec::new());
+        let mut last_read = None;
+        for run in events.runs {
+            let stamp = &events.labels[run.label.clone()];
+            if last_read != Some(stamp) {
+                homes.clear();
+                homes.extend(always);
+                let is_read = !stamp.is_empty() && tree.route(stamp, |home| homes.push(home));
+                last_read = is_read.then_some(stamp);
+            }
+            match last_read {
+                Some(_) => out.push(run.clone(), homes.iter().copied()),
+                None => unread.push(run.clone()),
+            }
+        }
+        unread
+    }
+
+    /// The tree link that leads to a home, unless it is one of `except`.
+    #[inline]
+    pub fn neighbour(&self, home: Slot, except: &[BrokerId]) -> Option<usize> {
+        let home = &self.homes[home as usize];
+        home.neighbour.filter(|_| !except.contains(&home.id))
+    }
+
+    /// The homes that must be sent whatever was matched by content.
+    pub fn stale(&self) -> impl Iterator<Item = Slot> {
+        self.stale.iter().copied()
+    }
+
+    /// The number of distinct filters.
+    pub fn filter_count(&self) -> usize {
+        self.index.len()
+    }
+
+    #[inline]
+    fn homes_of<'a>(&'a self, filters: &[FilterId], buffer: &'a mut Vec<Slot>) -> &'a [Slot] {
+        if let [only] = filters {
+            return &self.announced_by[only.index()];
+        }
+        buffer.clear();
+        buffer.extend(filters.iter().flat_map(|filter| &self.announced_by[filter.index()]));
+        buffer.sort_unstable();
+        buffer.dedup();
+        buffer
+    }
+
+    /// An event whose stamp would be too large gets none.
+    fn write_stamp(
+        &self,
+        filters: &[FilterId],
+        homes: &[Slot],
+        keys: &mut Vec<u64>,
+        out: &mut Vec<u8>,
+    ) {
+        keys.clear();
+        let kind = match self.strategy {
+            Strategy::Edge => {
+                keys.extend(homes.iter().map(|&home| self.homes[home as usize].id.0));
+                Kind::Dense
+            }
+            Strategy::EdgePredicates => {
+                keys.extend(filters.iter().flat_map(|filter| &self.predicate_keys[filter.index()]));
+                Kind::Sparse
+            }
+            Strategy::Content => return,
+        };
+        let _fits = stamp::write(kind, keys, out);
+    }
+}
+
+/// Writing: homes and filters come and go.
+impl Router {
+    /// A router that knows only its own broker.
+    pub fn new(me: BrokerId, strategy: Strategy) -> Self {
+        let mut router = Self {
+            strategy,
+            index: Index::default(),
+            announced_by: Vec::new(),
+            predicate_keys: Vec::new(),
+            by_home: SbsTree::new(Kind::Dense),
+            by_predicates: SbsTree::new(Kind::Sparse),
+            homes: Vec::new(),
+            free_slots: Vec::new(),
+            stale: BTreeSet::new(),
+            retired: VecDeque::new(),
+            // Another release may split a filter into other predicates.
+            digest: xxhash_rust::xxh3::xxh3_64(env!("CARGO_PKG_VERSION").as_bytes()),
+        };
+        router.add_home(me);
+        router
+    }
+
+    /// Makes room for a home.
+    pub fn add_home(&mut self, id: BrokerId) -> Slot {
+        let home = Home { id, neighbour: None, digest: 0 };
+        let slot = self.free_slots.pop().unwrap_or(self.homes.len() as Slot);
+        match self.homes.get_mut(slot as usize) {
+            Some(vacant) => *vacant = home,
+            None => self.homes.push(home),
+        }
+        self.by_home.insert(&[id.0], slot);
+        slot
+    }
+
+    /// Frees the slot of a home whose filters have all been retired.
+    pub fn remove_home(&mut self, slot: Slot) {
+        self.update_home(slot, None, 0, false);
+        self.retired.push_back((slot, None));
+    }
+
+    /// Notes the link that leads to a home, the version of its table, and whether a newer one is
+    /// known to be needed.
+    pub fn update_home(&mut self, slot: Slot, neighbour: Option<usize>, version: u64, stale: bool) {
+        let home = &mut self.homes[slot as usize];
+        let in_use = version > 0 && (neighbour.is_some() || slot == HERE);
+        let hash = xxhash_rust::xxh3::xxh3_64_with_seed(&version.to_le_bytes(), home.id.0);
+        let digest = if in_use { hash } else { 0 };
+        self.digest ^= std::mem::replace(&mut home.digest, digest) ^ digest;
+        home.neighbour = neighbour;
+        if stale {
+            self.stale.insert(slot);
+        } else {
+            self.stale.remove(&slot);
+        }
+    }
+
+    /// Where the table of the home in `slot` puts its filters.
+    pub fn installer(&mut self, slot: Slot) -> impl Installer {
+        HomeInstaller { router: self, slot }
+    }
+
+    /// Whether [`sweep`](Self::sweep) has anything to do.
+    pub fn needs_sweep(&self) -> bool {
+        !self.retired.is_empty()
+    }
+
+    /// Removes a slice of what has been retired.
+    pub fn sweep(&mut self) {
+        for _ in 0..256 {
+            match self.retired.pop_front() {
+                Some((slot, Some(filter))) => self.uninstall(slot, filter),
+                Some((slot, None)) => {
+                    self.by_home.remove(&[self.homes[slot as usize].id.0], slot);
+                    self.free_slots.push(slot);
+                }
+                None => return,
+            }
+        }
+    }
+
+    fn uninstall(&mut self, slot: Slot, filter: FilterId) {
+        let homes = &mut self.announced_by[filter.index()];
+        if let Ok(at) = homes.binary_search(&slot) {
+            homes.remove(at);
+        }
+        if let Some(keys) = self.predicate_keys.get(filter.index()) {
+            self.by_predicates.remove(keys, slot);
+        }
+        self.index.remove(filter);
+    }
+}
+
+struct HomeInstaller<'a> {
+    router: &'a mut Router,
+    slot: Slot,
+}
+
+impl Installer for HomeInstaller<'_> {
+    fn install(&mut self, filter: Normal) -> FilterId {
+        let Self { router, slot } = self;
+        let keys = (router.strategy == Strategy::EdgePredicates).then(|| filter.predicate_keys());
+        let id = router.index.insert_normal(filter);
+        let homes = grown(&mut router.announced_by, id);
+        homes.insert(homes.partition_point(|home| home < slot), *slot);
+        if let Some(keys) = keys {
+            router.by_predicates.insert(&keys, *slot);
+            *grown(&mut router.predicate_keys, id) = keys.into();
+        }
+        id
+    }
+
+    fn retire(&mut self, filter: FilterId) {
+        self.router.retired.push_back((self.slot, Some(filter)));
+    }
+}
+
+fn grown<T: Default>(by_filter: &mut Vec<T>, id: FilterId) -> &mut T {
+    if by_filter.len() <= id.index() {
+        by_filter.resize_with(id.index() + 1, T::default);
+    }
+    &mut by_filter[id.index()]
+}
