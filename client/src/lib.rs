@@ -1,1 +1,51 @@
 //! Publish and subscribe on a bfsiena network.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let broker = bfsiena_broker::Broker::start(Default::default()).await?;
+//! # let address = broker.in_process();
+//! use bfsiena_client::{Client, Received};
+//!
+//! let client = Client::connect(address).await?;
+//! let mut warm = client.subscribe("city = 'Lund' AND temp > 21").await?;
+//!
+//! client.publish(&serde_json::json!({ "city": "Lund", "temp": 19.0 })).await?;
+//! client.publish(&serde_json::json!({ "city": "Lund", "temp": 23.5 })).await?;
+//!
+//! let Some(Received::Event(event)) = warm.next().await else { panic!("no event") };
+//! assert_eq!(event.to_string(), r#"{"city":"Lund","temp":23.5}"#);
+//! # Ok(()) }
+//! ```
+
+mod client;
+mod connect;
+mod connection;
+mod error;
+mod filters;
+mod received;
+#[doc(hidden)]
+pub mod session;
+mod shared;
+mod subscribe;
+mod subscription;
+
+pub use bfsiena_model::{
+    Array, Attribute, Condition, DeserializeError, Event, EventError, Explanation, Filter,
+    FilterError, FilterWarning, Number, Object, Param, PublisherId, ToEvent, Value, attr, params,
+};
+pub use bfsiena_transport::{Address, AddressError};
+pub use bfsiena_wire::GapCause;
+
+pub use client::Client;
+pub use connect::{Brokers, Connect};
+pub use connection::{ConnectionState, StateChanges};
+pub use error::Error;
+pub use filters::{Filters, Ready};
+pub use received::{Gap, Message, Notice, Received};
+pub use subscribe::{OnSlow, Subscribe};
+pub use subscription::Subscription;
+
+/// What [`Client::status`] returns.
+pub mod status {
+    pub use bfsiena_wire::status::{JournalStatus, LinkState, LinkStatus, Status};
+}

@@ -16,7 +16,7 @@ pub mod varint;
 
 pub use event::{
     Array, DeserializeError, Event, EventError, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object,
-    PublisherId, Value,
+    PublisherId, ToEvent, Value,
 };
 #[doc(hidden)]
 pub use event::{EventRef, Origin, RawValue, Records, Validator, Writer};

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Handover, JournalId, Position, SubscriptionId, Text};
 
+/// The largest buffer of a subscription.
+pub const MAX_BUFFER_BYTES: u64 = 1 << 30;
+
 /// From a client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToBroker {
@@ -65,6 +68,30 @@ pub struct Subscribe {
     pub read: u64,
     /// Where to go on from, after a reconnection.
     pub resume: Option<Position>,
+}
+
+impl Subscribe {
+    /// The weight that may be in flight. Under [`Policy::Latest`] it is small, because what has
+    /// been sent can no longer be replaced; the rest of the buffer is at the home.
+    pub fn window_bytes(&self) -> u64 {
+        self.buffer_bytes
+            .clamp(1, if self.policy == Policy::Latest { 64 << 10 } else { MAX_BUFFER_BYTES })
+    }
+}
+
+impl Default for Subscribe {
+    fn default() -> Self {
+        Self {
+            subscription: SubscriptionId(0),
+            labelled: false,
+            policy: Policy::Wait,
+            key: None,
+            buffer_bytes: 8 << 20,
+            received: 0,
+            read: 0,
+            resume: None,
+        }
+    }
 }
 
 /// What a home does for a subscriber whose buffer is full.

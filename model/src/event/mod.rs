@@ -15,6 +15,7 @@ mod from_json;
 mod serialize;
 #[cfg(test)]
 mod tests;
+mod to_event;
 mod to_json;
 mod validate;
 mod value;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use deserialize::DeserializeError;
+pub use to_event::ToEvent;
 pub use validate::Validator;
 pub use value::{Array, Object, RawValue, Value};
 pub use writer::Writer;

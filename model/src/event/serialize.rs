@@ -35,13 +35,6 @@ impl Writer {
     }
 }
 
-/// The attributes, as a map. The envelope is left out.
-impl Serialize for Event {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.attributes().serialize(serializer)
-    }
-}
-
 impl Serialize for Object<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use ser::SerializeMap;

@@ -47,7 +47,7 @@ fn json_comes_back_as_it_was_published() {
         r#"{"\"\\":"\u0000\u001f\t\r 😀 longer than eight bytes \"quoted\""}"#,
     ] {
         assert_eq!(event(json).to_string(), json);
-        assert_eq!(serde_json::to_string(&event(json)).unwrap(), json);
+        assert_eq!(serde_json::to_string(&event(json).attributes()).unwrap(), json);
         assert_eq!(validate(&event(json)), Ok(()));
     }
     let spaced = " {\r\n\t\"a\" : [ 1E2 , \"\\ud83d\\ude00\\/\\u00e9\" ] } ";
@@ -213,7 +213,10 @@ fn rust_values_take_the_form_they_have_in_json() {
     let event = Event::from_serialize(&order).unwrap();
     assert_eq!(event.to_string(), serde_json::to_string(&order).unwrap());
     assert_eq!(event.deserialize(), Ok(order));
-    assert_eq!(Event::from_serialize(&event).unwrap().view().record(), event.view().record());
+    assert_eq!(
+        Event::from_serialize(&event.attributes()).unwrap().view().record(),
+        event.view().record()
+    );
 
     let variant = Event::from_serialize(&Item::Goods { count: 3 }).unwrap();
     assert_eq!(variant.deserialize(), Ok(Item::Goods { count: 3 }));

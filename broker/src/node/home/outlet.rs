@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bfsiena_model::AttributePath;
 use bfsiena_wire::{
-    Delivery, Gap, GapCause, JournalId, Policy, Selection, Subscribe, SubscriptionId, ToClient,
-    Update,
+    Delivery, Gap, GapCause, JournalId, MAX_BUFFER_BYTES, Policy, Selection, Subscribe,
+    SubscriptionId, ToClient, Update,
 };
 
 use super::latest::Latest;
@@ -13,9 +13,6 @@ use crate::node::net::{ConnectionId, Net};
 
 /// A subscriber that has read nothing for this long holds back nobody.
 const STOPPED_AFTER: Duration = Duration::from_secs(1);
-/// What is in flight under [`Policy::Latest`]. It is small, as it can no longer be replaced.
-const LATEST_WINDOW_BYTES: u64 = 64 << 10;
-const MAX_BUFFER_BYTES: u64 = 1 << 30;
 
 pub struct Outlet {
     pub window: Window,
@@ -69,15 +66,14 @@ impl Window {
 
 impl Outlet {
     pub fn new(net: &Net, connection: ConnectionId, request: &Subscribe) -> Result<Self, String> {
-        let mut size = request.buffer_bytes.clamp(1, MAX_BUFFER_BYTES);
+        let size = request.window_bytes();
         let overflow = match request.policy {
             Policy::Wait if !net.config.force_drop => Overflow::Wait,
             Policy::Wait | Policy::Drop => Overflow::Drop { missed: 0 },
             Policy::Latest => {
                 let key = request.key.as_ref().ok_or("keeping the latest events needs a key")?;
                 let key = AttributePath::parse(key).map_err(|error| format!("bad key: {error}"))?;
-                let latest = Latest::new(key, size);
-                size = size.min(LATEST_WINDOW_BYTES);
+                let latest = Latest::new(key, request.buffer_bytes.min(MAX_BUFFER_BYTES));
                 Overflow::Latest(Box::new(latest))
             }
         };

@@ -1,0 +1,109 @@
+//! Changing the filters of a running subscription.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bfsiena_model::Filter;
+use bfsiena_wire::{SubscriptionId, Text};
+
+use crate::Error;
+use crate::shared::Handle;
+
+/// Changes the filters of a [`Subscription`](crate::Subscription), also from another task.
+///
+/// The stream goes on without a gap: an event that matches both before and after a change arrives
+/// once. Each change is sent at once and waits until every reachable broker has it. Events that
+/// had already arrived are not matched again.
+#[derive(Clone)]
+pub struct Filters {
+    pub(crate) handle: Arc<Handle>,
+    pub(crate) id: SubscriptionId,
+}
+
+/// The outcome of subscribing, or of changing filters.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Ready {
+    /// The brokers that did not answer in time. What is published there comes when they do.
+    pub unanswered: Vec<String>,
+    /// The filters of a set that were not taken, by id.
+    pub rejected: Vec<(u64, Error)>,
+}
+
+impl Filters {
+    /// Makes this the only filter. In a set it gets the id 0.
+    pub async fn replace(
+        &self,
+        filter: impl TryInto<Filter, Error: Into<Error>>,
+    ) -> Result<Ready, Error> {
+        let mut changes = Changes::adding([(0, filter)]);
+        changes.require_all()?;
+        let others = self.handle.shared.with(|session| session.filter_ids(self.id));
+        changes.good.extend(others.into_iter().filter(|&id| id != 0).map(|id| (id, None)));
+        self.apply(changes, true).await
+    }
+
+    /// Adds filters to the set, each in place of any that has its id.
+    pub async fn add<F>(&self, filters: impl IntoIterator<Item = (u64, F)>) -> Result<Ready, Error>
+    where
+        F: TryInto<Filter, Error: Into<Error>>,
+    {
+        self.apply(Changes::adding(filters), false).await
+    }
+
+    /// Removes filters from the set. An id that is not in it is ignored.
+    pub async fn remove(&self, ids: impl IntoIterator<Item = u64>) -> Result<Ready, Error> {
+        let good = ids.into_iter().map(|id| (id, None)).collect();
+        self.apply(Changes { good, bad: Vec::new() }, false).await
+    }
+
+    /// With `is_single`, a refused filter fails the whole change.
+    pub(crate) async fn apply(
+        &self,
+        Changes { good, bad }: Changes,
+        is_single: bool,
+    ) -> Result<Ready, Error> {
+        let (shared, id) = (&self.handle.shared, self.id);
+        let round = shared.with(|session| session.change(id, good))?;
+        let _tidy = shared.afterwards(|session| session.forget_round(id, round));
+        let mut ready = shared.until(|session, waker| session.poll_ready(id, round, waker)).await?;
+        if is_single && let Some((_, error)) = ready.rejected.pop() {
+            return Err(error);
+        }
+        ready.rejected.extend(bad);
+        ready.rejected.sort_by_key(|&(id, _)| id);
+        Ok(ready)
+    }
+}
+
+impl fmt::Debug for Filters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filters").field("id", &self.id.0).finish()
+    }
+}
+
+/// Filters to set or remove, and those that did not parse.
+pub(crate) struct Changes {
+    good: Vec<(u64, Option<Text>)>,
+    bad: Vec<(u64, Error)>,
+}
+
+impl Changes {
+    pub(crate) fn adding<F>(filters: impl IntoIterator<Item = (u64, F)>) -> Self
+    where
+        F: TryInto<Filter, Error: Into<Error>>,
+    {
+        let (mut good, mut bad) = (Vec::new(), Vec::new());
+        for (id, filter) in filters {
+            match filter.try_into() {
+                Ok(filter) => good.push((id, Some(filter.text().into()))),
+                Err(error) => bad.push((id, error.into())),
+            }
+        }
+        Self { good, bad }
+    }
+
+    pub(crate) fn require_all(&mut self) -> Result<(), Error> {
+        self.bad.pop().map_or(Ok(()), |(_, error)| Err(error))
+    }
+}

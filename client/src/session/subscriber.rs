@@ -1,0 +1,212 @@
+//! One subscription as its client keeps it: enough to open it again at any broker.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bfsiena_wire::{
+    Change, Delivery, JournalId, Outbox, Position, Round, Subscribe, Text, ToBroker, Update,
+};
+
+use super::inbox::Inbox;
+use super::waiters::Waiters;
+use crate::{Error, Gap, Notice, Ready};
+
+/// A change is sent in slices of about this many bytes, so that no broker pauses for long.
+const SLICE_BYTES: usize = 16 << 10;
+/// Reading is reported at least this often, in bytes, as well as at every tick.
+const MAX_UNREPORTED_BYTES: u64 = 1 << 20;
+
+pub struct Subscriber {
+    /// What opens it; `resume` is its position.
+    settings: Subscribe,
+    pub deadline: Duration,
+    filters: BTreeMap<u64, Text>,
+    pub inbox: Inbox,
+    last_round: u64,
+    /// The rounds that someone waits for, and their outcomes once they have ended.
+    rounds: BTreeMap<u64, Option<Result<Ready, Error>>>,
+    /// Refusals that the next round to end will carry.
+    refused: Vec<(u64, Error)>,
+    is_draining: bool,
+    pub is_closed: bool,
+    /// Whoever reads it, and whoever waits for a round or for its end.
+    pub reader: Waiters,
+    pub waiters: Waiters,
+}
+
+impl Subscriber {
+    pub fn new(settings: Subscribe, deadline: Duration) -> Self {
+        Self {
+            settings,
+            deadline,
+            filters: BTreeMap::new(),
+            inbox: Inbox::default(),
+            last_round: 0,
+            rounds: BTreeMap::new(),
+            refused: Vec::new(),
+            is_draining: false,
+            is_closed: false,
+            reader: Waiters::default(),
+            waiters: Waiters::default(),
+        }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = u64> {
+        self.filters.keys().copied()
+    }
+
+    /// Opens it on a new connection.
+    pub fn open(&mut self, out: &mut Outbox) {
+        (self.settings.received, self.settings.read) = (self.inbox.received, self.inbox.read());
+        out.push(&ToBroker::Subscribe(self.settings.clone()));
+        if self.last_round > 0 {
+            self.send(self.filters.iter().map(|(&id, text)| (id, Some(text.clone()))), out);
+        }
+        if self.is_draining {
+            out.push(&ToBroker::Drain(self.settings.subscription));
+        }
+    }
+
+    /// Sets and removes filters, and returns the number of the round that will confirm it.
+    pub fn change(&mut self, changes: Vec<(u64, Option<Text>)>, out: Option<&mut Outbox>) -> u64 {
+        for (id, text) in &changes {
+            match text {
+                Some(text) => self.filters.insert(*id, text.clone()),
+                None => self.filters.remove(id),
+            };
+        }
+        self.last_round += 1;
+        self.rounds.insert(self.last_round, None);
+        if let Some(out) = out {
+            self.send(changes.into_iter(), out);
+        }
+        self.last_round
+    }
+
+    /// The outcome of a round, once.
+    pub fn take_outcome(&mut self, round: u64) -> Option<Result<Ready, Error>> {
+        let outcome = self.rounds.get_mut(&round)?.take()?;
+        self.rounds.remove(&round);
+        Some(outcome)
+    }
+
+    pub fn abandon(&mut self, round: u64) {
+        self.rounds.remove(&round);
+    }
+
+    /// Ends the rounds through `last` that are still open, and says whether there were any.
+    pub fn end_rounds(
+        &mut self,
+        last: u64,
+        mut outcome: impl FnMut() -> Result<Ready, Error>,
+    ) -> bool {
+        let open = self.rounds.range_mut(..=last).filter(|(_, outcome)| outcome.is_none());
+        open.map(|(_, open)| *open = Some(outcome())).count() > 0
+    }
+
+    pub fn drain(&mut self, out: Option<&mut Outbox>) {
+        if !std::mem::replace(&mut self.is_draining, true)
+            && let Some(out) = out
+        {
+            out.push(&ToBroker::Drain(self.settings.subscription));
+        }
+    }
+
+    pub fn deliver(&mut self, Delivery { journal, through, excerpt, .. }: Delivery) {
+        if through > 0 {
+            let cursor = self.settings.resume.get_or_insert_default().cursors.entry(journal);
+            let cursor = cursor.or_default();
+            cursor.through = cursor.through.max(Some(through));
+        }
+        self.inbox.deliver(excerpt);
+    }
+
+    /// Moves the cursors that it shares with its connection.
+    pub fn progress(&mut self, cursors: &[(JournalId, u64)]) {
+        let Some(Position { cursors: own, .. }) = &mut self.settings.resume else { return };
+        for (journal, shared) in cursors {
+            if let Some(through) = own.get_mut(journal).and_then(|c| c.through.as_mut()) {
+                *through = (*through).max(*shared);
+            }
+        }
+    }
+
+    pub fn update(&mut self, update: Update) {
+        match update {
+            Update::Ready { round, unanswered } => self.ready(round, &unanswered),
+            Update::Refused { filter, reason } => {
+                self.filters.remove(&filter);
+                self.refused.push((filter, Error::Refused { reason: reason.to_string() }));
+            }
+            Update::Moved(position) => self.settings.resume = Some(position),
+            Update::Gap(gap) => self.inbox.notify(Notice::Gap(Gap::new(gap))),
+            Update::Unreachable(name) => {
+                self.inbox.notify(Notice::Unreachable { broker: name.to_string() })
+            }
+            Update::Reachable(name) => {
+                self.inbox.notify(Notice::Reachable { broker: name.to_string() })
+            }
+            Update::Unoffered => self.inbox.notify(Notice::Unoffered),
+            Update::Closed(reason) => {
+                self.close(reason.map(|r| Error::Refused { reason: r.to_string() }))
+            }
+        }
+    }
+
+    /// Nothing more will arrive. What has arrived can still be read.
+    pub fn close(&mut self, error: Option<Error>) {
+        if std::mem::replace(&mut self.is_closed, true) {
+            return;
+        }
+        self.end_rounds(u64::MAX, || Err(error.clone().unwrap_or(Error::Closed)));
+        if let Some(error) = error {
+            self.inbox.notify(Notice::Failed { reason: error.to_string() });
+        }
+    }
+
+    /// Tells the broker how much has been read, if that is anything new or, unless `always`, much.
+    pub fn report(&mut self, out: &mut Outbox, always: bool) {
+        let Subscribe { subscription, read: reported, .. } = self.settings;
+        let much = (self.settings.window_bytes() / 8).min(MAX_UNREPORTED_BYTES);
+        let weight = self.inbox.read();
+        if weight > reported && !self.is_closed && (always || weight - reported >= much) {
+            self.settings.read = weight;
+            out.push(&ToBroker::Read { subscription, weight });
+        }
+    }
+
+    fn ready(&mut self, round: u64, unanswered: &[Text]) {
+        let unanswered: Vec<String> = unanswered.iter().map(Text::to_string).collect();
+        let mut refused = std::mem::take(&mut self.refused);
+        let ready =
+            || Ok(Ready { unanswered: unanswered.clone(), rejected: std::mem::take(&mut refused) });
+        self.end_rounds(round, ready);
+        // Nobody is waiting: the subscription was resumed at a broker that would not take them.
+        if let Some((id, error)) = refused.first() {
+            let reason = format!("{} filters were lost, first {id}: {error}", refused.len());
+            self.close(Some(Error::Refused { reason }));
+        }
+    }
+
+    fn send(&self, changes: impl Iterator<Item = (u64, Option<Text>)>, out: &mut Outbox) {
+        let deadline_ms = self.deadline.as_millis().try_into().unwrap_or(u32::MAX);
+        let mut changes = changes.peekable();
+        loop {
+            let (mut filters, mut bytes) = (Vec::new(), 0);
+            while let Some(change) = changes.next_if(|_| bytes < SLICE_BYTES) {
+                bytes += 32 + change.1.as_ref().map_or(0, |text| text.len());
+                filters.push(change);
+            }
+            let round =
+                changes.peek().is_none().then_some(Round { number: self.last_round, deadline_ms });
+            out.push(&ToBroker::Change(Change {
+                subscription: self.settings.subscription,
+                filters,
+                round,
+            }));
+            if round.is_some() {
+                return;
+            }
+        }
+    }
+}

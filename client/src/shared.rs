@@ -1,0 +1,62 @@
+//! What a client's handles and its connection task have in common.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::ConnectionState;
+use crate::session::Session;
+
+/// The session, behind its one lock.
+#[derive(Clone)]
+pub(crate) struct Shared(Arc<Mutex<Session>>);
+
+/// Held by everything that the application has. When the last one goes, the connection task
+/// finishes what has been published and ends.
+pub(crate) struct Handle {
+    pub(crate) shared: Shared,
+    pub(crate) state: watch::Receiver<ConnectionState>,
+    /// Set to end the connection task at once.
+    pub(crate) stop: watch::Sender<bool>,
+}
+
+impl Shared {
+    pub(crate) fn new(session: Session) -> Self {
+        Self(Arc::new(Mutex::new(session)))
+    }
+
+    #[inline]
+    pub(crate) fn with<T>(&self, act: impl FnOnce(&mut Session) -> T) -> T {
+        let mut session = self.0.lock();
+        let (result, due) = (act(&mut session), session.take_due());
+        drop(session);
+        if let Some(due) = due {
+            due.wake();
+        }
+        result
+    }
+
+    #[inline]
+    pub(crate) async fn until<T>(
+        &self,
+        mut poll: impl FnMut(&mut Session, &Waker) -> Poll<T>,
+    ) -> T {
+        poll_fn(|cx| self.with(|session| poll(session, cx.waker()))).await
+    }
+
+    /// Tidies up when the guard goes, as it does also when a future is dropped halfway.
+    pub(crate) fn afterwards(&self, tidy: impl FnMut(&mut Session)) -> impl Drop {
+        struct Guard<'a, F: FnMut(&mut Session)>(&'a Shared, F);
+
+        impl<F: FnMut(&mut Session)> Drop for Guard<'_, F> {
+            fn drop(&mut self) {
+                self.0.with(&mut self.1);
+            }
+        }
+
+        Guard(self, tidy)
+    }
+}
