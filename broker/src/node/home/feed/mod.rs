@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bfsiena_wire::{BrokerId, Cursor, Handover, JournalId, Record, Report, Routed, Text};
 
-use self::replay::{Asked, CatchUp};
+use self::replay::{Asked, CatchUp, Window};
 use super::deliver::{Admission, Stall};
 use super::subscriptions::{Key, Start, Subscriptions};
 use crate::node::net::Net;
@@ -43,6 +43,7 @@ pub struct Feed {
     /// Those that wait for the edge to acknowledge a version, in order of version.
     starting: VecDeque<(u64, Key)>,
     catch_ups: Vec<CatchUp>,
+    window: Window,
     /// The subscription that last led a catch-up.
     turn: Key,
     loss: loss::Loss,
@@ -96,6 +97,7 @@ impl Feed {
             ahead: BTreeSet::new(),
             starting: VecDeque::new(),
             catch_ups: Vec::new(),
+            window: Window::new(cx.net),
             turn: 0,
             loss: loss::Loss::default(),
             reported: (0, None),
@@ -266,7 +268,7 @@ impl Feed {
         let (lease, holder) = self.lease(cx);
         if std::mem::replace(&mut self.reported, (self.cursor, lease)) != self.reported || always {
             let repair = match &mut self.state {
-                State::Repairing(asked) => Some(asked.grant(cx.net)),
+                State::Repairing(asked) => Some(asked.grant(&self.window)),
                 _ => None,
             };
             let report =

@@ -43,14 +43,35 @@ impl Asked {
     }
 
     /// Raises the budget to a window beyond what has come, and returns it with the replay's id.
-    pub fn grant(&mut self, net: &Net) -> (u64, u64) {
-        self.request.budget_bytes = self.received_bytes + net.config.link_window_bytes;
+    pub fn grant(&mut self, window: &Window) -> (u64, u64) {
+        self.request.budget_bytes =
+            self.request.budget_bytes.max(self.received_bytes + window.bytes);
         (self.request.replay, self.request.budget_bytes)
     }
 
-    fn needs_grant(&self, net: &Net) -> bool {
-        let left = self.request.budget_bytes.saturating_sub(self.received_bytes);
-        left <= net.config.link_window_bytes / 4 * 3
+    fn needs_grant(&self, window: &Window) -> bool {
+        self.request.budget_bytes.saturating_sub(self.received_bytes) <= window.bytes / 4 * 3
+    }
+}
+
+/// How much a replay may have in flight. A hole in a replay means that a queue on the way has
+/// overflowed, and asking for as much again would keep it overflowing.
+pub struct Window {
+    bytes: u64,
+    limit_bytes: u64,
+}
+
+impl Window {
+    pub fn new(net: &Net) -> Self {
+        Self { bytes: net.config.link_window_bytes, limit_bytes: net.config.link_window_bytes }
+    }
+
+    fn shrink(&mut self) {
+        self.bytes = (self.bytes / 4).max(1);
+    }
+
+    fn grow(&mut self, received_bytes: u64) {
+        self.bytes = self.limit_bytes.min(self.bytes + received_bytes / 8);
     }
 }
 
@@ -66,6 +87,9 @@ impl Feed {
             }
             (Way::Live(_), _) => None,
             (Way::Replay(way), State::Repairing(asked)) if asked.request.replay == way.replay => {
+                if header.after > self.cursor {
+                    self.window.shrink();
+                }
                 self.accept_for_home(cx, header.after <= self.cursor)
             }
             (Way::Replay(way), _) => self.accept_for_catch_up(cx, header, way),
@@ -84,6 +108,7 @@ impl Feed {
             Way::Replay(way) => (way.last, way.evicted),
             Way::Live(_) => (false, false),
         };
+        self.window.grow(cost);
         if evicted {
             let misses = |key| matches!(self.admit(audience, key), Admission::After(c) if c < header.through);
             for (_, subscription) in cx.subscriptions.open().filter(|&(key, _)| misses(key)) {
@@ -98,7 +123,7 @@ impl Feed {
                     (cx.net.now.uptime, asked.received_bytes + cost);
                 if last {
                     self.state = State::Live;
-                } else if asked.needs_grant(cx.net) {
+                } else if asked.needs_grant(&self.window) {
                     self.report(cx, true);
                 }
             }
@@ -142,6 +167,7 @@ impl Feed {
             (cursor, _) => cursor.filter(|&cursor| header.after <= cursor),
         };
         if cursor.is_none() {
+            self.window.shrink();
             self.end_catch_up(cx, way.replay);
         }
         Some(Audience::CatchUp { replay: way.replay, cursor: cursor? })
@@ -152,8 +178,7 @@ impl Feed {
 impl Feed {
     /// Asks for everything after the shared cursor, and ignores live batches until it has come.
     pub(super) fn repair(&mut self, cx: &mut Context<'_>) {
-        let (from, budget_bytes) =
-            (ReplayFrom::After(self.cursor), cx.net.config.link_window_bytes);
+        let (from, budget_bytes) = (ReplayFrom::After(self.cursor), self.window.bytes);
         self.state = State::Repairing(self.ask(cx, from, Purpose::Repair, budget_bytes));
     }
 
@@ -178,7 +203,7 @@ impl Feed {
             let is_shared = |filter: &&Text| members.iter().all(|m| filter_of(m.0) == Some(filter));
             let purpose = Purpose::CatchUp { filter: filter_of(leader).filter(is_shared).cloned() };
             let appetites = members.iter().map(|member| member.3);
-            let budget_bytes = appetites.fold(cx.net.config.link_window_bytes, u64::min).max(1);
+            let budget_bytes = appetites.fold(self.window.bytes, u64::min).max(1);
             let asked = self.ask(cx, from, purpose, budget_bytes);
             for (key, _, floor, _) in members {
                 self.places.insert(key, Place::Fetching { replay: asked.request.replay, floor });

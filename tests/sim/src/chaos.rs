@@ -1,0 +1,419 @@
+//! One random run: a mesh, traffic and faults; then everything heals and the promises are checked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use bfsiena_broker::{Config, Strategy};
+use bfsiena_wire::{Policy, Subscribe};
+use fastrand::Rng;
+
+use crate::oracle;
+use crate::tap::Tap;
+use crate::wire::{Party, Quality};
+use crate::world::{World, ms, secs};
+
+const STEP: Duration = Duration::from_millis(20);
+/// The events of one step come to no more than this.
+const MAX_BURST_BYTES: u64 = 16 << 10;
+/// A subscriber that has had a sound path to a broker for this long must know of its journal.
+const CONTACT: Duration = Duration::from_secs(2);
+
+pub struct Chaos {
+    world: World,
+    /// Whether anything can happen that costs events. If not, there must be no gap either.
+    is_harsh: bool,
+    /// The hosts that publishers use. They crash only in a harsh run.
+    edges: Vec<usize>,
+    publishers: Vec<usize>,
+    subscribers: Vec<usize>,
+    restarts: BTreeMap<usize, Duration>,
+    /// Since when an app has had a sound path to a run of a broker with publishers.
+    contacts: BTreeMap<(usize, u64), Duration>,
+}
+
+/// What a run went through, so that a test can tell that it was not idle.
+#[derive(Default)]
+pub struct Tally {
+    pub events: usize,
+    pub gaps: usize,
+}
+
+pub fn run(seed: u64, trace: bool) -> Tally {
+    let mut chaos = Chaos::new(seed);
+    chaos.world.tap = trace.then(Tap::printing);
+    for _ in 0..chaos.world.rng.u32(200..1200) {
+        chaos.disturb();
+        chaos.act();
+        chaos.step();
+    }
+    chaos.heal();
+    chaos.check_filtering();
+    chaos.drain();
+    oracle::check(&chaos.world);
+    let subscriptions = || chaos.world.apps.iter().flat_map(|app| &app.subscriptions);
+    let tally = Tally {
+        events: subscriptions().map(|s| s.events()).sum(),
+        gaps: subscriptions().map(|s| s.gaps()).sum(),
+    };
+    assert!(chaos.is_harsh || tally.gaps == 0, "needless gap: nothing was lost for good");
+    chaos.check_tidy();
+    tally
+}
+
+/// Setting up.
+impl Chaos {
+    fn new(seed: u64) -> Self {
+        let mut world = World::new(seed);
+        let mut rng = world.rng.fork();
+        let is_harsh = rng.bool();
+        let count = if rng.u8(..8) == 0 { rng.usize(2..=30) } else { rng.usize(2..=7) };
+        for host in 0..count {
+            let mut peers: Vec<usize> = (host > 0).then(|| rng.usize(..host)).into_iter().collect();
+            peers
+                .extend((rng.u8(..3) > 0).then(|| rng.usize(..count)).filter(|&peer| peer != host));
+            let peers: Vec<_> =
+                peers.into_iter().map(|peer| (peer, 1 + u32::from(rng.u8(..5) == 0))).collect();
+            world.add_host(config(&mut rng, is_harsh), &peers);
+            world.start(host);
+        }
+        world.quality = |rng, _| Quality {
+            delay: Duration::from_micros(rng.choice([50, 500, 5_000, 40_000]).unwrap()),
+            bytes_per_second: rng.choice([200_000, 2_000_000, 1_000_000_000]).unwrap(),
+        };
+        let edges = rng.choose_multiple(0..count, count.min(3));
+        let some = |rng: &mut Rng, hosts: &[usize]| {
+            let count = rng.usize(1..=3);
+            rng.choose_multiple(hosts.iter().copied(), count)
+        };
+        let everywhere: Vec<usize> = (0..count).collect();
+        let publishers =
+            (0..rng.u8(1..=3)).map(|_| world.add_app(some(&mut rng, &edges))).collect::<Vec<_>>();
+        let mut subscribers: Vec<_> =
+            (0..rng.u8(1..=5)).map(|_| world.add_app(some(&mut rng, &everywhere))).collect();
+        subscribers.push(publishers[0]);
+        let (restarts, contacts) = Default::default();
+        Self { world, is_harsh, edges, publishers, subscribers, restarts, contacts }
+    }
+}
+
+fn config(rng: &mut Rng, is_harsh: bool) -> Config {
+    let mut config = Config::default();
+    config.routing =
+        rng.choice([Strategy::Edge, Strategy::EdgePredicates, Strategy::Content]).unwrap();
+    config.link_timeout = secs(2);
+    config.link_window_bytes = rng.choice([4 << 10, 64 << 10, 4 << 20]).unwrap();
+    config.link_queue_bytes = rng.choice([8 << 10, 64 << 10, 40 << 20]).unwrap();
+    (config.give_up_after, config.forget_after) =
+        if is_harsh { (secs(4), secs(6)) } else { (secs(60), secs(1)) };
+    if is_harsh {
+        config.journal_bytes = rng.choice([64 << 10, 256 << 10, 64 << 20]).unwrap();
+    }
+    config
+}
+
+fn filter(rng: &mut Rng) -> String {
+    let (x, y) = (rng.u32(..100), rng.u32(..10));
+    match rng.u8(..7) {
+        0 => "TRUE".into(),
+        1 => format!("x > {x}"),
+        2 => format!("y = {y}"),
+        3 => format!("x < {x} AND y IN ({y}, 3, 4)"),
+        4 => format!("x BETWEEN {x} AND {}", x + 20),
+        5 => format!("x % 7 = {}", y % 7),
+        _ => format!("x = {x}"),
+    }
+}
+
+/// The run.
+impl Chaos {
+    fn disturb(&mut self) {
+        let world = &mut self.world;
+        let (mut rng, now) = (world.rng.fork(), world.now);
+        let (host, wire) =
+            (rng.usize(..world.hosts.len()), rng.choice(world.wires.keys().copied()));
+        let outage = ms(rng.choice([30, 300, 1_500, 3_000, 6_000, 14_000]).unwrap());
+        // A publisher that fails over takes a gap with it if its old broker is long out of reach.
+        let outage = if self.is_harsh { outage } else { outage.min(ms(1_500)) };
+        let may_stop =
+            world.hosts[host].node.is_some() && (self.is_harsh || !self.edges.contains(&host));
+        match (rng.u16(..600), wire) {
+            (0..3, Some(wire)) => world.cut(wire, &[0, 1]),
+            (3..5, Some(wire)) => world.cut(wire, &[rng.usize(..2)]),
+            (5, Some(wire)) => world.cut(wire, &[]),
+            (6..8, Some(wire)) => world.wires.get_mut(&wire).unwrap().stalled_until = now + outage,
+            (8, _) => world.split((0..world.hosts.len()).filter(|_| rng.bool()).collect(), outage),
+            (9, _) => world.hosts[host].frozen_until = now + outage,
+            (10, _) => {
+                world.apps[rng.choice(&self.subscribers).copied().unwrap()].frozen_until =
+                    now + outage
+            }
+            (kind @ 11..14, _) if may_stop => {
+                if kind == 11 {
+                    world.shut_down(host)
+                } else {
+                    world.crash(host, kind == 12)
+                }
+                self.restarts.insert(host, now + outage);
+            }
+            _ => {}
+        }
+    }
+
+    fn act(&mut self) {
+        let mut rng = self.world.rng.fork();
+        for &app in &self.publishers {
+            let (count, padding) = match rng.u8(..40) {
+                0 => (rng.u8(..40), rng.usize(..300)),
+                1..10 => (rng.u8(1..3), 0),
+                _ => continue,
+            };
+            self.world.with_app(app, |app, now| {
+                (0..count).for_each(|_| app.publish(now, (rng.u32(..100), rng.u32(..10)), padding));
+            });
+        }
+        let (app, is_harsh) = (*rng.choice(&self.subscribers).unwrap(), self.is_harsh);
+        self.world.with_app(app, |app, now| {
+            let open = (0..app.subscriptions.len()).filter(|&i| !app.subscriptions[i].is_dropped);
+            let chosen = rng.choice(open.collect::<Vec<_>>());
+            let filters = |rng: &mut Rng, is_set| {
+                (0..if is_set { rng.u8(..5) } else { 1 }).map(|_| filter(rng)).collect::<Vec<_>>()
+            };
+            match (rng.u8(..100), chosen) {
+                (0..3, _) | (3..30, None) => {
+                    let settings = settings(&mut rng, is_harsh);
+                    let (filters, deadline) =
+                        (filters(&mut rng, settings.labelled), ms(rng.u64(200..5_000)));
+                    app.subscribe(settings, &filters, deadline);
+                }
+                (3, Some(chosen)) => app.unsubscribe(chosen),
+                (4..6, Some(chosen)) => app.change(
+                    chosen,
+                    &filters(&mut rng, app.subscriptions[chosen].settings.labelled),
+                ),
+                (6..8, Some(chosen)) => {
+                    app.subscriptions[chosen].paused_until = now + ms(rng.u64(..4_000))
+                }
+                _ => {}
+            }
+        });
+    }
+
+    /// Lets time pass while subscribers read.
+    fn step(&mut self) {
+        self.world.run_for(STEP);
+        let world = &mut self.world;
+        let is_due =
+            |&host: &usize, at: &mut Duration| *at <= world.now && world.hosts[host].node.is_none();
+        for (host, _) in self.restarts.extract_if(.., is_due).collect::<Vec<_>>() {
+            world.start(host);
+        }
+        for app in (0..world.apps.len())
+            .filter(|&app| world.apps[app].frozen_until <= world.now)
+            .collect::<Vec<_>>()
+        {
+            world.with_app(app, |app, now| app.read(now, 30));
+        }
+        if world.now.subsec_millis().is_multiple_of(100) {
+            self.note_contacts();
+            self.check_bounds();
+        }
+    }
+
+    /// Works out from the wires alone who is in touch with whom.
+    fn note_contacts(&mut self) {
+        let world = &mut self.world;
+        let is_awake = |party| match party {
+            Party::Host(host) => {
+                world.hosts[host].frozen_until <= world.now && !self.restarts.contains_key(&host)
+            }
+            Party::App(app) => world.apps[app].frozen_until <= world.now,
+        };
+        let (sound, unsound): (Vec<_>, Vec<_>) = world.wires.values().partition(|wire| {
+            wire.is_sound(world.now) && wire.ends.iter().all(|end| is_awake(end.party))
+        });
+        // A broker may take a broken wire for its way there, so only a network at peace counts.
+        let is_linked = |wire: &&crate::wire::Wire| matches!(wire.ends[0].party, Party::Host(_));
+        let is_calm = !unsound.iter().any(is_linked) && world.is_whole();
+        let settled = sound.iter().filter(|wire| is_calm && wire.made_at + ms(200) < world.now);
+        let attached: Vec<Party> = settled.map(|wire| wire.ends[0].party).collect();
+        let runs: Vec<u64> = (0..world.hosts.len())
+            .filter(|&host| {
+                is_calm && world.status(host).is_some_and(|status| status.events_published > 0)
+            })
+            .map(|host| world.hosts[host].run)
+            .collect();
+        self.contacts
+            .retain(|&(app, run), _| attached.contains(&Party::App(app)) && runs.contains(&run));
+        for app in world.apps.iter_mut().filter(|app| attached.contains(&Party::App(app.index))) {
+            for &run in &runs {
+                let since = *self.contacts.entry((app.index, run)).or_insert(world.now);
+                for subscription in &mut app.subscriptions {
+                    if subscription.versions[0]
+                        .ready_at
+                        .is_some_and(|at| at.max(since) + CONTACT <= world.now)
+                    {
+                        subscription.knows.insert(run);
+                    }
+                }
+            }
+        }
+    }
+
+    fn heal(&mut self) {
+        for app in 0..self.world.apps.len() {
+            self.world.apps[app]
+                .subscriptions
+                .iter_mut()
+                .for_each(|s| s.paused_until = Duration::ZERO);
+        }
+        self.until("heal", |chaos| {
+            let World { wires, hosts, apps, now, partition, .. } = &chaos.world;
+            wires.values().all(|wire| wire.is_sound(*now))
+                && hosts.iter().all(|host| host.frozen_until <= *now)
+                && apps.iter().all(|app| app.frozen_until <= *now && app.session.broker().is_some())
+                && partition.1 <= *now
+                && chaos.restarts.is_empty()
+                && chaos.world.is_whole()
+        });
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        self.until("confirm", |chaos| {
+            chaos.publishers.iter().all(|&app| chaos.world.with_app(app, |app, _| app.is_flushed()))
+        });
+    }
+
+    fn drain(&mut self) {
+        self.until("drain", |chaos| {
+            (0..chaos.world.apps.len()).fold(true, |all, app| {
+                chaos.world.with_app(app, |app, _| {
+                    let open = app.subscriptions.iter().filter(|s| !s.is_dropped && !s.has_ended);
+                    open.map(|s| app.session.drain(s.id)).count() == 0 && all
+                })
+            })
+        });
+    }
+
+    fn until(&mut self, what: &str, mut done: impl FnMut(&mut Self) -> bool) {
+        let start = self.world.now;
+        while !done(self) {
+            assert!(self.world.now - start < secs(120), "stuck: the network did not {what}");
+            (0..5).for_each(|_| self.step());
+        }
+    }
+}
+
+fn settings(rng: &mut Rng, is_harsh: bool) -> Subscribe {
+    let policy = match rng.u8(..6) {
+        0 if is_harsh => Policy::Drop,
+        1 if is_harsh => Policy::Latest,
+        _ => Policy::Wait,
+    };
+    let buffer_bytes = rng.choice([2 << 10, 32 << 10, 8 << 20]).unwrap();
+    let key = (policy == Policy::Latest).then(|| "key".into());
+    Subscribe { labelled: rng.u8(..3) == 0, policy, key, buffer_bytes, ..Subscribe::default() }
+}
+
+/// Promises 5 and 6.
+impl Chaos {
+    /// Once all is quiet, an event crosses just the links that lead to those who want it, once.
+    fn check_filtering(&mut self) {
+        let (mut last, mut quiet_since) = (Default::default(), self.world.now);
+        self.until("fall quiet", |chaos| {
+            let World { apps, now, .. } = &chaos.world;
+            let seen: usize =
+                apps.iter().flat_map(|app| &app.subscriptions).map(|s| s.seen.len()).sum();
+            let trees: Vec<_> = chaos.world.status(0).map(|status| status.tree).unwrap_or_default();
+            if std::mem::replace(&mut last, (seen, chaos.events_sent(), trees)) != last {
+                quiet_since = *now;
+            }
+            // Long enough for a new link to end its probation.
+            *now - quiet_since > secs(3)
+                && chaos.world.wires.values().all(|w| w.made_at + secs(12) < *now)
+        });
+        for _ in 0..3 {
+            let (before, publisher) = (self.events_sent(), self.publishers[0]);
+            let attributes = (self.world.rng.u32(..100), self.world.rng.u32(..10));
+            self.world.with_app(publisher, |app, now| app.publish(now, attributes, 0));
+            self.flush();
+            (0..100).for_each(|_| self.step());
+            let mut sent = self.events_sent();
+            sent.iter_mut().for_each(|(link, count)| *count -= before.get(link).unwrap_or(&0));
+            sent.retain(|_, count| *count > 0);
+            assert_eq!(sent, self.links_needed(publisher), "not filtered at the source");
+        }
+    }
+
+    fn events_sent(&self) -> BTreeMap<(String, String), u64> {
+        let statuses = (0..self.world.hosts.len()).filter_map(|host| self.world.status(host));
+        statuses
+            .flat_map(|s| {
+                s.links.into_iter().map(move |l| ((s.name.clone(), l.peer), l.events_out))
+            })
+            .collect()
+    }
+
+    /// The links on the ways from a publisher to the homes that want its last event.
+    fn links_needed(&self, publisher: usize) -> BTreeMap<(String, String), u64> {
+        let world = &self.world;
+        let host_of = |app: usize| {
+            world
+                .hosts
+                .iter()
+                .position(|h| Some(h.run) == world.apps[app].attached.map(|a| a.1))
+                .unwrap()
+        };
+        let event = world.apps[publisher].published.last().unwrap();
+        let wanting = world.apps.iter().filter(|app| {
+            let mut open = app.subscriptions.iter().filter(|s| !s.is_dropped);
+            open.any(|s| !oracle::matching(s.versions.last().unwrap(), event).is_empty())
+        });
+        let tree = world.status(host_of(publisher)).unwrap().tree;
+        let mut needed = BTreeSet::new();
+        for app in wanting {
+            let mut at = format!("b{}", host_of(app.index));
+            while let Some(link) = tree.iter().find(|(_, child)| *child == at) {
+                at = link.0.clone();
+                needed.insert(link.clone());
+            }
+        }
+        needed.into_iter().map(|link| (link, 1)).collect()
+    }
+
+    fn check_bounds(&self) {
+        for app in &self.world.apps {
+            // A publisher that was cut off sends all that it has as one batch.
+            let backlog: usize =
+                self.publishers.iter().map(|&p| self.world.apps[p].published.len()).sum();
+            let batch = MAX_BURST_BYTES.max(backlog as u64 * 500).min(256 << 10);
+            for subscription in &app.subscriptions {
+                let unread = app.session.unread(subscription.id);
+                assert!(
+                    unread <= subscription.settings.buffer_bytes + batch,
+                    "unbounded: {unread} bytes unread"
+                );
+            }
+        }
+    }
+
+    /// With every subscription gone, so is every filter, also those of brokers that crashed.
+    fn check_tidy(&mut self) {
+        let is_tidy = |world: &mut World| {
+            (0..world.hosts.len()).filter_map(|host| world.status(host)).all(|status| {
+                assert!(
+                    status.journal.bytes <= status.journal.capacity_bytes.max(256 << 10),
+                    "unbounded journal"
+                );
+                status.filters + status.remote_filters == 0
+            })
+        };
+        for _ in 0..70 {
+            if is_tidy(&mut self.world) {
+                return;
+            }
+            self.world.run_for(secs(1));
+        }
+        panic!("unbounded: filters outlive their subscriptions");
+    }
+}

@@ -1,0 +1,58 @@
+//! The simulator: the real broker and client state machines on made-up wires, in virtual time.
+
+mod app;
+mod chaos;
+mod oracle;
+mod tap;
+mod wire;
+mod world;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use clap::Parser;
+use rayon::prelude::*;
+
+use crate::chaos::Tally;
+
+/// Runs bfsiena networks in virtual time
+#[derive(Parser)]
+enum Command {
+    /// Check the promises through random faults, for one seed or for FIRST up to END
+    Seeds {
+        first: u64,
+        end: Option<u64>,
+        /// Print every frame
+        #[arg(long)]
+        trace: bool,
+    },
+}
+
+fn main() {
+    match Command::parse() {
+        Command::Seeds { first, end, trace } => {
+            let Tally { events, gaps } = run_seeds(first..end.unwrap_or(first + 1), trace);
+            println!("the promises held: {events} events delivered, {gaps} gaps");
+        }
+    }
+}
+
+fn run_seeds(seeds: Range<u64>, trace: bool) -> Tally {
+    let run = |seed| {
+        catch_unwind(|| chaos::run(seed, trace)).map_err(|_| {
+            eprintln!("replay with: cargo run -p bfsiena-sim -- seeds {seed}");
+            seed
+        })
+    };
+    let outcomes: Vec<_> = seeds.into_par_iter().map(run).collect();
+    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
+    assert!(failed.is_empty(), "{} of {} seeds failed: {failed:?}", failed.len(), outcomes.len());
+    let tallies = outcomes.iter().flatten();
+    Tally { events: tallies.clone().map(|t| t.events).sum(), gaps: tallies.map(|t| t.gaps).sum() }
+}
+
+#[test]
+fn the_promises_hold_through_random_faults() {
+    let Tally { events, gaps } = run_seeds(0..300, false);
+    assert!(events > 300_000 && gaps > 300, "the runs were idle: {events} events, {gaps} gaps");
+}

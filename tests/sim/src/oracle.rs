@@ -1,0 +1,116 @@
+//! Checks what subscribers saw against plain evaluation of their filters on what was published.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bfsiena_client::Notice;
+use bfsiena_wire::Policy;
+
+use crate::app::{Published, Seen, Subscription, Version};
+use crate::world::World;
+
+/// Checks promises 1 to 4 for every subscription.
+pub fn check(world: &World) {
+    for app in &world.apps {
+        for (index, subscription) in app.subscriptions.iter().enumerate() {
+            let who = format!("subscription {index} of app {}", app.index);
+            check_exact(world, subscription, &who);
+            for publisher in 0..world.apps.len() {
+                let delivered = check_order(subscription, publisher, &who);
+                check_complete(world, subscription, publisher, &delivered, &who);
+            }
+        }
+    }
+}
+
+/// It got only what matches, labelled with the filters that do.
+fn check_exact(world: &World, subscription: &Subscription, who: &str) {
+    for seen in &subscription.seen {
+        assert!(!matches!(seen, Seen::Notice(Notice::Failed { .. })), "{who}: {seen:?}");
+        let Seen::Event { publisher, number, filters } = seen else { continue };
+        let published = &world.apps[*publisher].published[*number];
+        let explains = |version| match matching(version, published) {
+            ids if subscription.settings.labelled => ids == *filters && !ids.is_empty(),
+            ids => !ids.is_empty(),
+        };
+        assert!(subscription.versions.iter().any(explains), "not exact: {who} got {seen:?}");
+    }
+}
+
+/// It got one publisher's events once and in order. Returns where in its stream each stands.
+fn check_order(subscription: &Subscription, publisher: usize, who: &str) -> BTreeMap<usize, usize> {
+    let mut delivered = BTreeMap::new();
+    for (at, seen) in subscription.seen.iter().enumerate() {
+        if let &Seen::Event { publisher: from, number, .. } = seen
+            && from == publisher
+        {
+            let last = delivered.last_key_value().map(|(&last, _)| last);
+            assert!(
+                last < Some(number),
+                "not once and in order: {who} got {seen:?} after {last:?}"
+            );
+            delivered.insert(number, at);
+        }
+    }
+    delivered
+}
+
+/// Every event that it was owed came, or a gap stands where it would have.
+fn check_complete(
+    world: &World,
+    subscription: &Subscription,
+    publisher: usize,
+    delivered: &BTreeMap<usize, usize>,
+    who: &str,
+) {
+    let all = &world.apps[publisher].published;
+    let gaps: BTreeSet<usize> =
+        (0..).zip(&subscription.seen).filter(|(_, s)| s.is_gap()).map(|(at, _)| at).collect();
+    for (number, published) in all.iter().enumerate() {
+        if delivered.contains_key(&number) || !is_owed(world, subscription, published) {
+            continue;
+        }
+        let next = delivered.range(number..).next().map(|(_, &at)| at);
+        if next.is_none() && subscription.is_dropped {
+            return;
+        }
+        if subscription.settings.policy == Policy::Latest {
+            let has_key = |later: &Published| later.event.get("key") == published.event.get("key");
+            let is_replaced = delivered.range(number..).any(|(&later, _)| has_key(&all[later]));
+            assert!(
+                is_replaced || !gaps.is_empty() || subscription.is_dropped,
+                "silent loss: {who} never got the latest {}",
+                published.event
+            );
+            continue;
+        }
+        // A gap has its place among the events of one journal.
+        let one_journal = |earlier: usize| {
+            published.offered_to.len() == 1 && all[earlier].offered_to == published.offered_to
+        };
+        let previous = delivered.range(..number).next_back().filter(|&(&n, _)| one_journal(n));
+        let place = previous.map_or(0, |(_, &at)| at)..next.unwrap_or(usize::MAX);
+        assert!(
+            gaps.range(place.clone()).next().is_some(),
+            "silent loss: {who} got neither a gap in {place:?} nor event {number} of app {publisher}, \
+             published at {:?} through {:?}",
+            published.at,
+            published.offered_to,
+        );
+    }
+}
+
+fn is_owed(world: &World, subscription: &Subscription, published: &Published) -> bool {
+    let was_ready = |version: &Version| version.ready_at.is_some_and(|at| at <= published.at);
+    let Some(in_force) = subscription.versions.iter().rposition(was_ready) else { return false };
+    // Nobody can tell of a journal that came and went while it was out of reach.
+    let is_knowable = published.offered_to.last().is_some_and(|&run| {
+        subscription.knows.contains(&run)
+            || world.hosts.iter().any(|h| h.run == run && h.node.is_some())
+    });
+    is_knowable
+        && subscription.versions[in_force..].iter().all(|v| !matching(v, published).is_empty())
+}
+
+pub fn matching(version: &Version, published: &Published) -> Vec<u64> {
+    version.filters.iter().filter(|(_, f)| f.matches(&published.event)).map(|&(id, _)| id).collect()
+}
