@@ -57,8 +57,8 @@ pub enum Item<'a> {
 /// Where an event was read.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
-    input: &'a str,
-    line: u64,
+    pub input: &'a str,
+    pub line: u64,
 }
 
 impl Display for Place<'_> {

@@ -1,15 +1,21 @@
 //! The command line: glue between options, files, the terminal and the libraries.
 
 mod commands;
+mod connect;
 mod exit;
 mod filters;
 mod input;
 mod output;
+mod runtime;
 mod stderr;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+
+/// Batches are allocated on one thread and freed on another, which system allocators do slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A content-based publish/subscribe network
 #[derive(Parser)]

@@ -26,15 +26,25 @@ impl Output {
         attributes: Object<'_>,
         filter_line: Option<u64>,
     ) -> Result<(), Stopped> {
-        self.line(|json| match filter_line {
-            None => attributes.write_json(json),
-            Some(line) => {
-                json.extend_from_slice(br#"{"filter":"#);
-                Value::Number(line.into()).write_json(json);
-                json.extend_from_slice(br#","event":"#);
-                attributes.write_json(json);
-                json.push(b'}');
-            }
+        let write = |json: &mut Vec<u8>| attributes.write_json(json);
+        match filter_line {
+            None => self.line(write),
+            Some(line) => self.matched(line, write),
+        }
+    }
+
+    /// Prints `{"filter": LINE, "event": ...}` around what `write_event` appends.
+    pub fn matched(
+        &mut self,
+        filter_line: u64,
+        write_event: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), Stopped> {
+        self.line(|json| {
+            json.extend_from_slice(br#"{"filter":"#);
+            Value::Number(filter_line.into()).write_json(json);
+            json.extend_from_slice(br#","event":"#);
+            write_event(json);
+            json.push(b'}');
         })
     }
 

@@ -30,6 +30,13 @@ pub fn progress(name: &str, total_bytes: u64) -> ProgressBar {
         .with_message(name.to_owned())
 }
 
+/// Lines that `set_message` redraws in place. They are drawn only on a terminal.
+pub fn live_text() -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg}");
+    BARS.add(ProgressBar::no_length())
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+}
+
 /// Takes any bar off the terminal while `write` runs.
 pub fn above_progress<T>(write: impl FnOnce() -> T) -> T {
     BARS.suspend(write)

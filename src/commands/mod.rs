@@ -1,12 +1,22 @@
 //! The subcommands, one to a file. Each has an `Args` and a `run`.
 
 mod bench;
+mod broker;
+mod demo;
 mod r#match;
+mod r#pub;
+mod status;
+mod sub;
 
 use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Demo(demo::Args),
+    Broker(broker::Args),
+    Pub(r#pub::Args),
+    Sub(sub::Args),
+    Status(status::Args),
     Match(r#match::Args),
     Bench(bench::Args),
 }
@@ -14,6 +24,11 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
+            Self::Demo(args) => demo::run(args),
+            Self::Broker(args) => broker::run(args),
+            Self::Pub(args) => r#pub::run(args),
+            Self::Sub(args) => sub::run(args),
+            Self::Status(args) => status::run(args),
             Self::Match(args) => r#match::run(args),
             Self::Bench(args) => bench::run(args),
         }

@@ -1,0 +1,149 @@
+//! Reads a subscription until something says that it is time to stop.
+
+use std::future::pending;
+use std::process;
+use std::time::Duration;
+
+use bfsiena_client::{ConnectionState, Notice, Received, StateChanges, Subscription};
+use bfsiena_server::Signals;
+use bfsiena_server::units::parse_duration;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::print::Printer;
+use crate::connect;
+use crate::exit::{Finished, Outcome, Stopped};
+
+/// How many items are printed between two looks at signals and timers.
+const ITEMS_PER_TURN: usize = 1024;
+/// After a signal: how long events that were already published may take to arrive.
+const DRAIN_FOR: Duration = Duration::from_secs(1);
+/// After a signal: how long stdout may stay blocked.
+const EXIT_WITHIN: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Until {
+    /// End after this many events
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+
+    /// End after this long without an event, such as 500ms or 10s
+    #[arg(long = "until-idle", value_name = "DURATION", value_parser = parse_duration)]
+    idle: Option<Duration>,
+}
+
+pub async fn follow(
+    subscription: Subscription,
+    changes: StateChanges,
+    signals: Signals,
+    until: Until,
+    printer: Printer,
+) -> Outcome {
+    let mut follower = Follower { subscription, printer, until, events: 0, has_gap: false };
+    follower.run(changes, first_signal(signals)).await?;
+    Ok(if follower.has_gap { Finished::WithLoss } else { Finished::Complete })
+}
+
+struct Follower {
+    subscription: Subscription,
+    printer: Printer,
+    until: Until,
+    events: u64,
+    has_gap: bool,
+}
+
+impl Follower {
+    async fn run(
+        &mut self,
+        mut changes: StateChanges,
+        mut signal: oneshot::Receiver<()>,
+    ) -> Result<(), Stopped> {
+        let (mut idle_at, mut stop_at, mut is_connected) = (self.next_idle(), None, true);
+        while !self.has_enough() && stop_at.is_none_or(|at| Instant::now() < at) {
+            tokio::select! {
+                biased;
+                _ = &mut signal, if stop_at.is_none() => {
+                    self.subscription.drain();
+                    stop_at = Some(Instant::now() + DRAIN_FOR);
+                }
+                Some(state) = changes.next() => {
+                    connect::report(&state);
+                    is_connected = matches!(state, ConnectionState::Connected { .. });
+                }
+                item = self.subscription.next() => {
+                    let Some(item) = item else { break };
+                    let before = self.events;
+                    self.take_turn(item)?;
+                    if self.events > before {
+                        idle_at = self.next_idle();
+                    }
+                }
+                () = at(stop_at.or(idle_at)) => {
+                    if is_connected || stop_at.is_some() {
+                        break;
+                    }
+                    // Silence is no sign that nothing was published.
+                    return Err(Stopped::failed("--until-idle ran out without a broker"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Prints `first` and what has arrived behind it.
+    fn take_turn(&mut self, first: Received) -> Result<(), Stopped> {
+        self.take(first)?;
+        for _ in 1..ITEMS_PER_TURN {
+            let next = if self.has_enough() { None } else { self.subscription.try_next() };
+            let Some(item) = next else { break };
+            self.take(item)?;
+        }
+        self.printer.flush()
+    }
+
+    fn take(&mut self, item: Received) -> Result<(), Stopped> {
+        match item {
+            Received::Event(message) => {
+                self.events += 1;
+                self.printer.event(&message)
+            }
+            Received::Notice(notice) => {
+                self.has_gap |= matches!(notice, Notice::Gap(_));
+                self.printer.notice(&notice)?;
+                match notice {
+                    Notice::Failed { .. } => Err(Stopped::failed("the subscription has ended")),
+                    _ => Ok(()),
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn has_enough(&self) -> bool {
+        self.until.count == Some(self.events)
+    }
+
+    fn next_idle(&self) -> Option<Instant> {
+        self.until.idle.map(|idle| Instant::now() + idle)
+    }
+}
+
+/// Waits on a worker thread, so that it can end a process whose main thread is stuck in a write.
+fn first_signal(mut signals: Signals) -> oneshot::Receiver<()> {
+    let (sender, receiver) = oneshot::channel();
+    tokio::spawn(async move {
+        signals.next().await;
+        let _ = sender.send(());
+        let _ = timeout(EXIT_WITHIN, signals.next()).await;
+        // Nothing is said, since stderr may be the same blocked pipe.
+        process::exit(1)
+    });
+    receiver
+}
+
+async fn at(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,131 @@
+//! `bfsiena sub`: the events that match, on stdout.
+
+mod follow;
+mod print;
+mod selection;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bfsiena_client::{Client, Filter, OnSlow, Ready, Subscribe};
+use bfsiena_server::units::parse_duration;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use self::follow::{Until, follow};
+use self::print::{PrintArgs, Printer};
+use self::selection::parse_path;
+use crate::connect::ConnectArgs;
+use crate::exit::{Outcome, Stopped};
+use crate::filters::{self, NumberedFilter};
+use crate::runtime::{self, Workers};
+use crate::stderr;
+
+const USAGE: &str = "bfsiena sub [OPTIONS] <FILTER>
+       bfsiena sub [OPTIONS] --filters <FILE>";
+
+const EXAMPLES: &str = r#"Examples:
+  bfsiena sub "city = 'Lund' AND temp > 21"
+  bfsiena sub TRUE --count 10 --envelope
+  bfsiena sub 'properties.mag >= 4' --select id,properties.place --until-idle 5s
+  bfsiena sub -b 127.0.0.1:4050,127.0.0.1:4060 --filters alerts.txt
+  bfsiena sub 'price > 0' --on-slow latest --key symbol | ./dashboard
+
+Once it has printed `ready` on stderr, every matching event published anywhere arrives, or a line
+that starts with `gap` says otherwise. If the connection is lost, it resumes where it was.
+
+Exit status: 0 done, also after SIGINT or SIGTERM; 1 failed; 2 bad option or filter; 3 there was a gap."#;
+
+/// Subscribe, and print the events that match as JSON Lines
+#[derive(clap::Args)]
+#[command(override_usage = USAGE, after_help = EXAMPLES)]
+pub struct Args {
+    /// A condition in SQL, such as "price < 10 AND symbol IN ('A', 'B')"; TRUE matches every event
+    #[arg(required_unless_present = "filters", conflicts_with = "filters")]
+    filter: Option<String>,
+
+    /// Read one filter from each line, and print each match as {"filter": LINE, "event": {...}}
+    #[arg(long, value_name = "FILE")]
+    filters: Option<PathBuf>,
+
+    #[command(flatten)]
+    until: Until,
+
+    /// If stdout is too slow: hold publishers back, skip with a gap, or keep the newest of each key
+    #[arg(long, value_name = "POLICY", default_value = "wait", value_parser = on_slow_parser())]
+    on_slow: OnSlow,
+
+    /// The attribute by which --on-slow latest keeps events
+    #[arg(long, value_name = "ATTR", required_if_eq("on_slow", "latest"))]
+    #[arg(value_parser = |arg: &str| parse_path(arg).map(|_| arg.to_owned()))]
+    key: Option<String>,
+
+    /// How long to wait for a silent broker before saying `ready partial`
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    deadline: Duration,
+
+    #[command(flatten)]
+    print: PrintArgs,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+pub fn run(args: Args) -> Outcome {
+    if args.key.is_some() && args.on_slow != OnSlow::Latest {
+        return Err(Stopped::usage("--key has no effect without --on-slow latest"));
+    }
+    let wanted = match &args.filters {
+        Some(path) => Wanted::Set(filters::read_file(path)?),
+        None => Wanted::One(filters::parse(args.filter.as_deref().unwrap_or_default())?),
+    };
+    // Writing to stdout may block for ever, and the client must still send its heartbeats.
+    runtime::block_on(Workers::One, subscribe(args, wanted))
+}
+
+enum Wanted {
+    One(Filter),
+    Set(Vec<NumberedFilter>),
+}
+
+impl Wanted {
+    fn subscribe(self, client: &Client) -> Subscribe {
+        match self {
+            Self::One(filter) => client.subscribe(filter),
+            Self::Set(set) => client.subscribe_set(set.into_iter().map(|f| (f.line, f.filter))),
+        }
+    }
+}
+
+async fn subscribe(args: Args, wanted: Wanted) -> Outcome {
+    let client = args.connect.client().await?;
+    let mut subscribe = wanted.subscribe(&client).on_slow(args.on_slow).deadline(args.deadline);
+    if let Some(key) = &args.key {
+        subscribe = subscribe.key(key);
+    }
+    let subscription = subscribe.await?;
+    let (signals, changes) = (runtime::catch_signals()?, client.state_changes());
+    announce(subscription.ready())?;
+    follow(subscription, changes, signals, args.until, Printer::new(args.print)).await
+}
+
+fn announce(Ready { unanswered, rejected, .. }: &Ready) -> Result<(), Stopped> {
+    for (line, error) in rejected {
+        stderr::error(format_args!("line {line}: {error}"));
+    }
+    if !rejected.is_empty() {
+        return Err(Stopped::usage("the broker did not take every filter"));
+    }
+    match unanswered.as_slice() {
+        [] => stderr::line("ready"),
+        names => stderr::line(format_args!("ready partial: no answer from {}", names.join(", "))),
+    }
+    Ok(())
+}
+
+fn on_slow_parser() -> impl TypedValueParser<Value = OnSlow> {
+    PossibleValuesParser::new(["wait", "drop", "latest"]).map(|name| match name.as_str() {
+        "drop" => OnSlow::Drop,
+        "latest" => OnSlow::Latest,
+        _ => OnSlow::Wait,
+    })
+}

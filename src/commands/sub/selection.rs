@@ -1,0 +1,45 @@
+//! `--select`.
+
+use std::str::FromStr;
+
+use bfsiena_model::{AttributePath, Event, Value};
+
+/// Paths, each with the name under which it is printed.
+#[derive(Clone)]
+pub struct Selection(Vec<(String, AttributePath)>);
+
+impl Selection {
+    /// The selected values that `event` has, in the order in which they were asked for.
+    pub fn of<'a>(&'a self, event: &'a Event) -> impl Iterator<Item = (&'a str, Value<'a>)> {
+        self.0.iter().filter_map(|(name, path)| Some((name.as_str(), path.get(event.view())?)))
+    }
+}
+
+impl FromStr for Selection {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let mut is_quoted = false;
+        let separates = |c| {
+            is_quoted ^= c == '"';
+            c == ',' && !is_quoted
+        };
+        let mut selected = Vec::new();
+        for text in list.split(separates).map(str::trim) {
+            let path = parse_path(text)?;
+            let name = if path.steps.is_empty() { &path.name } else { text };
+            if selected.iter().any(|(earlier, _)| earlier == name) {
+                return Err(format!("`{name}` is named twice"));
+            }
+            selected.push((name.to_owned(), path));
+        }
+        Ok(Self(selected))
+    }
+}
+
+/// Reads an option's value as a filter would read it.
+pub fn parse_path(text: &str) -> Result<AttributePath, String> {
+    AttributePath::parse(text).map_err(|error| {
+        format!(r#"{}; write a path as in a filter: a.b[0], or "odd name""#, error.message())
+    })
+}
