@@ -14,6 +14,8 @@ mod outbox;
 mod position;
 mod session;
 pub mod status;
+#[cfg(test)]
+mod tests;
 mod time;
 
 pub use bfsiena_model::PublisherId;

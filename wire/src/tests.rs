@@ -1,0 +1,499 @@
+//! Properties of the encoding, over seeded streams of frames, and the bytes that pin it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bfsiena_model::{Event, Origin, varint};
+use bytes::{Bytes, BytesMut};
+use fastrand::Rng;
+
+use crate::frame::{LENGTH_BYTES, PREAMBLE, kind};
+use crate::*;
+
+const KINDS: u8 = 7;
+
+#[test]
+fn a_stream_parses_when_split_at_any_byte() {
+    for seed in 0..40 {
+        let (frames, bytes) = stream(&mut Rng::with_seed(seed), 20);
+        for at in 0..=bytes.len() {
+            let (head, tail) = bytes.split_at(at);
+            assert_eq!(read([head, tail]).as_ref(), Ok(&frames), "seed {seed}, split at {at}");
+        }
+        assert_eq!(read(bytes.chunks(1)), Ok(frames), "seed {seed}, byte by byte");
+    }
+}
+
+#[test]
+fn events_round_trip_whether_they_are_copied_or_shared() {
+    for seed in 0..100 {
+        let rng = &mut Rng::with_seed(seed);
+        let (frames, bytes) = stream(rng, 2 * SHARE_FROM_BYTES);
+        assert!(read(bytes.chunks(rng.usize(1..5_000))) == Ok(frames), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_selection_carries_only_its_runs() {
+    let listed = |events: Selection<'_>| -> Vec<_> {
+        let label = |run: &Run| events.labels[run.label.clone()].to_vec();
+        events.events().map(|(run, e)| (run.first, label(&run), e.record().to_vec())).collect()
+    };
+    for seed in 0..500 {
+        let rng = &mut Rng::with_seed(seed);
+        let all = excerpt(rng, 20);
+        let mut runs = Vec::new();
+        for (run, _) in all.select().events().filter(|_| rng.bool()) {
+            run.append_to(&mut runs);
+        }
+        let some = all.select().with(&runs, &all.labels);
+        let header =
+            BatchHeader { journal: JournalId(1), after: 0, through: 1 << 63, way: way(rng) };
+        let bytes = written(|out| header.encode(Some(some), out));
+        let Ok(Some(Frame::Batch(batch))) = decode(&bytes) else { panic!("seed {seed}") };
+        let got = batch.excerpt.map_or(Vec::new(), |excerpt| listed(excerpt.select()));
+        assert_eq!(got, listed(some), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_frame_that_is_cut_short_or_overlong_is_an_error() {
+    for seed in 0..700 {
+        let frame = frame(&mut Rng::with_seed(seed), seed as u8 % KINDS, 20);
+        let body = &encode(&frame)[LENGTH_BYTES..];
+        // The records of a publisher are the rest of their frame, and the edge checks them.
+        let open_end = if let Frame::Publish(publish) = &frame { publish.records.len() } else { 0 };
+        for len in 0..body.len() - open_end {
+            assert!(decode(&framed(&[&body[..len]])).is_err(), "seed {seed}, {len} bytes");
+        }
+        assert_eq!(decode(&framed(&[body, &[0]])).is_err(), open_end == 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_mutated_frame_is_an_error_or_safe_to_use() {
+    let (mut refused, mut accepted) = (0, 0);
+    for seed in 0..30_000 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut body = encode(&frame(rng, seed as u8 % KINDS, 20)).split_off(LENGTH_BYTES);
+        for _ in 0..rng.u8(1..4) {
+            let at = rng.usize(..body.len());
+            match rng.u8(..4) {
+                0 => body[at] ^= 1 << rng.u8(..8),
+                1 => body[at] = rng.u8(..),
+                2 => drop(body.splice(at..at, [0xff; 9])),
+                _ => body[at..].rotate_left(1),
+            }
+        }
+        let Ok(frame) = decode(&framed(&[&body])) else {
+            refused += 1;
+            continue;
+        };
+        let frame = frame.expect("the frame is whole");
+        if let Frame::Batch(Batch { excerpt: Some(excerpt), .. })
+        | Frame::Delivery(Delivery { excerpt, .. }) = &frame
+        {
+            for (run, event) in excerpt.select().events() {
+                assert!(excerpt.labels.get(run.label).is_some(), "seed {seed}");
+                event.attributes().write_json(&mut Vec::new());
+            }
+        }
+        // A broker passes on what it has accepted, and the next one must accept that too.
+        let passed_on = encode(&frame);
+        assert_eq!(decode(&passed_on).map(|f| encode(&f.unwrap())), Ok(passed_on), "seed {seed}");
+        accepted += 1;
+    }
+    assert!(refused > 3_000 && accepted > 3_000, "{refused} refused, {accepted} accepted");
+}
+
+#[test]
+fn a_claimed_frame_length_is_judged_at_once_and_reserves_nothing() {
+    for (opening, limit) in [(&PREAMBLE[..], MAX_GREETING_BYTES), (&[], MAX_FRAME_BYTES)] {
+        for claimed in [limit, limit + 1, u32::MAX as usize] {
+            let mut decoder =
+                if opening.is_empty() { Decoder::greeted() } else { Decoder::default() };
+            let mut input =
+                BytesMut::from(&[opening, &(claimed as u32).to_le_bytes()].concat()[..]);
+            let expected = if claimed == limit {
+                Ok(None)
+            } else {
+                Err(WireError::Oversized { claimed, limit })
+            };
+            assert_eq!(decoder.next(&mut input), expected);
+            assert!(input.capacity() < 64);
+        }
+    }
+}
+
+#[test]
+fn huge_claimed_lengths_inside_a_frame_are_refused_quickly() {
+    let start = Instant::now();
+    for claimed in [1 << 24, 1 << 31, 1 << 40, u64::MAX] {
+        let control = &[&[253][..], &claimed.to_le_bytes()].concat()[..];
+        let mut leb = Vec::new();
+        varint::put(&mut leb, claimed);
+        let delivery = &[&[kind::DELIVERY, 1][..], &[0; 8], &[1]].concat()[..];
+        let (one_run, source) = (&[1][..], &[0; 20][..]);
+        let cases: [(&str, &[&[u8]]); 10] = [
+            ("a string", &[&[kind::GREETING, 2], control]),
+            ("a list", &[&[kind::TO_BROKER, 4, 1], control]),
+            ("a list of records", &[&[kind::LINK, 1], control]),
+            ("a map", &[&[kind::TO_CLIENT, 4, 1, 2, 0], control]),
+            ("homes under repair", &[&[kind::BATCH], &[0; 21], &leb]),
+            ("runs", &[delivery, &leb, source]),
+            ("a user's name", &[delivery, one_run, &[0; 9], &leb]),
+            ("a run's events", &[delivery, one_run, source, &[1], &leb, &[1, 0, 0]]),
+            ("a run's bytes", &[delivery, one_run, source, &[1, 1], &leb, &[0, 0]]),
+            ("a run's label", &[delivery, one_run, source, &[1, 1, 1], &leb, &[0]]),
+        ];
+        for (what, parts) in cases {
+            assert!(decode(&framed(parts)).is_err(), "{what} of {claimed}");
+        }
+    }
+    assert!(start.elapsed() < Duration::from_secs(2));
+}
+
+#[test]
+fn numbers_that_break_the_rules_are_refused() {
+    let is_refused = |frame| matches!(decode(&encode(&frame)), Err(WireError::Malformed(_)));
+    let publish = |first, count| {
+        let handovers = vec![Handover { journal: JournalId(1), through: 1, time_us: 1 }; count];
+        Frame::Publish(Publish { first, resent: false, handovers, records: Bytes::new() })
+    };
+    assert!(!is_refused(publish(1, MAX_HANDOVERS)));
+    assert!([publish(0, 0), publish(1 << 63, 0), publish(1, 9)].into_iter().all(is_refused));
+
+    let batch = |after, through, excerpt| {
+        let way = way(&mut Rng::with_seed(0));
+        batch(BatchHeader { journal: JournalId(1), after, through, way }, excerpt)
+    };
+    let sixth = || Some(golden_excerpt());
+    assert!(!is_refused(batch(5, 6, sixth())));
+    assert!(
+        [batch(6, 7, sixth()), batch(4, 5, sixth()), batch(2, 1, None)].into_iter().all(is_refused)
+    );
+}
+
+#[test]
+fn the_preamble_is_checked_from_its_first_byte() {
+    assert_eq!(written(|out| *out = Outbox::with_preamble()), b"bfsiena\x01\x01");
+    for len in 1..=7 {
+        let mut bytes = PREAMBLE[..len].to_vec();
+        bytes[len - 1] ^= 0x20;
+        assert_eq!(read([&bytes[..]]), Err(WireError::Foreign));
+    }
+    let versions = |oldest, newest| read([&b"bfsiena"[..], &[oldest, newest]]);
+    assert_eq!(versions(VERSION, VERSION + 5), Ok(Vec::new()));
+    for (oldest, newest) in [(0, 0), (VERSION + 1, u8::MAX), (VERSION, 0)] {
+        assert_eq!(versions(oldest, newest), Err(WireError::Version { oldest, newest }));
+    }
+}
+
+/// A change to these bytes is a change of protocol version.
+#[test]
+fn golden_frames() {
+    #[track_caller]
+    fn check(frame: Frame, parts: &[&[u8]]) {
+        assert_eq!(encode(&frame), framed(parts));
+        assert_eq!(decode(&framed(parts)), Ok(Some(frame)));
+    }
+    let id = |byte| [byte, 0, 0, 0, 0, 0, 0, 0];
+    let record = b"\x06\x00\x02\x01x\x03\x07";
+    let source = [&id(2)[..], &[3], b"\x01u", &id(4), &[0, 0]].concat();
+    let excerpt = &[&[1][..], &source, &[6, 1, 7, 1], &[0xaa], record].concat()[..];
+
+    assert_eq!(framed(&[&[9; 258]])[..LENGTH_BYTES], [2, 1, 0, 0]);
+    check(Frame::Greeting(Greeting::Welcome { name: "a".into() }), &[b"\x00\x02\x01a"]);
+    let read = ToBroker::Read { subscription: SubscriptionId(9), weight: 300 };
+    check(Frame::ToBroker(read), &[&[1, 5, 9, 251, 0x2c, 0x01]]);
+    let rejected = ToClient::Rejected { number: 7, reason: "no".into() };
+    check(Frame::ToClient(rejected), &[b"\x02\x02\x07\x02no"]);
+    check(Frame::Link(LinkMessage::Credit { batch_bytes: 1, table_weight: 2 }), &[&[3, 0, 1, 2]]);
+
+    let handovers = vec![Handover { journal: JournalId(8), through: 5, time_us: 6 }];
+    let publish =
+        Publish { first: 300, resent: true, handovers, records: golden_excerpt().records };
+    check(Frame::Publish(publish), &[&[4, 0xac, 0x02, 1, 1], &id(8), &[5, 6], record]);
+
+    let header = |way| BatchHeader { journal: JournalId(8), after: 5, through: 9, way };
+    let (stamps, except) = (Stamps::Predicates { digest: 11 }, vec![BrokerId(12)]);
+    check(
+        batch(
+            header(Way::Live(Live { tree: TreeId(10), report: true, stamps, except })),
+            Some(golden_excerpt()),
+        ),
+        &[&[5], &id(8), &[5, 9, 0], &id(10), &[1, 2], &id(11), &[1], &id(12), excerpt],
+    );
+    let replayed = Replayed {
+        home: BrokerId(12),
+        replay: 3,
+        hops: 2,
+        first: true,
+        last: false,
+        evicted: true,
+    };
+    check(
+        batch(header(Way::Replay(replayed)), None),
+        &[&[5], &id(8), &[5, 9, 1], &id(12), &[3, 2, 5, 0]],
+    );
+
+    let (subscription, journal) = (SubscriptionId(1), JournalId(8));
+    let delivery = Delivery { subscription, journal, through: 9, excerpt: golden_excerpt() };
+    check(Frame::Delivery(delivery), &[&[6, 1], &id(8), &[9], excerpt]);
+}
+
+/// The sixth event of a journal, `{"x":7}`.
+fn golden_excerpt() -> Excerpt {
+    let origin = Origin { publisher: PublisherId(2), time_us: 3, user: Some("u".into()) };
+    let records = Bytes::copy_from_slice(Event::from_json(r#"{"x":7}"#).unwrap().view().record());
+    Excerpt {
+        source: Source { origin, offset: 4, resent: false, handovers: Vec::new() },
+        runs: [Run { first: 6, count: 1, bytes: 0..records.len(), label: 0..1 }].into(),
+        labels: Bytes::from_static(&[0xaa]),
+        records,
+    }
+}
+
+// Writing and reading.
+
+fn write(frame: &Frame, out: &mut Outbox) {
+    match frame {
+        Frame::Greeting(message) => out.push(message),
+        Frame::ToBroker(message) => out.push(message),
+        Frame::ToClient(message) => out.push(message),
+        Frame::Link(message) => out.push(message),
+        Frame::Publish(publish) => publish.encode(out),
+        Frame::Batch(batch) => {
+            batch.header.encode(batch.excerpt.as_ref().map(Excerpt::select), out)
+        }
+        Frame::Delivery(Delivery { subscription, journal, through, excerpt }) => {
+            Delivery::encode(*subscription, (*journal, *through), excerpt.select(), out);
+        }
+    }
+}
+
+fn written(fill: impl FnOnce(&mut Outbox)) -> Vec<u8> {
+    let (mut out, mut chunks) = (Outbox::default(), VecDeque::new());
+    fill(&mut out);
+    let len = out.len();
+    out.drain_into(&mut chunks);
+    let bytes = chunks.make_contiguous().concat();
+    assert_eq!((bytes.len(), out.len()), (len, 0));
+    bytes
+}
+
+fn encode(frame: &Frame) -> Vec<u8> {
+    written(|out| write(frame, out))
+}
+
+fn framed(parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    [&(body.len() as u32).to_le_bytes()[..], &body].concat()
+}
+
+fn decode(bytes: &[u8]) -> Result<Option<Frame>, WireError> {
+    Decoder::greeted().next(&mut bytes.into())
+}
+
+/// The frames of a connection whose bytes come in these pieces.
+fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<Frame>, WireError> {
+    let (mut decoder, mut input, mut frames) = (Decoder::default(), BytesMut::new(), Vec::new());
+    for piece in pieces {
+        input.extend_from_slice(piece);
+        while let Some(frame) = decoder.next(&mut input)? {
+            frames.push(frame);
+        }
+    }
+    assert!(input.is_empty());
+    Ok(frames)
+}
+
+// Random frames. `event_bytes` bounds the size of their events.
+
+/// A greeting, and then every kind of frame.
+fn stream(rng: &mut Rng, event_bytes: usize) -> (Vec<Frame>, Vec<u8>) {
+    let mut kinds: Vec<_> = (0..KINDS).chain(0..KINDS).collect();
+    rng.shuffle(&mut kinds[1..]);
+    let frames: Vec<_> = kinds.into_iter().map(|kind| frame(rng, kind, event_bytes)).collect();
+    let bytes = written(|out| {
+        *out = Outbox::with_preamble();
+        for frame in &frames {
+            // A frame that has waited in a link's queue comes in an outbox of its own.
+            let mut queued = Outbox::default();
+            write(frame, if rng.bool() { &mut *out } else { &mut queued });
+            out.append(queued);
+        }
+    });
+    (frames, bytes)
+}
+
+fn frame(rng: &mut Rng, kind: u8, event_bytes: usize) -> Frame {
+    let journal = JournalId(number(rng));
+    match kind {
+        kind::GREETING => Frame::Greeting(greeting(rng)),
+        kind::TO_BROKER => Frame::ToBroker(to_broker(rng)),
+        kind::TO_CLIENT => Frame::ToClient(to_client(rng)),
+        kind::LINK => Frame::Link(link_message(rng)),
+        kind::PUBLISH => {
+            let Excerpt { source: Source { resent, handovers, .. }, runs, records, .. } =
+                excerpt(rng, event_bytes);
+            Frame::Publish(Publish { first: runs[0].first, resent, handovers, records })
+        }
+        kind::BATCH => {
+            let events = excerpt(rng, event_bytes);
+            let after = rng.u64(..events.runs[0].first);
+            let through = rng.u64(events.runs[events.runs.len() - 1].last()..);
+            let header = BatchHeader { journal, after, through, way: way(rng) };
+            batch(header, (rng.u8(..4) > 0).then_some(events))
+        }
+        _ => {
+            let (subscription, through) = (SubscriptionId(number(rng)), number(rng));
+            let excerpt = excerpt(rng, event_bytes);
+            Frame::Delivery(Delivery { subscription, journal, through, excerpt })
+        }
+    }
+}
+
+fn batch(header: BatchHeader, excerpt: Option<Excerpt>) -> Frame {
+    let frame_bytes =
+        written(|out| header.encode(excerpt.as_ref().map(Excerpt::select), out)).len();
+    Frame::Batch(Batch { header, excerpt, frame_bytes })
+}
+
+fn way(rng: &mut Rng) -> Way {
+    if rng.bool() {
+        let [first, last, evicted] = [(); 3].map(|()| rng.bool());
+        let (home, replay, hops) = (BrokerId(number(rng)), number(rng), rng.u32(..));
+        return Way::Replay(Replayed { home, replay, hops, first, last, evicted });
+    }
+    let stamps = [Stamps::None, Stamps::Homes, Stamps::Predicates { digest: number(rng) }];
+    let (stamps, except) = (stamps[rng.usize(..3)], list(rng, |rng| BrokerId(number(rng))));
+    Way::Live(Live { tree: TreeId(number(rng)), report: rng.bool(), stamps, except })
+}
+
+fn excerpt(rng: &mut Rng, event_bytes: usize) -> Excerpt {
+    let (mut runs, mut labels, mut records) = (Vec::new(), Vec::new(), Vec::new());
+    let mut first = 1 + (number(rng) >> 2);
+    for _ in 0..rng.u8(1..5) {
+        let (count, bytes_at, label_at) = (rng.u32(1..4), records.len(), labels.len());
+        for _ in 0..count {
+            let json = format!(r#"{{"text":"{}"}}"#, "é".repeat(rng.usize(..event_bytes / 2)));
+            records.extend_from_slice(Event::from_json(&json).unwrap().view().record());
+        }
+        labels.extend(list(rng, |rng| rng.u8(..)));
+        runs.push(Run {
+            first,
+            count,
+            bytes: bytes_at..records.len(),
+            label: label_at..labels.len(),
+        });
+        first += u64::from(count) + rng.u64(..2) * rng.u64(..1_000);
+    }
+    let user = rng.bool().then(|| format!("user {}", text(rng)));
+    let origin = Origin { publisher: PublisherId(number(rng)), time_us: number(rng), user };
+    let (offset, resent, handovers) = (number(rng), rng.bool(), list(rng, handover));
+    let source = Source { origin, offset, resent, handovers };
+    Excerpt { source, runs: runs.into(), labels: labels.into(), records: records.into() }
+}
+
+fn greeting(rng: &mut Rng) -> Greeting {
+    let (name, network, id) = (text(rng), text(rng), number(rng));
+    match rng.u8(..4) {
+        0 => Greeting::Client(ClientHello { name, publisher: PublisherId(id), may_be_held: true }),
+        1 => Greeting::Broker(BrokerHello { id: BrokerId(id), name, network, cost: 1, born: id }),
+        2 => Greeting::Welcome { name },
+        _ => Greeting::Close { reason: name },
+    }
+}
+
+fn to_broker(rng: &mut Rng) -> ToBroker {
+    let (subscription, call) = (SubscriptionId(number(rng)), number(rng));
+    match rng.u8(..6) {
+        0 => ToBroker::Heartbeat,
+        1 => ToBroker::Advertise { call, filter: text(rng), from: number(rng) },
+        2 => {
+            let (key, resume) = (rng.bool().then(|| text(rng)), Some(position(rng)));
+            ToBroker::Subscribe(Subscribe { subscription, key, resume, ..Subscribe::default() })
+        }
+        3 => {
+            let filters = list(rng, |rng| (number(rng), rng.bool().then(|| text(rng))));
+            let round = rng.bool().then(|| Round { number: call, deadline_ms: rng.u32(..) });
+            ToBroker::Change(Change { subscription, filters, round })
+        }
+        4 => ToBroker::Read { subscription, weight: number(rng) },
+        _ => ToBroker::Call { call, method: text(rng), argument: text(rng) },
+    }
+}
+
+fn to_client(rng: &mut Rng) -> ToClient {
+    let (id, call) = (SubscriptionId(number(rng)), number(rng));
+    match rng.u8(..6) {
+        0 => ToClient::Confirm { number: call, reached: handover(rng) },
+        1 => ToClient::Answer {
+            call,
+            result: if rng.bool() { Ok(text(rng)) } else { Err(text(rng)) },
+        },
+        2 => ToClient::Subscription(id, Update::Ready { round: call, unanswered: list(rng, text) }),
+        3 => ToClient::Subscription(id, Update::Moved(position(rng))),
+        4 => {
+            let gap = Gap { cause: GapCause::Slow, edge: Some(text(rng)), missed: Some(call) };
+            ToClient::Subscription(id, Update::Gap(gap))
+        }
+        _ => {
+            let cursors = list(rng, |rng| (JournalId(number(rng)), number(rng)));
+            ToClient::Progress { cursors, except: vec![id] }
+        }
+    }
+}
+
+fn link_message(rng: &mut Rng) -> LinkMessage {
+    let (home, version, journal) = (BrokerId(number(rng)), number(rng), JournalId(number(rng)));
+    let entries = list(rng, |rng| (number(rng), Entry::Filter(text(rng))));
+    let table = |part| LinkMessage::Table { home, request: version, part };
+    match rng.u8(..6) {
+        0 => LinkMessage::Credit { batch_bytes: number(rng), table_weight: number(rng) },
+        1 => {
+            let link = LinkRecord { peer: home, cost: 1, born: version, on_probation: rng.bool() };
+            let (name, links) = (text(rng), vec![link]);
+            let journal = Some(JournalRecord { id: journal, opened_us: number(rng), end: None });
+            let record = Record { id: home, name, revision: version, links, journal };
+            LinkMessage::Records(vec![(Arc::new(record), rng.bool().then_some(version))])
+        }
+        2 => LinkMessage::Want(vec![(home, Some(Want { request: 1, version, exact: rng.bool() }))]),
+        3 => {
+            let (removed, acknowledge) = (list(rng, number), rng.bool());
+            table(TablePart::Delta(Delta { version, added: entries, removed, acknowledge }.into()))
+        }
+        4 => table(TablePart::Snapshot { version, first: rng.bool(), last: rng.bool(), entries }),
+        _ => {
+            let message = Routed::Ack { version, head: Some((journal, number(rng))) };
+            LinkMessage::Routed { from: home, to: BrokerId(1), hops: rng.u32(..), message }
+        }
+    }
+}
+
+fn position(rng: &mut Rng) -> Position {
+    let cursors = list(rng, |rng| {
+        let through = rng.bool().then(|| number(rng));
+        (JournalId(number(rng)), Cursor { edge: text(rng), through, settled: rng.bool() })
+    });
+    Position { since_us: number(rng), cursors: cursors.into_iter().collect() }
+}
+
+fn handover(rng: &mut Rng) -> Handover {
+    Handover { journal: JournalId(number(rng)), through: number(rng), time_us: number(rng) }
+}
+
+fn list<T>(rng: &mut Rng, mut item: impl FnMut(&mut Rng) -> T) -> Vec<T> {
+    (0..rng.u8(..4)).map(|_| item(rng)).collect()
+}
+
+fn text(rng: &mut Rng) -> Text {
+    String::from_iter(list(rng, |rng| rng.char(..))).into()
+}
+
+/// Of any width, since the encodings of numbers differ by it.
+fn number(rng: &mut Rng) -> u64 {
+    rng.u64(..) >> rng.u32(..64)
+}
