@@ -1,5 +1,14 @@
 //! Tests of the real binary. They share one test binary, because linking is what takes the time.
+//!
+//! `process`, `running` and `network` are the harness.
 
 mod bench;
+mod broker;
+mod chain;
+mod demo;
 mod matching;
+mod network;
 mod process;
+mod publishing;
+mod running;
+mod subscribing;

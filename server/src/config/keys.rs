@@ -17,7 +17,7 @@ use crate::units::{parse_duration, parse_size};
 pub struct Keys {
     name: Key<String>,
     network: Key<String>,
-    listen: Key<Vec<Address>>,
+    listen: Key<Vec<Spanned<String>>>,
     peer: Key<Vec<PeerEntry>>,
     routing: Key<String>,
     journal_size: Key<Quantity>,
@@ -33,7 +33,6 @@ impl Keys {
         let mut config = Config::default();
         config.set(self.name, |name| Ok(Some(name)), |c| &mut c.broker.name)?;
         config.set(self.network, Ok, |c| &mut c.broker.network)?;
-        config.set(self.listen, at_least_one, |c| &mut c.broker.listen)?;
         config.set(self.peer, peers, |c| &mut c.broker.peers)?;
         config.set(self.routing, |name| name.parse(), |c| &mut c.broker.routing)?;
         config.set(self.journal_size, |q| parse_size(&q.0), |c| &mut c.broker.journal_bytes)?;
@@ -46,6 +45,9 @@ impl Keys {
         config.set(self.max_connections, Ok, |c| &mut c.broker.max_connections)?;
         config.set(self.force_drop, Ok, |c| &mut c.broker.force_drop)?;
         config.set(self.log_level, |name| parse_log_level(&name), |c| &mut c.log_level)?;
+        if let Some(list) = self.listen {
+            config.broker.listen = addresses(&list)?;
+        }
         Ok(config)
     }
 }
@@ -68,8 +70,16 @@ impl Config {
     }
 }
 
-fn at_least_one(addresses: Vec<Address>) -> Result<Vec<Address>, String> {
-    if addresses.is_empty() { Err("expected at least one address".into()) } else { Ok(addresses) }
+fn addresses(list: &Spanned<Vec<Spanned<String>>>) -> Result<Vec<Address>, Fault> {
+    if list.get_ref().is_empty() {
+        let problem = "expected at least one address".into();
+        return Err(Fault { offset: list.span().start, problem });
+    }
+    let parse = |text: &Spanned<String>| {
+        let address = text.get_ref().parse::<Address>();
+        address.map_err(|error| Fault { offset: text.span().start, problem: error.to_string() })
+    };
+    list.get_ref().iter().map(parse).collect()
 }
 
 fn peers(entries: Vec<PeerEntry>) -> Result<Vec<Peer>, String> {
