@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use bfsiena_routing::router::Strategy;
 use bfsiena_transport::Address;
-
-/// The longest name of a broker, a network or a client.
-pub(crate) const MAX_NAME_BYTES: usize = 255;
+use bfsiena_wire::is_name;
 
 const MIN_JOURNAL_BYTES: u64 = 64 << 10;
 
@@ -30,7 +28,7 @@ pub struct Config {
     pub link_timeout: Duration,
     /// Subscribers get a gap once a broker with publishers has been out of reach this long: 30 s.
     pub give_up_after: Duration,
-    /// Connections beyond this many are refused: 65,536.
+    /// Clients beyond this many are refused: 65,536.
     pub max_connections: usize,
     /// Treats subscriptions that ask to wait as if they asked to drop, so that no subscriber of
     /// this broker can slow a publisher.
@@ -87,10 +85,6 @@ impl Config {
         }
         Ok(())
     }
-}
-
-pub(crate) fn is_name(name: &str) -> bool {
-    (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }
 
 /// A broker to dial.

@@ -4,16 +4,16 @@ use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bfsiena_model::{Filter, ToEvent};
-use bfsiena_wire::Now;
+use bfsiena_model::{Event, EventRef, Filter, ToEvent};
 use bfsiena_wire::status::{self, Status};
+use bfsiena_wire::{Answer, Blob, Now, ReplyAddress};
 use serde::de::DeserializeOwned;
 
 use crate::session::Session;
 use crate::shared::Handle;
-use crate::{Brokers, Connect, ConnectionState, Error, StateChanges, Subscribe};
+use crate::{Brokers, Connect, ConnectionState, Error, Message, StateChanges, Subscribe};
 
 /// A connection to a network. Clones are cheap, share the connection and count as one publisher.
 ///
@@ -32,7 +32,7 @@ impl Client {
         Connect::new(brokers.into())
     }
 
-    /// Publishes an [`Event`](crate::Event), or anything that serializes as a map or a struct.
+    /// Publishes an [`Event`], or anything that serializes as a map or a struct.
     ///
     /// The event is on its way when this returns; [`flush`](Self::flush) waits until it is safe.
     /// This waits only while 4 MiB of events are unconfirmed: the broker is away, or a slow
@@ -81,9 +81,41 @@ impl Client {
         Subscribe::set(self.handle.clone(), filters)
     }
 
+    /// Publishes an event as a request, and returns the first [reply](Self::reply) to it.
+    ///
+    /// It goes to every subscription that it matches, and to one member of each group. If it
+    /// matches none, this fails at once with [`Error::NoResponders`]. A reply is lost if either
+    /// client loses its broker; the deadline then ends the wait.
+    pub async fn request(
+        &self,
+        event: &(impl ToEvent + ?Sized),
+        deadline: Duration,
+    ) -> Result<Event, Error> {
+        let shared = &self.handle.shared;
+        let exchange = async {
+            let address = shared.until(Session::poll_request).await?;
+            let _tidy = shared.afterwards(|session| session.forget_call(address.call));
+            let request =
+                event.with_record(|record| address.attach(EventRef::new(record, None)))??;
+            self.publish(&request).await?;
+            match shared.until(|session, waker| session.poll_answer(address.call, waker)).await? {
+                Answer::Event(Blob(record)) => Ok(Event::from_record(record, None)),
+                _ => Err(Error::NoResponders),
+            }
+        };
+        tokio::time::timeout(deadline, exchange).await.map_err(|_| Error::Timeout)?
+    }
+
+    /// Answers a [request](Message::is_request). The reply reaches its requester and nobody else.
+    pub fn reply(&self, request: &Message, event: &(impl ToEvent + ?Sized)) -> Result<(), Error> {
+        let no_request = || Error::Refused { reason: "the event is not a request".into() };
+        let to = ReplyAddress::of(request.view()).ok_or_else(no_request)?;
+        event.with_record(|record| self.handle.shared.with(|session| session.reply(to, record)))?
+    }
+
     /// Declares a filter that this client's events satisfy, for as long as it lives. From now on
     /// an event that matches none of its advertisements is refused, and subscribers can be told
-    /// when nobody offers what they ask for.
+    /// when nobody offers what they ask for. It binds also if this fails for lack of a connection.
     pub async fn advertise(
         &self,
         filter: impl TryInto<Filter, Error: Into<Error>>,
@@ -94,7 +126,7 @@ impl Client {
 
     /// What the broker says of itself and its network.
     pub async fn status(&self) -> Result<Status, Error> {
-        self.ask(|session| session.call(status::STATUS, "null")).await
+        self.ask(|session| session.call(None, status::STATUS, "null")).await
     }
 
     /// Whether the client has a broker just now.
@@ -116,6 +148,11 @@ impl Client {
         let flushed = self.flush().await;
         self.handle.shared.until(Session::poll_drained).await;
         let flushed = flushed.and(self.flush().await);
+        if self.handle.shared.with(|session| session.broker().is_some()) {
+            // So that last replies, and the word to groups that nothing is unread, have arrived.
+            let _: Result<(), _> =
+                self.ask(|session| session.call(None, status::PING, "null")).await;
+        }
         self.handle.stop.send_replace(true);
         self.handle.stop.closed().await;
         flushed
@@ -125,17 +162,23 @@ impl Client {
         Self { handle }
     }
 
-    async fn ask<T: DeserializeOwned>(
+    /// Makes a call, and reads its JSON answer.
+    pub(crate) async fn ask<T: DeserializeOwned>(
         &self,
         begin: impl FnOnce(&mut Session) -> u64,
     ) -> Result<T, Error> {
         let shared = &self.handle.shared;
         let call = shared.with(begin);
         let _tidy = shared.afterwards(|session| session.forget_call(call));
-        let answer = shared.until(|session, waker| session.poll_answer(call, waker)).await?;
-        serde_json::from_str(&answer).map_err(|error| Error::Refused {
-            reason: format!("the broker's answer is unreadable: {error}"),
-        })
+        let reason = match shared.until(|session, waker| session.poll_answer(call, waker)).await? {
+            Answer::Json(json) => match serde_json::from_str(&json) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => format!("the broker's answer is unreadable: {error}"),
+            },
+            Answer::Refused(reason) => reason.to_string(),
+            _ => "the broker's answer is of the wrong kind".into(),
+        };
+        Err(Error::Refused { reason })
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bfsiena_transport::{Address, AddressError};
-use bfsiena_wire::{ClientHello, PublisherId, random_id};
+use bfsiena_wire::{ClientHello, random_id};
 use tokio::sync::watch;
 
 use crate::connection::Connection;
@@ -53,7 +53,8 @@ impl Connect {
     async fn open(self) -> Result<Client, Error> {
         let Self { addresses, name, may_be_held, reconnect_for } = self;
         let name = name.unwrap_or_else(default_name).into();
-        let hello = ClientHello { name, publisher: PublisherId(random_id()), may_be_held };
+        let secret = (u128::from(random_id()) << 64 | u128::from(random_id())).to_le_bytes();
+        let hello = ClientHello { name, secret, may_be_held };
         let shared = Shared::new(Session::new(hello));
         let (sender, mut state) = watch::channel(ConnectionState::Closed);
         let (stop, stopped) = watch::channel(false);

@@ -115,7 +115,12 @@ impl Connection {
                 return self.shared.with(|session| session.unreachable());
             }
             let pause = retry.mul_f64(0.5 + fastrand::f64() / 2.0);
-            let _ = self.ticking(&mut ticks, async { Ok(sleep(pause).await) }).await;
+            let _ = self
+                .ticking(&mut ticks, async {
+                    sleep(pause).await;
+                    Ok(())
+                })
+                .await;
             (failures, retry) = (Vec::new(), LONGEST_RETRY.min(retry * 2));
         }
         let reason =

@@ -46,7 +46,13 @@ pub enum Error {
         /// Why the first was.
         reason: String,
     },
-    /// A request cannot be granted.
+    /// The request matches no subscription within reach.
+    #[error("no subscriber matches the request")]
+    NoResponders,
+    /// No reply or answer came before the deadline.
+    #[error("no answer came before the deadline")]
+    Timeout,
+    /// What was asked cannot be granted.
     #[error("{reason}")]
     #[non_exhaustive]
     Refused {

@@ -13,7 +13,8 @@ use crate::shared::Handle;
 ///
 /// The stream goes on without a gap: an event that matches both before and after a change arrives
 /// once. Each change is sent at once and waits until every reachable broker has it. Events that
-/// had already arrived are not matched again.
+/// had already arrived are not matched again. A change that fails with [`Error::Disconnected`]
+/// still takes effect when the client is connected again.
 #[derive(Clone)]
 pub struct Filters {
     pub(crate) handle: Arc<Handle>,

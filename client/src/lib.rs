@@ -22,6 +22,8 @@ mod connect;
 mod connection;
 mod error;
 mod filters;
+#[doc(hidden)]
+pub mod inspect;
 mod received;
 #[doc(hidden)]
 pub mod session;

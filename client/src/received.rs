@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use bfsiena_model::Event;
-use bfsiena_wire::GapCause;
+use bfsiena_wire::{GROUP_SLOTS, GapCause, ReplyAddress};
 use smallvec::SmallVec;
 
 /// One item of a subscription's stream.
@@ -35,6 +35,11 @@ impl Message {
     /// it to two brokers, and more than 16,384 other publishers between the two copies.
     pub fn is_redelivered(&self) -> bool {
         self.is_redelivered
+    }
+
+    /// Whether its publisher waits for a [reply](crate::Client::reply).
+    pub fn is_request(&self) -> bool {
+        ReplyAddress::of(self.view()).is_some()
     }
 
     /// The event alone.
@@ -85,6 +90,18 @@ pub enum Notice {
     /// Publishers have advertised what they offer, and none of it can match the filter. Those
     /// that have not may still publish anything.
     Unoffered,
+    /// In a group with a key: from here on this member gets the keys of these slots, of 256.
+    #[non_exhaustive]
+    Assigned {
+        /// The slots, ascending.
+        slots: Vec<u16>,
+    },
+    /// Another member has replaced the group's filter or key.
+    #[non_exhaustive]
+    Replaced {
+        /// The group's filter from here on.
+        filter: String,
+    },
     /// The subscription cannot go on. This is its last item.
     #[non_exhaustive]
     Failed {
@@ -102,6 +119,10 @@ impl fmt::Display for Notice {
             }
             Self::Reachable { broker } => write!(f, "reachable: {broker} is back"),
             Self::Unoffered => f.write_str("unoffered: no advertisement can match this filter"),
+            Self::Assigned { slots } => {
+                write!(f, "assigned: {} of the group's {GROUP_SLOTS} slots", slots.len())
+            }
+            Self::Replaced { filter } => write!(f, "replaced: the group's filter is now {filter}"),
             Self::Failed { reason } => write!(f, "failed: {reason}"),
         }
     }
@@ -146,6 +167,8 @@ impl fmt::Display for Gap {
             GapCause::Evicted => "the journal no longer has them",
             GapCause::BrokerLost => "their broker was lost",
             GapCause::Slow => "the subscriber was too slow",
+            GapCause::MemberLost => "a member left the group with events unread",
+            GapCause::GroupInterrupted => "the group was interrupted",
             _ => "they could not be delivered",
         })
     }

@@ -9,6 +9,7 @@ use bfsiena_model::Filter;
 use bfsiena_wire::{self as wire, Policy};
 
 use crate::filters::Changes;
+use crate::session::Membership;
 use crate::shared::Handle;
 use crate::{Error, Subscription};
 
@@ -18,6 +19,8 @@ pub struct Subscribe {
     handle: Arc<Handle>,
     filters: Changes,
     settings: wire::Subscribe,
+    group: Option<String>,
+    replace: bool,
     deadline: Duration,
 }
 
@@ -48,9 +51,24 @@ impl Subscribe {
         self
     }
 
-    /// Names the attribute by which [`OnSlow::Latest`] keeps events, as a filter would.
+    /// Names the attribute by which [`OnSlow::Latest`] keeps events and a
+    /// [`group`](Self::group) divides them, written as in a filter.
     pub fn key(mut self, attribute: &str) -> Self {
         self.settings.key = Some(attribute.into());
+        self
+    }
+
+    /// Shares the events with the other subscriptions of this name, at any broker. Each event goes
+    /// to one member: in turn, or by [`key`](Self::key). All must have the same filter, key and
+    /// policy, and the filter cannot be a set.
+    pub fn group(mut self, name: &str) -> Self {
+        self.group = Some(name.into());
+        self
+    }
+
+    /// Gives the group this filter and key, where it would refuse to be joined with others.
+    pub fn replace(mut self) -> Self {
+        self.replace = true;
         self
     }
 
@@ -83,16 +101,29 @@ impl Subscribe {
 
     fn new(handle: Arc<Handle>, filters: Changes, labelled: bool) -> Self {
         let settings = wire::Subscribe { labelled, ..wire::Subscribe::default() };
-        Self { handle, filters, settings, deadline: Duration::from_secs(5) }
+        Self {
+            handle,
+            filters,
+            settings,
+            group: None,
+            replace: false,
+            deadline: Duration::from_secs(5),
+        }
     }
 
     async fn open(self) -> Result<Subscription, Error> {
-        let Self { handle, mut filters, settings, deadline } = self;
+        let Self { handle, mut filters, settings, group, replace, deadline } = self;
+        if group.as_ref().is_some_and(|name| !wire::is_name(name)) {
+            let reason = "a group's name must be 1 to 255 bytes, without control characters".into();
+            return Err(Error::Refused { reason });
+        }
+        let group = group.map(|name| Membership::new(&name, replace));
         let is_set = settings.labelled;
         if !is_set {
             filters.require_all()?;
         }
-        let (id, reader) = handle.shared.with(|session| session.subscribe(settings, deadline));
+        let (id, reader) =
+            handle.shared.with(|session| session.subscribe(settings, group, deadline));
         let mut subscription = Subscription::new(handle, id, reader);
         subscription.ready = subscription.filters().apply(filters, !is_set).await?;
         Ok(subscription)

@@ -15,6 +15,7 @@ pub struct Announcer {
     filters: Vec<Own>,
     /// Filters that have lost their last user. They stay until those that they hide are settled.
     leaving: VecDeque<FilterId>,
+    text_bytes: usize,
     next_entry: u64,
     draft: Delta,
     draft_weight: usize,
@@ -49,6 +50,11 @@ impl Announcer {
         &self.index
     }
 
+    /// The length of all distinct filters together.
+    pub fn text_bytes(&self) -> usize {
+        self.text_bytes
+    }
+
     /// Adds a user of a filter.
     pub fn add(&mut self, text: &Text, normal: Normal) -> FilterId {
         let id = self.index.insert_normal(normal);
@@ -59,6 +65,7 @@ impl Announcer {
         own.users += 1;
         if matches!(own.standing, Standing::Vacant) {
             own.text = text.clone();
+            self.text_bytes += text.len();
             self.settle(id);
         } else {
             // The index holds one reference however many users there are.
@@ -144,7 +151,9 @@ impl Announcer {
     }
 
     fn remove(&mut self, id: FilterId) {
-        match std::mem::take(&mut self.filters[id.index()]).standing {
+        let own = std::mem::take(&mut self.filters[id.index()]);
+        self.text_bytes -= own.text.len();
+        match own.standing {
             Standing::Announced { entry, .. } => self.withdraw(entry),
             Standing::Hidden { by, at } => {
                 if let Standing::Announced { hides, .. } = &mut self.filters[by.index()].standing {

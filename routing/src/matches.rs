@@ -22,6 +22,14 @@ impl Matches {
         self.runs.iter().map(|(run, targets)| (run, &self.targets[targets.clone()]))
     }
 
+    /// The targets of one event.
+    pub fn targets_of(&self, number: u64) -> &[u32] {
+        let found = self.runs.get(self.runs.partition_point(|(run, _)| run.last() < number));
+        found
+            .filter(|(run, _)| run.first <= number)
+            .map_or(&[], |(_, at)| &self.targets[at.clone()])
+    }
+
     /// The number of targets stored.
     pub fn size(&self) -> usize {
         self.targets.len()
@@ -51,6 +59,14 @@ impl Matches {
     pub fn label_of(&self, targets: &[u32]) -> Option<Range<usize>> {
         let (last, known) = self.runs.last()?;
         (self.targets[known.clone()] == *targets).then(|| last.label.clone())
+    }
+
+    /// Leaves the events unstamped if their stamps would take more than this on the wire.
+    pub fn limit_labels(&mut self, limit_bytes: usize) {
+        if self.runs.iter().map(|(run, _)| run.label.len()).sum::<usize>() > limit_bytes {
+            self.runs.iter_mut().for_each(|(run, _)| run.label = 0..0);
+            self.labels.clear();
+        }
     }
 
     /// Adds to every event's number.

@@ -1,6 +1,6 @@
 //! The acknowledgements behind "ready": which brokers have which version of this home's table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bfsiena_wire::BrokerId;
@@ -14,7 +14,7 @@ pub struct Rounds<W> {
     /// How many brokers stand at each version, so that the lowest is found at once.
     counts: BTreeMap<u64, usize>,
     /// In order of version.
-    open: Vec<Round<W>>,
+    open: VecDeque<Round<W>>,
 }
 
 /// One wait.
@@ -30,14 +30,19 @@ pub struct Round<W> {
 
 impl<W> Default for Rounds<W> {
     fn default() -> Self {
-        Self { acknowledged: BTreeMap::new(), counts: BTreeMap::new(), open: Vec::new() }
+        Self { acknowledged: BTreeMap::new(), counts: BTreeMap::new(), open: VecDeque::new() }
     }
 }
 
 impl<W> Rounds<W> {
     /// Starts to wait for `version`, the newest, until the uptime `deadline`.
     pub fn open(&mut self, waiter: W, version: u64, deadline: Duration) {
-        self.open.push(Round { waiter, version, unanswered: Vec::new(), deadline });
+        self.open.push_back(Round { waiter, version, unanswered: Vec::new(), deadline });
+    }
+
+    /// The number of waits.
+    pub fn count(&self) -> usize {
+        self.open.len()
     }
 
     /// Notes that `broker` has installed `version`.
@@ -68,7 +73,7 @@ impl<W> Rounds<W> {
 
     /// The brokers that some round is waiting for.
     pub fn awaited(&self) -> Vec<BrokerId> {
-        self.open.last().map_or(Vec::new(), |round| self.below(round.version).collect())
+        self.open.back().map_or(Vec::new(), |round| self.below(round.version).collect())
     }
 
     /// Takes the rounds that every reachable broker has acknowledged.
@@ -79,9 +84,11 @@ impl<W> Rounds<W> {
 
     /// Takes the rounds whose deadline has passed.
     pub fn take_expired(&mut self, uptime: Duration) -> Vec<Round<W>> {
-        let mut expired: Vec<_> = self.open.extract_if(.., |r| r.deadline <= uptime).collect();
+        let mut expired: VecDeque<_>;
+        (expired, self.open) =
+            std::mem::take(&mut self.open).into_iter().partition(|round| round.deadline <= uptime);
         expired.iter_mut().for_each(|round| round.unanswered.extend(self.below(round.version)));
-        expired
+        expired.into()
     }
 
     fn below(&self, version: u64) -> impl Iterator<Item = BrokerId> {

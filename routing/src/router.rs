@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::str::FromStr;
 
+use bfsiena_model::EventRef;
 use bfsiena_wire::{BrokerId, Run, Selection, Stamps};
 use smallvec::SmallVec;
 
@@ -169,6 +170,17 @@ impl Router {
     pub fn neighbour(&self, home: Slot, except: &[BrokerId]) -> Option<usize> {
         let home = &self.homes[home as usize];
         home.neighbour.filter(|_| !except.contains(&home.id))
+    }
+
+    /// The homes within reach whose filters match one event.
+    pub fn homes_wanting(&self, event: EventRef<'_>) -> Vec<BrokerId> {
+        let Workspace { scratch, homes, .. } = &mut Workspace::default();
+        let homes = self.homes_of(self.index.match_event(event, scratch), homes).iter();
+        homes
+            .map(|&slot| &self.homes[slot as usize])
+            .filter(|h| h.neighbour.is_some())
+            .map(|h| h.id)
+            .collect()
     }
 
     /// The homes that must be sent whatever was matched by content.

@@ -14,7 +14,9 @@ pub enum Greeting {
     Broker(BrokerHello),
     /// A broker admits a client.
     Welcome {
-        /// The broker's name.
+        /// The broker.
+        id: BrokerId,
+        /// Its name.
         name: Text,
     },
     /// The sender is closing the connection. It may come at any time.
@@ -29,10 +31,18 @@ pub enum Greeting {
 pub struct ClientHello {
     /// Its name in logs and in status.
     pub name: Text,
-    /// The same on every connection that the client makes.
-    pub publisher: PublisherId,
+    /// The same on every connection that the client makes, and known to no other client.
+    pub secret: [u8; 16],
     /// Whether slow subscribers may hold its events back.
     pub may_be_held: bool,
+}
+
+impl ClientHello {
+    /// The client's public identity: SipHash-2-4 of no bytes, with the secret as its key. Whoever
+    /// could assume it could have the client's events dropped as repeats.
+    pub fn publisher(&self) -> PublisherId {
+        PublisherId(siphasher::sip::SipHasher24::new_with_key(&self.secret).hash(&[]))
+    }
 }
 
 /// What two brokers tell each other to form a link.
@@ -48,4 +58,6 @@ pub struct BrokerHello {
     pub cost: u32,
     /// Later than the birth of every link that the sender knows; the later of the two counts.
     pub born: u64,
+    /// The bytes of batches that the sender would have in flight; the smaller of the two counts.
+    pub window_bytes: u64,
 }

@@ -24,3 +24,8 @@ pub struct TreeId(pub u64);
 /// A client's number for one of its subscriptions, never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SubscriptionId(pub u64);
+
+/// Whether text may be the name of a broker, a network, a client or a group.
+pub fn is_name(name: &str) -> bool {
+    (1..=255).contains(&name.len()) && !name.contains(char::is_control)
+}

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal: it serves the other bfsiena crates, and any release may change it.
 
+mod call;
 mod control;
 mod events;
 mod excerpt;
@@ -9,6 +10,7 @@ mod fields;
 mod frame;
 mod greeting;
 mod ids;
+mod letter;
 mod link;
 mod outbox;
 mod position;
@@ -20,12 +22,14 @@ mod time;
 
 pub use bfsiena_model::PublisherId;
 
+pub use call::*;
 pub use control::{Blob, Text};
 pub use events::*;
 pub use excerpt::*;
 pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Message, VERSION, WireError};
 pub use greeting::*;
 pub use ids::*;
+pub use letter::*;
 pub use link::*;
 pub use outbox::{Outbox, SHARE_FROM_BYTES};
 pub use position::*;

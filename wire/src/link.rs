@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerId, JournalId, Text, TreeId};
+use crate::{BrokerId, JournalId, Post, Text, TreeId};
 
 /// From one end of a link to the other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -150,13 +150,22 @@ pub enum Entry {
     Advertisement(Text),
     /// It has subscribers for which publishers should wait.
     Holds,
+    /// It owns a group, unless a broker within reach has an older claim.
+    Claim {
+        /// The group's name.
+        group: Text,
+        /// When the claim was made, by the clock that links are born by.
+        born: u64,
+    },
 }
 
 impl Entry {
     /// About its size in bytes.
     pub fn weight(&self) -> usize {
         match self {
-            Self::Filter(text) | Self::Advertisement(text) => 16 + text.len(),
+            Self::Filter(text) | Self::Advertisement(text) | Self::Claim { group: text, .. } => {
+                16 + text.len()
+            }
             Self::Holds => 16,
         }
     }
@@ -171,6 +180,8 @@ pub enum Routed {
         version: u64,
         /// The sender's journal, and its head just after: later events are matched against it.
         head: Option<(JournalId, u64)>,
+        /// The version of the sender's own table, which holds every claim that it made before.
+        own_version: u64,
     },
     /// The sender is still waiting for an [`Routed::Ack`].
     RemindAck,
@@ -178,6 +189,8 @@ pub enum Routed {
     Replay(ReplayRequest),
     /// A home tells an edge how far it has come.
     Report(Report),
+    /// A step in the exchange of letters, which makes up for such losses.
+    Post(Post),
 }
 
 /// A request for journalled events. Repeating one asks only where the replay stands.

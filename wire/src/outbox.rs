@@ -33,6 +33,11 @@ impl Outbox {
         self.end_frame(frame, 0);
     }
 
+    /// Appends whole frames that were encoded elsewhere.
+    pub fn put_frames(&mut self, frames: &Bytes) {
+        self.put(frames, 0..frames.len());
+    }
+
     /// Appends the frames of another outbox.
     pub fn append(&mut self, mut other: Self) {
         self.seal();

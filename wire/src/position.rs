@@ -11,6 +11,8 @@ use crate::{JournalId, PublisherId, Text};
 pub struct Position {
     /// Where it starts in a journal for which it has no number: a time, in Unix microseconds.
     pub since_us: u64,
+    /// Journals that it has left behind for good ended before this time.
+    pub forgotten_us: u64,
     /// The journals that it has met.
     pub cursors: BTreeMap<JournalId, Cursor>,
 }

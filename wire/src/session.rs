@@ -1,8 +1,12 @@
 //! Control messages between a client and its broker.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Handover, JournalId, Position, SubscriptionId, Text};
+use crate::{
+    Answer, Blob, Call, Handover, JournalId, Position, ReplyAddress, SubscriptionId, Text,
+};
 
 /// The largest buffer of a subscription.
 pub const MAX_BUFFER_BYTES: u64 = 1 << 30;
@@ -38,15 +42,35 @@ pub enum ToBroker {
     Drain(SubscriptionId),
     /// Ends a subscription at once.
     Unsubscribe(SubscriptionId),
-    /// Asks something of the broker; see [`crate::status`].
-    Call {
-        /// Comes back in [`ToClient::Answer`].
-        call: u64,
-        /// What is asked.
-        method: Text,
-        /// JSON.
-        argument: Text,
+    /// Makes a subscription a member of a group, in place of [`Subscribe`] and [`Change`].
+    Join(Box<Join>),
+    /// Asks something of a broker.
+    Call(Call),
+    /// Answers a request.
+    Reply {
+        /// The address in the request's envelope.
+        to: ReplyAddress,
+        /// The record of the reply.
+        event: Blob,
     },
+}
+
+/// The number of slots through which a group divides events by key.
+pub const GROUP_SLOTS: u16 = 256;
+
+/// A request to join a group.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Join {
+    /// The member's settings. Its policy and key must be the group's.
+    pub settings: Subscribe,
+    /// The group's name.
+    pub group: Text,
+    /// Its filter.
+    pub filter: Text,
+    /// Whether a different filter or key replaces the group's, and is not refused.
+    pub replace: bool,
+    /// Asks for [`Update::Ready`].
+    pub round: Round,
 }
 
 /// The settings of a new or resumed subscription.
@@ -58,7 +82,7 @@ pub struct Subscribe {
     pub labelled: bool,
     /// What happens when the buffer is full.
     pub policy: Policy,
-    /// The attribute by which [`Policy::Latest`] keeps events.
+    /// The attribute by which [`Policy::Latest`] keeps events, and a group divides them.
     pub key: Option<Text>,
     /// The weight that may be sent and not yet read.
     pub buffer_bytes: u64,
@@ -105,6 +129,19 @@ pub enum Policy {
     Latest,
 }
 
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Wait => "wait",
+            Self::Drop => "drop",
+            Self::Latest => "latest",
+        })
+    }
+}
+
+/// The most filters in one [`Change`]. Together they may be little longer than one may be.
+pub const MAX_CHANGE_FILTERS: usize = 1024;
+
 /// A slice of changes to a subscription's filters, applied as one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
@@ -112,14 +149,14 @@ pub struct Change {
     pub subscription: SubscriptionId,
     /// Filters by the client's ids; `None` removes, and an id in use is replaced.
     pub filters: Vec<(u64, Option<Text>)>,
-    /// Asks for [`ToClient::Ready`] once every broker has this change and those before it.
+    /// Asks for [`Update::Ready`] once every broker has this change and those before it.
     pub round: Option<Round>,
 }
 
 /// A request to be told when the network has a change.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
-    /// Comes back in [`ToClient::Ready`]. It grows with each request.
+    /// Comes back in [`Update::Ready`]. It grows with each request.
     pub number: u64,
     /// How long to wait for brokers that do not answer.
     pub deadline_ms: u32,
@@ -144,12 +181,12 @@ pub enum ToClient {
         /// Why.
         reason: Text,
     },
-    /// Answers a call or an advertisement.
+    /// Answers a call, an advertisement or a request.
     Answer {
         /// The client's number for the call.
         call: u64,
-        /// JSON, or the reason for a refusal.
-        result: Result<Text, Text>,
+        /// The answer.
+        answer: Answer,
     },
     /// News of one subscription, in order with its deliveries.
     Subscription(SubscriptionId, Update),
@@ -189,6 +226,24 @@ pub enum Update {
     Reachable(Text),
     /// Publishers have declared what they offer, and none of it can match.
     Unoffered,
+    /// The member has been admitted to its group.
+    Joined {
+        /// If the member knew another value, it has missed a gap or the group has been made anew.
+        epoch: u64,
+    },
+    /// The group's epoch after the gap just told.
+    Epoch(u64),
+    /// The slots whose keys the member gets from here on.
+    Assigned(Vec<u16>),
+    /// Another member has replaced the group's definition.
+    Redefined {
+        /// The new filter.
+        filter: Text,
+        /// The new key.
+        key: Option<Text>,
+    },
+    /// The member has lost its group's owner, and should join again.
+    Rejoin,
     /// Nothing more will come: it has drained, or failed for this reason.
     Closed(Option<Text>),
 }
@@ -214,4 +269,8 @@ pub enum GapCause {
     BrokerLost,
     /// The subscription's buffer was full, and its policy is not to wait.
     Slow,
+    /// A member of the group left with events that it had not read.
+    MemberLost,
+    /// The group's owner was lost, or this member was cut off while the group had a gap.
+    GroupInterrupted,
 }

@@ -4,6 +4,12 @@ use serde::{Deserialize, Serialize};
 
 /// The method of the call that returns a [`Status`].
 pub const STATUS: &str = "status";
+/// The method that returns a broker's own subscriptions, as a list of [`SubscriptionStatus`].
+pub const SUBSCRIPTIONS: &str = "subscriptions";
+/// The method that answers a [`Question`] with an [`Outlook`].
+pub const EXPLAIN: &str = "explain";
+/// The method that returns null: everything sent before it has been dealt with.
+pub const PING: &str = "ping";
 
 /// One broker's view of itself and its network.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +26,8 @@ pub struct Status {
     pub routing: String,
     /// The names of all brokers that it can reach, itself included, sorted.
     pub brokers: Vec<String>,
+    /// The brokers that it has lost within the last ten minutes, and that have not come back.
+    pub unreachable: Vec<String>,
     /// The links of the spanning tree, each as a parent and its child, with this broker as root.
     pub tree: Vec<(String, String)>,
     /// Its own links, working or not.
@@ -88,4 +96,68 @@ pub struct JournalStatus {
     pub held: Vec<String>,
     /// Who holds them back: `CLIENT at BROKER`, or a broker's name if its link is the slow part.
     pub held_by: Vec<String>,
+}
+
+/// One subscription, as its home sees it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SubscriptionStatus {
+    /// Its home.
+    pub broker: String,
+    /// The name of its client, or those of a group's members.
+    pub clients: Vec<String>,
+    /// The group's name, if it is one.
+    pub group: Option<String>,
+    /// The start of its filter, unless it is a set.
+    pub filter: Option<String>,
+    /// How many filters it has.
+    pub filters: u64,
+    /// Its policy: `wait`, `drop` or `latest`.
+    pub on_slow: String,
+    /// False if it has events to read and has read none for a second.
+    pub reading: bool,
+    /// The journalled events, matching or not, by which it is behind its home.
+    pub lag_events: u64,
+    /// What it has been sent and has not read.
+    pub unread_bytes: u64,
+    /// The gaps that it has been told of since it came to this home.
+    pub gaps: u64,
+}
+
+/// The argument of [`EXPLAIN`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    /// The name of a client or a group.
+    pub subscriber: String,
+    /// The event's attributes, as JSON text.
+    pub event: String,
+    /// Its topic.
+    pub topic: Option<String>,
+}
+
+/// The answer to [`EXPLAIN`]: what one broker would do with an event.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outlook {
+    /// The other homes whose tables, as this broker holds them, want the event.
+    pub wanted_by: Vec<String>,
+    /// The subscriber's subscriptions here.
+    pub prospects: Vec<Prospect>,
+}
+
+/// What would become of an event at one subscription.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Prospect {
+    /// The subscription.
+    pub subscription: SubscriptionStatus,
+    /// Whether its first round has ended.
+    pub is_ready: bool,
+    /// Whether any of its filters matches.
+    pub matches: bool,
+    /// Why or why not, if it has one filter.
+    pub explanation: Option<String>,
+    /// Whether its buffer is full.
+    pub is_full: bool,
 }

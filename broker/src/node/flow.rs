@@ -1,6 +1,6 @@
 //! The way of an event through a broker, once it has been matched.
 
-use bfsiena_wire::{Batch, BrokerId, Excerpt, Selection, Stamps, ToClient, Way};
+use bfsiena_wire::{Answer, Batch, BrokerId, Excerpt, Selection, Stamps, ToClient, Way};
 
 use super::edge::{Journal, Lead, Offer, Phase, Sources};
 use super::home::Arrival;
@@ -100,6 +100,12 @@ impl State {
         let mut verdict = verdict.unwrap_or_else(|| indexes.at_edge(offer.events()));
         let (number, bytes, rejected) = (offer.last_number(), offer.records.len(), offer.rejected);
         let Self { net, edge, .. } = self;
+        for &(number, call) in &offer.requests {
+            // A request that is sent again may have been taken the first time.
+            if !offer.source.resent && !verdict.is_wanted(&indexes.router, number) {
+                net.tell(client, &ToClient::Answer { call, answer: Answer::NoResponders });
+            }
+        }
         let after = edge.journal.head();
         if edge.append(net, offer) {
             self.events_matched += verdict.events_matched;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bfsiena_routing::announcer::Announcer;
 use bfsiena_routing::matches::{Matches, each_match};
 use bfsiena_routing::router::{HERE, Router, Slot, Workspace};
-use bfsiena_wire::{Run, Selection, Stamps};
+use bfsiena_wire::{MAX_FRAME_BYTES, Run, Selection, Stamps};
 use rayon::prelude::*;
 
 /// Events are matched in pieces of this many.
@@ -49,6 +49,15 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Whether any subscription within reach may want the event of this number.
+    pub fn is_wanted(&self, router: &Router, number: u64) -> bool {
+        let holds = |run: &Run| (run.first..=run.last()).contains(&number);
+        let homes = self.homes.targets_of(number);
+        homes.iter().any(|&home| router.neighbour(home, &[]).is_some())
+            || !self.hits.filters.targets_of(number).is_empty()
+            || self.hits.rest.iter().any(holds)
+    }
+
     /// Adds to every event's number.
     pub fn renumber(&mut self, by: u64) {
         self.homes.renumber(by);
@@ -66,6 +75,7 @@ impl Indexes {
                 self.router.stamp(events, space, out)
             };
             verdict.homes = in_pieces(events, usize::MAX, stamp).0;
+            verdict.homes.limit_labels(MAX_FRAME_BYTES / 4);
         }
         verdict
     }

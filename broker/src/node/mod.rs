@@ -5,8 +5,10 @@
 //! side by side, and hold them until they are numbered and queued under the state's lock. Whatever
 //! changes an index therefore falls cleanly between two batches, at a known place in the journal.
 
+mod calls;
 mod edge;
 mod flow;
+mod groups;
 mod home;
 mod matching;
 mod net;
@@ -18,13 +20,14 @@ use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use bfsiena_model::Filter;
+use bfsiena_model::{Filter, MAX_FILTER_BYTES};
 use bfsiena_routing::announcer::Announcer;
 use bfsiena_routing::router::Router;
 use bfsiena_routing::{Normal, table};
 use bfsiena_wire::status::Status;
 use bfsiena_wire::{
-    Batch, BrokerId, Decoder, Frame, Greeting, LinkMessage, Now, Publish, ToBroker, ToClient, Way,
+    Answer, Batch, BrokerId, Decoder, Frame, Greeting, LinkMessage, MAX_CHANGE_FILTERS, Now,
+    Publish, ToBroker, ToClient, Way, is_name,
 };
 use bytes::{Bytes, BytesMut};
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -103,7 +106,7 @@ impl Node {
 
     /// Someone has connected.
     pub fn accepted(&self, now: Now, remote: String) -> Port {
-        Port::new(self.read(now, |state, _| state.net.connections.open(remote)))
+        Port::new(self.read(now, |state, _| state.accept(remote)))
     }
 
     /// An attempt to connect to a peer has succeeded.
@@ -206,8 +209,7 @@ impl Node {
                 Ok(())
             }
             (Other::Client { intake, .. }, Frame::ToBroker(message)) => {
-                self.serve_client(now, id, intake, message);
-                Ok(())
+                self.serve_client(now, id, intake, message)
             }
             (&mut Other::Peer(peer), Frame::Link(message)) => {
                 let normals = match &message {
@@ -233,7 +235,7 @@ impl Node {
     ) -> Result<(), String> {
         *other = match &greeting {
             Greeting::Client(hello) => {
-                Other::Client { intake: Intake::new(hello.publisher), is_held: false }
+                Other::Client { intake: Intake::new(hello.publisher()), is_held: false }
             }
             Greeting::Broker(hello) => Other::Peer(hello.id),
             _ => Other::Dismissed,
@@ -278,20 +280,35 @@ impl Node {
         unlock(guarded, &indexes);
     }
 
-    fn serve_client(&self, now: Now, id: ConnectionId, intake: &mut Intake, message: ToBroker) {
+    fn serve_client(
+        &self,
+        now: Now,
+        id: ConnectionId,
+        intake: &mut Intake,
+        message: ToBroker,
+    ) -> Result<(), String> {
         let mut parsed = Vec::new();
         match &message {
             ToBroker::Change(change) => {
                 let parse = |text: &str| Filter::parse(text).map(|filter| Normal::new(&filter));
                 let texts = change.filters.iter().filter_map(|(_, text)| text.as_deref());
+                let bytes: usize = texts.clone().map(str::len).sum();
+                if change.filters.len() > MAX_CHANGE_FILTERS || bytes > 2 * MAX_FILTER_BYTES {
+                    return Err("a change of filters is too large for one frame".into());
+                }
                 parsed.extend(texts.map(|text| parse(text).map_err(|error| error.to_string())));
             }
             &ToBroker::Advertise { call, ref filter, from } => {
                 if let Err(reason) = intake.advertise(filter, from) {
-                    let refusal = ToClient::Answer { call, result: Err(reason.into()) };
-                    return self.read(now, |state, _| state.net.tell(id, &refusal));
+                    let refusal = ToClient::Answer { call, answer: Answer::Refused(reason.into()) };
+                    self.read(now, |state, _| state.net.tell(id, &refusal));
+                    return Ok(());
                 }
             }
+            ToBroker::Join(join) if !is_name(&join.group) => {
+                return Err("a group's name is too long or holds control characters".into());
+            }
+            ToBroker::Reply { event, .. } => intake.check_reply(&event.0)?,
             _ => {}
         }
         self.write(now, |state, indexes| {
@@ -299,6 +316,7 @@ impl Node {
                 state.serve_client(indexes, id, message, parsed);
             }
         });
+        Ok(())
     }
 
     fn read<T>(&self, now: Now, act: impl FnOnce(&mut State, &Indexes) -> T) -> T {

@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use bfsiena_routing::Normal;
+use bfsiena_routing::table::Table;
+use bfsiena_routing::topology::MAX_BROKERS;
 use bfsiena_wire::{
-    BrokerId, ClientHello, Greeting, LinkMessage, Now, Purpose, Routed, Text, ToBroker, ToClient,
+    BrokerId, ClientHello, Greeting, LinkMessage, Now, Purpose, Routed, Text, ToBroker, is_name,
 };
 
 use super::edge::{Edge, Phase};
+use super::groups::Groups;
 use super::home::{Arrival, Home, Wait, Waiter};
 use super::matching::Indexes;
 use super::net::{ConnectionId, Loopback, Net, Role};
 use super::tables::Tables;
 use super::{Chores, ticks};
 use crate::Config;
-use crate::config::is_name;
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// How long a shutdown waits for subscribers to get the journal's last events.
@@ -22,6 +24,8 @@ const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 /// A client that is held back counts as reading for this long. The limit breaks cycles of
 /// clients that each wait for the next.
 const EXCUSE: Duration = Duration::from_secs(10);
+/// The most changes of all clients that may wait for their acknowledgements.
+const MAX_OPEN_ROUNDS: usize = 1_000_000;
 /// The tree is computed at most this often in a tick, however many records come.
 const SPANS_PER_TICK: u32 = 4;
 
@@ -30,6 +34,7 @@ pub struct State {
     pub tables: Tables,
     pub edge: Edge,
     pub home: Home,
+    pub groups: Groups,
     pub events_matched: u64,
     /// A replay or a held publisher may be able to go on.
     pub may_go_on: bool,
@@ -54,6 +59,7 @@ impl State {
             edge: Edge::new(&mut net),
             net,
             home: Home::default(),
+            groups: Groups::default(),
             events_matched: 0,
             may_go_on: false,
             life: Life::Running,
@@ -68,6 +74,16 @@ impl State {
 
     pub fn is_stopped(&self) -> bool {
         self.life == Life::Stopped && self.net.connections.len() == 0
+    }
+
+    /// Strangers are few and brief, unless someone opens connections and says nothing.
+    pub fn accept(&mut self, remote: String) -> ConnectionId {
+        let id = self.net.connections.open(remote);
+        if self.net.connections.len() > self.net.config.max_connections.saturating_add(MAX_BROKERS)
+        {
+            self.net.connections.refuse(id, "the broker has too many connections".into());
+        }
+        id
     }
 
     pub fn greet(&mut self, id: ConnectionId, greeting: Greeting) -> Result<(), String> {
@@ -95,6 +111,7 @@ impl State {
         message: ToBroker,
         parsed: Vec<Result<Normal, String>>,
     ) {
+        let Some(message) = self.divert(client, message) else { return };
         let Self { net, home, .. } = self;
         let mut wait = None;
         match message {
@@ -110,17 +127,21 @@ impl State {
             ToBroker::Drain(subscription) => {
                 wait = Some(Waiter::Drain { client, subscription }.into())
             }
-            ToBroker::Unsubscribe(subscription) => home.unsubscribe(client, subscription),
+            ToBroker::Unsubscribe(subscription) => {
+                home.unsubscribe(net, client, subscription, false)
+            }
             ToBroker::Read { subscription, weight } => {
                 home.credit(net, client, subscription, weight)
             }
             ToBroker::Flush => self.edge.publishers.flush(net, &self.edge.journal, client),
-            ToBroker::Call { call, method, argument } => {
-                let result =
-                    self.answer(indexes, &method, &argument).map(Text::from).map_err(Text::from);
-                self.net.tell(client, &ToClient::Answer { call, result });
-            }
+            ToBroker::Join(join) => self.join(indexes, client, join),
+            ToBroker::Call(call) => self.call(indexes, client, call),
+            ToBroker::Reply { to, event } => self.reply(to, event),
             ToBroker::Heartbeat => {}
+        }
+        if wait.is_some() && self.home.open_rounds() >= MAX_OPEN_ROUNDS {
+            wait = None;
+            self.net.connections.refuse(client, "too many changes wait for silent brokers".into());
         }
         self.announce(indexes, wait);
     }
@@ -152,6 +173,7 @@ impl State {
                 let source = (home, (connection, request));
                 tables.receive(net, &mut indexes.router, source, &part, normals)?;
                 indexes.router.sweep();
+                self.groups.note_part(&part);
                 self.may_go_on |= !self.edge.replays.is_idle();
             }
             LinkMessage::Routed { from, to, hops, message } => {
@@ -164,10 +186,14 @@ impl State {
                         self.tables.require(&self.net, &mut indexes.router, from, request.version);
                     }
                 }
-                if to == self.net.me {
-                    self.take(from, message);
-                } else {
-                    self.net.relay(from, to, hops, message);
+                match message {
+                    _ if to != self.net.me => self.net.relay(from, to, hops, message),
+                    Routed::Post(post) => {
+                        if let Some(letter) = self.net.take_post(from, post) {
+                            self.take_letter(indexes, from, letter);
+                        }
+                    }
+                    _ => self.take(from, message),
                 }
             }
         }
@@ -180,8 +206,11 @@ impl State {
         }
         tracing::debug!(client = %hello.name, "connected");
         self.net.connections.admit(id, Role::Client);
-        self.net.connections.outbox(id).push(&Greeting::Welcome { name: self.net.name.clone() });
-        self.home.clients.insert(id, hello);
+        self.net
+            .connections
+            .outbox(id)
+            .push(&Greeting::Welcome { id: self.net.me, name: self.net.name.clone() });
+        self.home.clients.insert(id, Role::Client, hello);
         Ok(())
     }
 
@@ -189,13 +218,16 @@ impl State {
     fn take(&mut self, from: BrokerId, message: Routed) {
         let Self { net, edge, .. } = self;
         match message {
-            Routed::Ack { version, head } => self.home.acknowledge(net, from, version, head),
+            Routed::Ack { version, head, own_version } => {
+                self.groups.note_rival(from, own_version);
+                self.home.acknowledge(net, from, version, head);
+            }
             Routed::RemindAck => self.tables.owe_acknowledgement(from),
             Routed::Replay(request) if request.journal == edge.journal.id => {
                 edge.replays.request(net, &edge.journal, from, request);
                 self.may_go_on = true;
             }
-            Routed::Replay(_) => {}
+            Routed::Replay(_) | Routed::Post(_) => {}
             Routed::Report(report) => {
                 edge.take_report(net, from, &report);
                 self.may_go_on |= report.repair.is_some() || edge.publishers.held().len() > 0;
@@ -204,7 +236,7 @@ impl State {
     }
 
     /// Makes a version of the changes to this home's table, if there are any or someone waits.
-    fn announce(&mut self, indexes: &mut Indexes, wait: Option<Wait>) {
+    pub fn announce(&mut self, indexes: &mut Indexes, wait: Option<Wait>) {
         let Some(delta) = indexes.own.cut(wait.is_some()) else { return };
         let (version, is_awaited) = (delta.version, delta.acknowledge);
         self.tables.announce(&mut self.net, &mut indexes.router, delta);
@@ -220,7 +252,11 @@ impl State {
         if self.tables.holds(home) {
             self.edge.leases.grant(home, self.edge.journal.head());
         }
-        self.net.send(home, Routed::Ack { version: table.version(), head: self.edge.head() });
+        let own_version = self.tables.get(self.net.me).map_or(0, Table::version);
+        self.net.send(
+            home,
+            Routed::Ack { version: table.version(), head: self.edge.head(), own_version },
+        );
     }
 
     fn span(&mut self, indexes: &mut Indexes) {
@@ -229,6 +265,8 @@ impl State {
             self.tables.follow(&mut self.net, &mut indexes.router);
             self.home.follow(&mut self.net);
             self.mark(indexes);
+            self.net.query_post();
+            self.groups.needs_review = true;
         }
     }
 }
@@ -253,7 +291,8 @@ impl State {
             }
             self.end_rounds(false);
             if self.net.loopback.is_empty() {
-                return self.home.end_drains(&mut self.net);
+                self.home.end_drains(&mut self.net, false);
+                return self.drain_tunnels();
             }
         }
     }
@@ -263,6 +302,7 @@ impl State {
             || self.net.connections.has_ended()
             || self.net.is_tree_outdated && self.spans_left > 0
             || self.tables.owes_acknowledgements()
+            || self.groups.needs_review
             || self.home.needs_sweep()
             || indexes.own.needs_sweep()
             || indexes.router.needs_sweep()
@@ -274,6 +314,9 @@ impl State {
         if self.net.is_tree_outdated && self.spans_left > 0 {
             self.spans_left -= 1;
             self.span(indexes);
+        }
+        if self.groups.needs_review {
+            self.review_claims(indexes);
         }
         self.home.sweep(&mut indexes.own);
         indexes.own.sweep();
@@ -309,9 +352,12 @@ impl State {
             net.beat();
             for broker in net.topology.forget(net.memory(), net.now) {
                 tables.forget(&mut indexes.router, broker);
+                net.mail.forget(broker);
             }
             edge.replays.expire(net);
             home.remind(net);
+            net.query_post();
+            self.groups.needs_review = true;
         }
         for client in edge.publishers.held() {
             if edge.publishers.held_since(client).is_some_and(|at| net.now.since(at) < EXCUSE) {
@@ -326,6 +372,7 @@ impl State {
             self.mark(indexes);
         }
         self.end_rounds(true);
+        self.review_tunnels(false);
         self.stop_if_drained();
         let dial = if self.is_running() { self.net.start_dials() } else { Vec::new() };
         Chores { dial, abandon }
@@ -347,6 +394,7 @@ impl State {
         if self.net.now.uptime >= until || self.edge.is_delivered(&self.net, &self.tables) {
             self.life = Life::Stopped;
             self.home.take_leave(&mut self.net, self.edge.journal.id);
+            self.review_tunnels(true);
             for id in self.net.connections.ids() {
                 self.net.connections.close(id, format!("`{}` is shutting down", self.net.name));
             }
@@ -354,17 +402,25 @@ impl State {
     }
 
     fn end_rounds(&mut self, expire: bool) {
-        let is_announced = self.home.end_rounds(&mut self.net, &self.tables, expire);
-        if is_announced && self.edge.phase == Phase::Announcing {
-            (self.edge.phase, self.may_go_on) = (Phase::Open, true);
+        for waiter in self.home.end_rounds(&mut self.net, &self.tables, expire) {
+            match waiter {
+                Waiter::Journal if self.edge.phase == Phase::Announcing => {
+                    (self.edge.phase, self.may_go_on) = (Phase::Open, true);
+                }
+                Waiter::Claim { group, born } => {
+                    self.groups.claim_is_known(&group, born, self.net.now.uptime)
+                }
+                _ => {}
+            }
         }
     }
 
     fn clear_ended(&mut self, indexes: &mut Indexes) {
         while let Some(ended) = self.net.connections.take_ended() {
-            if ended.role == Role::Client {
+            if matches!(ended.role, Role::Client | Role::Tunnel) {
+                self.leave_groups(ended.id);
                 self.edge.publishers.disconnect(ended.id);
-                self.home.disconnect(&mut indexes.own, ended.id);
+                self.home.disconnect(&mut self.net, &mut indexes.own, ended.id);
             }
             tracing::debug!(remote = ended.remote, reason = ended.reason, "connection closed");
             self.tables.disconnect(ended.id);

@@ -1,6 +1,10 @@
 //! Answers to the calls with which clients ask about the broker.
 
-use bfsiena_wire::status::{self, JournalStatus, LinkState, LinkStatus, Status};
+use std::error::Error;
+
+use bfsiena_model::{Event, EventRef, Origin};
+use bfsiena_wire::status::{self, JournalStatus, LinkState, LinkStatus, Outlook, Question, Status};
+use bfsiena_wire::{Answer, Call, MAX_FRAME_BYTES, PublisherId};
 
 use super::edge::Lead;
 use super::matching::Indexes;
@@ -8,19 +12,39 @@ use super::net::EventCounts;
 use super::state::State;
 
 impl State {
-    /// The JSON answer to a call, or the reason why there is none.
-    pub fn answer(
-        &self,
-        indexes: &Indexes,
-        method: &str,
-        _argument: &str,
-    ) -> Result<String, String> {
-        match method {
-            status::STATUS => {
-                serde_json::to_string(&self.status(indexes)).map_err(|e| e.to_string())
-            }
-            _ => Err(format!("this broker does not know the call {method:?}")),
+    pub fn answer(&self, indexes: &Indexes, call: &Call) -> Answer {
+        let json = match &*call.method {
+            status::STATUS => serde_json::to_string(&self.status(indexes)),
+            status::SUBSCRIPTIONS => serde_json::to_string(&self.home.list(&self.net)),
+            status::EXPLAIN => match self.outlook(indexes, &call.argument) {
+                Ok(outlook) => serde_json::to_string(&outlook),
+                Err(error) => return Answer::Refused(error.to_string().into()),
+            },
+            status::PING => serde_json::to_string(&()),
+            _ => return Answer::Refused("the broker does not know this call".into()),
+        };
+        match json {
+            Ok(json) if json.len() < MAX_FRAME_BYTES / 2 => Answer::Json(json.into()),
+            _ => Answer::Refused("the answer is too large to send".into()),
         }
+    }
+
+    /// What this broker would do with an event, as an edge and as a home.
+    fn outlook(&self, indexes: &Indexes, question: &str) -> Result<Outlook, Box<dyn Error>> {
+        let Question { subscriber, event, topic } = serde_json::from_str(question)?;
+        let event = Event::from_json(&event)?;
+        let event = topic.map_or(Ok(event.clone()), |topic| event.with_topic(&topic))?;
+        let origin =
+            Origin { publisher: PublisherId(0), time_us: self.net.now.unix_us, user: None };
+        let event = EventRef::new(event.view().record(), Some(&origin)).to_event();
+        let homes = indexes.router.homes_wanting(event.view());
+        Ok(Outlook {
+            wanted_by: homes
+                .into_iter()
+                .map(|home| self.net.topology.name(home).to_string())
+                .collect(),
+            prospects: self.home.prospects(&self.net, &indexes.own, &subscriber, &event),
+        })
     }
 
     pub fn status(&self, indexes: &Indexes) -> Status {
@@ -34,6 +58,11 @@ impl State {
         status.routing = net.config.routing.to_string();
         status.brokers = routes.clone().map(|&(id, _)| id).chain([net.me]).map(name).collect();
         status.brokers.sort_unstable();
+        let known = net.topology.iter().map(|known| known.record.name.to_string());
+        status.unreachable =
+            known.filter(|name| status.brokers.binary_search(name).is_err()).collect();
+        status.unreachable.sort_unstable();
+        status.unreachable.dedup();
         status.tree = routes.map(|&(id, route)| (name(route.parent), name(id))).collect();
         status.tree.sort_unstable();
         status.links = self.link_statuses();

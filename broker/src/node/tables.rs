@@ -63,10 +63,15 @@ impl Tables {
         self.get(home).is_some_and(|table| table.declarations().any(|(e, _)| *e == Entry::Holds))
     }
 
-    /// The filters of all advertisements within reach.
-    pub fn advertisements<'a>(&'a self, net: &'a Net) -> impl Iterator<Item = &'a Normal> {
+    /// The entries other than filters of all homes within reach, with their normal form if any.
+    pub fn declarations(
+        &self,
+        net: &Net,
+    ) -> impl Iterator<Item = (BrokerId, &Entry, Option<&Normal>)> {
         let within_reach = self.copies.iter().filter(|&(&home, _)| net.tree.contains(home));
-        within_reach.flat_map(|(_, copy)| copy.table.declarations()).filter_map(|(_, n)| n.as_ref())
+        within_reach.flat_map(|(&home, copy)| {
+            copy.table.declarations().map(move |(entry, normal)| (home, entry, normal.as_ref()))
+        })
     }
 
     /// Asks for each table from where the new tree says that it comes.

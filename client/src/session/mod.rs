@@ -12,13 +12,14 @@ use std::time::Duration;
 
 use bfsiena_model::{Filter, Origin};
 use bfsiena_wire::{
-    ClientHello, Decoder, Frame, Greeting, Outbox, Subscribe, SubscriptionId, Text, ToBroker,
-    ToClient, Update,
+    Answer, Blob, BrokerId, Call, ClientHello, Decoder, Frame, Greeting, Outbox, ReplyAddress,
+    Subscribe, SubscriptionId, Text, ToBroker, ToClient, Update,
 };
 use bytes::{Bytes, BytesMut};
 
 pub use self::inbox::{Item, Reader};
 use self::publisher::Publisher;
+pub use self::subscriber::Membership;
 use self::subscriber::Subscriber;
 pub use self::waiters::Waiters;
 use crate::{Error, Ready};
@@ -31,6 +32,8 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const BROKER_TIMEOUT: Duration = Duration::from_secs(6);
 /// How long a call waits for a connection.
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
+/// Replies are refused while this much waits for the socket.
+const MAX_REPLY_BYTES: usize = 64 << 20;
 
 /// One client.
 pub struct Session {
@@ -42,7 +45,7 @@ pub struct Session {
     ended: Option<Error>,
     publisher: Publisher,
     subscribers: BTreeMap<SubscriptionId, Subscriber>,
-    calls: BTreeMap<u64, Call>,
+    calls: BTreeMap<u64, Pending>,
     last_id: u64,
     transmitter: Waiters,
     publishers: Waiters,
@@ -52,16 +55,16 @@ pub struct Session {
 struct Connection {
     outbox: Outbox,
     decoder: Decoder,
-    /// The broker's name, once it has sent its welcome.
-    broker: Option<Text>,
+    /// The broker, once it has sent its welcome.
+    broker: Option<(BrokerId, Text)>,
     unheard: Duration,
     unspoken: Duration,
 }
 
-struct Call {
+struct Pending {
     /// What to send again on a new connection.
     message: Option<ToBroker>,
-    outcome: Option<Result<Text, Error>>,
+    outcome: Option<Result<Answer, Error>>,
     waiters: Waiters,
 }
 
@@ -99,7 +102,7 @@ impl Session {
 
     /// The name of the broker that has admitted this client.
     pub fn broker(&self) -> Option<&Text> {
-        self.connection.as_ref()?.broker.as_ref()
+        self.connection.as_ref()?.broker.as_ref().map(|(_, name)| name)
     }
 
     /// How long no broker has.
@@ -115,12 +118,14 @@ impl Session {
             match connection.decoder.next(input).map_err(|error| error.to_string())? {
                 None => break,
                 Some(Frame::Greeting(Greeting::Close { reason })) => return Err(reason.to_string()),
-                Some(Frame::Greeting(Greeting::Welcome { name })) if !is_admitted => {
-                    self.admitted(name)
+                Some(Frame::Greeting(Greeting::Welcome { id, name })) if !is_admitted => {
+                    self.admitted(id, name)
                 }
                 Some(Frame::ToClient(message)) => self.take(message),
                 Some(Frame::Delivery(delivery)) => {
-                    if let Some(subscriber) = self.subscribers.get_mut(&delivery.subscription) {
+                    if let Some(subscriber) =
+                        self.subscribers.get_mut(&delivery.subscription).filter(|s| !s.is_closed)
+                    {
                         subscriber.deliver(delivery);
                         subscriber.reader.release(&mut self.due);
                     }
@@ -158,7 +163,7 @@ impl Session {
             return Err(format!("the broker was silent for {BROKER_TIMEOUT:?}"));
         }
         if connection.broker.is_some() {
-            self.subscribers.values_mut().for_each(|s| s.report(&mut connection.outbox, true));
+            self.subscribers.values_mut().for_each(|s| s.tick(&mut connection.outbox));
             if connection.unspoken >= HEARTBEAT {
                 connection.outbox.push(&ToBroker::Heartbeat);
             }
@@ -209,9 +214,10 @@ impl Session {
         })
     }
 
-    fn admitted(&mut self, name: Text) {
+    fn admitted(&mut self, id: BrokerId, name: Text) {
         let Some(Connection { outbox, broker, .. }) = &mut self.connection else { return };
-        (*broker, self.offline.0) = (Some(name), Duration::ZERO);
+        (*broker, self.offline.0) = (Some((id, name)), Duration::ZERO);
+        self.publishers.release(&mut self.due);
         self.subscribers.values_mut().filter(|s| !s.is_closed).for_each(|s| s.open(outbox));
         self.publisher.restart(outbox);
         let open = self.calls.values().filter(|call| call.outcome.is_none());
@@ -226,17 +232,25 @@ impl Session {
                 self.publishers.release(&mut self.due);
             }
             ToClient::Rejected { number, reason } => self.publisher.reject(number, reason),
-            ToClient::Answer { call, result } => {
-                if result.is_err() {
+            ToClient::Answer { call, answer } => {
+                if let Answer::Refused(_) = answer {
                     self.publisher.withdraw(call);
                 }
-                let result = result.map_err(|reason| Error::Refused { reason: reason.to_string() });
-                self.calls.entry(call).and_modify(|call| call.end(result, &mut self.due));
+                self.calls.entry(call).and_modify(|call| call.end(Ok(answer), &mut self.due));
             }
             ToClient::Subscription(id, update) => {
-                let Some(subscriber) = self.subscribers.get_mut(&id) else { return };
+                let Some(subscriber) = self.subscribers.get_mut(&id).filter(|s| !s.is_closed)
+                else {
+                    return;
+                };
                 let is_news = !matches!(update, Update::Moved(_));
                 subscriber.update(update);
+                if subscriber.is_closed
+                    && let Some(outbox) = outbox(&mut self.connection)
+                {
+                    // What has arrived is the application's now, whether it reads it or not.
+                    subscriber.leave(outbox, subscriber.inbox.received);
+                }
                 if is_news {
                     subscriber.reader.release(&mut self.due);
                     subscriber.waiters.release(&mut self.due);
@@ -279,7 +293,8 @@ impl Session {
     /// Whether the client's advertisements, if it has any, allow an event published now.
     #[inline]
     pub fn may_publish(&self, record: &[u8], unix_us: impl FnOnce() -> u64) -> bool {
-        let origin = || Origin { publisher: self.hello.publisher, time_us: unix_us(), user: None };
+        let origin =
+            || Origin { publisher: self.hello.publisher(), time_us: unix_us(), user: None };
         !self.publisher.has_advertisements() || self.publisher.is_advertised(record, &origin())
     }
 
@@ -303,18 +318,47 @@ impl Session {
     pub fn advertise(&mut self, filter: Filter) -> u64 {
         let call = self.next_id();
         let message = self.publisher.advertise(call, filter);
-        self.begin_call(call, &message, None)
+        self.begin_call(call, Some(&message), None)
     }
 
-    /// Asks something of the broker, and returns the number of the call.
-    pub fn call(&mut self, method: &str, argument: &str) -> u64 {
-        let call = self.next_id();
-        let message = ToBroker::Call { call, method: method.into(), argument: argument.into() };
-        self.begin_call(call, &message, Some(message.clone()))
+    /// Asks something of a broker, by default its own, and returns the number of the call.
+    pub fn call(&mut self, at: Option<&str>, method: &str, argument: &str) -> u64 {
+        let (number, at) = (self.next_id(), at.map(Text::from));
+        let message =
+            ToBroker::Call(Call { number, at, method: method.into(), argument: argument.into() });
+        self.begin_call(number, Some(&message), Some(message.clone()))
+    }
+
+    /// Waits for a broker, and returns the address for the reply to a new request.
+    pub fn poll_request(&mut self, waker: &Waker) -> Poll<Result<ReplyAddress, Error>> {
+        self.failure()?;
+        let home = self.connection.as_ref().and_then(|c| c.broker.as_ref()).map(|&(id, _)| id);
+        let address = home.map(|home| {
+            let call = self.next_id();
+            Ok(ReplyAddress {
+                home,
+                client: self.hello.publisher(),
+                call: self.begin_call(call, None, None),
+            })
+        });
+        self.publishers.until(address, waker)
+    }
+
+    /// Sends a reply. It is not kept for another connection: its requester has a deadline.
+    pub fn reply(&mut self, to: ReplyAddress, record: &[u8]) -> Result<(), Error> {
+        self.failure()?;
+        let Some(outbox) = outbox(&mut self.connection) else { return Err(self.unreachable()) };
+        if outbox.len() > MAX_REPLY_BYTES {
+            return Err(Error::Refused {
+                reason: "the broker is not taking replies as fast as they come".into(),
+            });
+        }
+        outbox.push(&ToBroker::Reply { to, event: Blob(Bytes::copy_from_slice(record)) });
+        Ok(())
     }
 
     /// Waits for the answer to a call.
-    pub fn poll_answer(&mut self, call: u64, waker: &Waker) -> Poll<Result<Text, Error>> {
+    pub fn poll_answer(&mut self, call: u64, waker: &Waker) -> Poll<Result<Answer, Error>> {
         let Some(call) = self.calls.get_mut(&call) else { return Poll::Ready(Err(Error::Closed)) };
         call.waiters.until(call.outcome.clone(), waker)
     }
@@ -328,10 +372,12 @@ impl Session {
     pub fn subscribe(
         &mut self,
         settings: Subscribe,
+        group: Option<Membership>,
         deadline: Duration,
     ) -> (SubscriptionId, Reader) {
         let id = SubscriptionId(self.next_id());
-        let mut subscriber = Subscriber::new(Subscribe { subscription: id, ..settings }, deadline);
+        let mut subscriber =
+            Subscriber::new(Subscribe { subscription: id, ..settings }, group, deadline);
         if let Some(error) = &self.ended {
             subscriber.close(Some(error.clone()));
         } else if let Some(outbox) = outbox(&mut self.connection) {
@@ -352,7 +398,7 @@ impl Session {
         if subscriber.is_closed {
             return Err(self.ended.clone().unwrap_or(Error::Closed));
         }
-        Ok(subscriber.change(changes, outbox(&mut self.connection)))
+        subscriber.change(changes, outbox(&mut self.connection))
     }
 
     /// The ids of a subscription's filters.
@@ -415,17 +461,22 @@ impl Session {
     pub fn unsubscribe(&mut self, id: SubscriptionId) {
         let Some(mut subscriber) = self.subscribers.remove(&id) else { return };
         subscriber.waiters.release(&mut self.due);
-        if let Some(outbox) = outbox(&mut self.connection) {
-            outbox.push(&ToBroker::Unsubscribe(id));
+        if let Some(outbox) = outbox(&mut self.connection).filter(|_| !subscriber.is_closed) {
+            subscriber.leave(outbox, subscriber.inbox.read());
         }
     }
 
-    fn begin_call(&mut self, number: u64, message: &ToBroker, again: Option<ToBroker>) -> u64 {
-        if let Some(outbox) = outbox(&mut self.connection) {
+    fn begin_call(
+        &mut self,
+        number: u64,
+        message: Option<&ToBroker>,
+        again: Option<ToBroker>,
+    ) -> u64 {
+        if let Some((outbox, message)) = outbox(&mut self.connection).zip(message) {
             outbox.push(message);
         }
         let outcome = self.ended.clone().map(Err);
-        self.calls.insert(number, Call { message: again, outcome, waiters: Waiters::default() });
+        self.calls.insert(number, Pending { message: again, outcome, waiters: Waiters::default() });
         number
     }
 
@@ -435,8 +486,8 @@ impl Session {
     }
 }
 
-impl Call {
-    fn end(&mut self, outcome: Result<Text, Error>, due: &mut Waiters) {
+impl Pending {
+    fn end(&mut self, outcome: Result<Answer, Error>, due: &mut Waiters) {
         self.outcome.get_or_insert(outcome);
         self.waiters.release(due);
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bfsiena_wire::{
-    Change, Delivery, JournalId, Outbox, Position, Round, Subscribe, Text, ToBroker, Update,
+    Change, Delivery, GapCause, Join, JournalId, Outbox, Position, Round, Subscribe, Text,
+    ToBroker, Update,
 };
 
 use super::inbox::Inbox;
@@ -19,6 +20,7 @@ const MAX_UNREPORTED_BYTES: u64 = 1 << 20;
 pub struct Subscriber {
     /// What opens it; `resume` is its position.
     settings: Subscribe,
+    group: Option<Membership>,
     pub deadline: Duration,
     filters: BTreeMap<u64, Text>,
     pub inbox: Inbox,
@@ -27,6 +29,9 @@ pub struct Subscriber {
     rounds: BTreeMap<u64, Option<Result<Ready, Error>>>,
     /// Refusals that the next round to end will carry.
     refused: Vec<(u64, Error)>,
+    has_been_ready: bool,
+    /// It has been opened again, and the broker has not said that it is ready.
+    is_resuming: bool,
     is_draining: bool,
     pub is_closed: bool,
     /// Whoever reads it, and whoever waits for a round or for its end.
@@ -34,10 +39,28 @@ pub struct Subscriber {
     pub waiters: Waiters,
 }
 
+/// A subscription's place in a group.
+pub struct Membership {
+    name: Text,
+    replace: bool,
+    epoch: Option<u64>,
+    must_rejoin: bool,
+}
+
+impl Membership {
+    /// With `replace`, a filter or key that differs from the group's becomes the group's.
+    pub fn new(name: &str, replace: bool) -> Self {
+        Self { name: name.into(), replace, epoch: None, must_rejoin: false }
+    }
+}
+
 impl Subscriber {
-    pub fn new(settings: Subscribe, deadline: Duration) -> Self {
+    pub fn new(settings: Subscribe, group: Option<Membership>, deadline: Duration) -> Self {
         Self {
             settings,
+            group,
+            is_resuming: false,
+            has_been_ready: false,
             deadline,
             filters: BTreeMap::new(),
             inbox: Inbox::default(),
@@ -58,7 +81,11 @@ impl Subscriber {
     /// Opens it on a new connection.
     pub fn open(&mut self, out: &mut Outbox) {
         (self.settings.received, self.settings.read) = (self.inbox.received, self.inbox.read());
-        out.push(&ToBroker::Subscribe(self.settings.clone()));
+        self.is_resuming = self.has_been_ready;
+        match &mut self.group {
+            Some(group) => group.must_rejoin = false,
+            None => out.push(&ToBroker::Subscribe(self.settings.clone())),
+        }
         if self.last_round > 0 {
             self.send(self.filters.iter().map(|(&id, text)| (id, Some(text.clone()))), out);
         }
@@ -68,7 +95,16 @@ impl Subscriber {
     }
 
     /// Sets and removes filters, and returns the number of the round that will confirm it.
-    pub fn change(&mut self, changes: Vec<(u64, Option<Text>)>, out: Option<&mut Outbox>) -> u64 {
+    pub fn change(
+        &mut self,
+        changes: Vec<(u64, Option<Text>)>,
+        out: Option<&mut Outbox>,
+    ) -> Result<u64, Error> {
+        if self.group.is_some() && (self.last_round > 0 || self.settings.labelled) {
+            let reason =
+                "a group has one filter, which changes only when a member joins to replace it";
+            return Err(Error::Refused { reason: reason.into() });
+        }
         for (id, text) in &changes {
             match text {
                 Some(text) => self.filters.insert(*id, text.clone()),
@@ -80,7 +116,7 @@ impl Subscriber {
         if let Some(out) = out {
             self.send(changes.into_iter(), out);
         }
-        self.last_round
+        Ok(self.last_round)
     }
 
     /// The outcome of a round, once.
@@ -146,6 +182,23 @@ impl Subscriber {
             Update::Reachable(name) => {
                 self.inbox.notify(Notice::Reachable { broker: name.to_string() })
             }
+            Update::Joined { epoch } => {
+                let Some(group) = &mut self.group else { return };
+                group.replace = false;
+                if group.epoch.replace(epoch).is_some_and(|known| known != epoch) {
+                    let gap = Gap { cause: GapCause::GroupInterrupted, broker: None, missed: None };
+                    self.inbox.notify(Notice::Gap(gap));
+                }
+            }
+            Update::Epoch(epoch) => {
+                self.group.iter_mut().for_each(|group| group.epoch = Some(epoch))
+            }
+            Update::Rejoin => self.group.iter_mut().for_each(|group| group.must_rejoin = true),
+            Update::Assigned(slots) => self.inbox.notify(Notice::Assigned { slots }),
+            Update::Redefined { filter, key } => {
+                self.inbox.notify(Notice::Replaced { filter: filter.to_string() });
+                (self.filters, self.settings.key) = ([(0, filter)].into(), key);
+            }
             Update::Unoffered => self.inbox.notify(Notice::Unoffered),
             Update::Closed(reason) => {
                 self.close(reason.map(|r| Error::Refused { reason: r.to_string() }))
@@ -162,6 +215,23 @@ impl Subscriber {
         if let Some(error) = error {
             self.inbox.notify(Notice::Failed { reason: error.to_string() });
         }
+    }
+
+    /// A member rejoins here and not at once, so that the network has time to agree on an owner.
+    pub fn tick(&mut self, out: &mut Outbox) {
+        if !self.is_closed && self.group.as_ref().is_some_and(|group| group.must_rejoin) {
+            self.open(out);
+        }
+        self.report(out, true);
+    }
+
+    /// Tells the broker that it has ended, having read this much.
+    pub fn leave(&self, out: &mut Outbox, weight: u64) {
+        let subscription = self.settings.subscription;
+        if self.group.is_some() {
+            out.push(&ToBroker::Read { subscription, weight });
+        }
+        out.push(&ToBroker::Unsubscribe(subscription));
     }
 
     /// Tells the broker how much has been read, if that is anything new or, unless `always`, much.
@@ -181,8 +251,11 @@ impl Subscriber {
         let ready =
             || Ok(Ready { unanswered: unanswered.clone(), rejected: std::mem::take(&mut refused) });
         self.end_rounds(round, ready);
-        // Nobody is waiting: the subscription was resumed at a broker that would not take them.
-        if let Some((id, error)) = refused.first() {
+        self.has_been_ready = true;
+        // Nobody has been told: the subscription was resumed at a broker that would not take them.
+        if std::mem::take(&mut self.is_resuming)
+            && let Some((id, error)) = refused.first()
+        {
             let reason = format!("{} filters were lost, first {id}: {error}", refused.len());
             self.close(Some(Error::Refused { reason }));
         }
@@ -190,6 +263,19 @@ impl Subscriber {
 
     fn send(&self, changes: impl Iterator<Item = (u64, Option<Text>)>, out: &mut Outbox) {
         let deadline_ms = self.deadline.as_millis().try_into().unwrap_or(u32::MAX);
+        if let Some((group, filter)) = self.group.as_ref().zip(self.filters.get(&0)) {
+            let (settings, round) =
+                (self.settings.clone(), Round { number: self.last_round, deadline_ms });
+            let Membership { name, replace, .. } = group;
+            let join = Join {
+                settings,
+                group: name.clone(),
+                filter: filter.clone(),
+                replace: *replace,
+                round,
+            };
+            return out.push(&ToBroker::Join(Box::new(join)));
+        }
         let mut changes = changes.peekable();
         loop {
             let (mut filters, mut bytes) = (Vec::new(), 0);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bfsiena_client::session::{Reader, Session};
 use bfsiena_client::{Event, Filter, Notice};
-use bfsiena_wire::{ClientHello, PublisherId, Subscribe, SubscriptionId};
+use bfsiena_wire::{ClientHello, Subscribe, SubscriptionId};
 use bytes::BytesMut;
 
 pub struct App {
@@ -55,10 +55,10 @@ pub enum Seen {
 
 impl App {
     pub fn new(index: usize, hosts: Vec<usize>) -> Self {
-        let (name, publisher) = (format!("app{index}").into(), PublisherId(index as u64));
+        let (name, secret) = (format!("app{index}").into(), (index as u128).to_le_bytes());
         Self {
             index,
-            session: Session::new(ClientHello { name, publisher, may_be_held: true }),
+            session: Session::new(ClientHello { name, secret, may_be_held: true }),
             hosts,
             attached: None,
             frozen_until: Duration::ZERO,
@@ -91,7 +91,7 @@ impl App {
         filters: &[String],
         deadline: Duration,
     ) -> usize {
-        let (id, reader) = self.session.subscribe(settings.clone(), deadline);
+        let (id, reader) = self.session.subscribe(settings.clone(), None, deadline);
         self.subscriptions.push(Subscription {
             id,
             settings,

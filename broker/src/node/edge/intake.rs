@@ -1,7 +1,9 @@
 //! Checks what one publisher sends. It needs no lock, so each connection does its own.
 
-use bfsiena_model::{EventRef, Filter, Origin, Records, Validator};
-use bfsiena_wire::{MAX_PUBLISH_EVENTS, Now, Publish, PublisherId, Run, Selection, Source};
+use bfsiena_model::{EventRef, Filter, MAX_FILTER_BYTES, Origin, Records, Validator};
+use bfsiena_wire::{
+    MAX_PUBLISH_EVENTS, Now, Publish, PublisherId, ReplyAddress, Run, Selection, Source,
+};
 use bytes::Bytes;
 use smallvec::SmallVec;
 
@@ -24,6 +26,8 @@ pub struct Offer {
     pub records: Bytes,
     /// The publisher's number for the event after them, if that one was rejected.
     pub rejected: Option<u64>,
+    /// The publisher's own requests among them: the number of each, and of its call.
+    pub requests: Vec<(u64, u64)>,
 }
 
 impl Offer {
@@ -47,8 +51,21 @@ impl Intake {
         if self.advertisements.len() == MAX_ADVERTISEMENTS {
             return Err(format!("a client may have at most {MAX_ADVERTISEMENTS} advertisements"));
         }
+        let bytes: usize = self.advertisements.iter().map(|(_, filter)| filter.text().len()).sum();
+        if bytes + filter.len() > MAX_FILTER_BYTES {
+            return Err(
+                "a client's advertisements may together be only as long as one filter".into()
+            );
+        }
         self.advertisements.push((from, Filter::parse(filter).map_err(|error| error.to_string())?));
         Ok(())
+    }
+
+    pub fn check_reply(&mut self, record: &[u8]) -> Result<(), String> {
+        self.validator
+            .get_or_insert_default()
+            .check(record)
+            .map_err(|error| format!("a reply: {error}"))
     }
 
     /// Validates a batch and cuts it at each event that must be rejected. An error means that the
@@ -57,25 +74,39 @@ impl Intake {
         let Publish { first, resent, handovers, records } = publish;
         let origin = Origin { publisher: self.publisher, time_us: now.unix_us, user: None };
         let source = Source { origin, offset: first - 1, resent, handovers };
-        let offer = |mut source: Source, numbers: std::ops::Range<u64>, bytes: &[u8], rejected| {
+        let offer = |mut source: Source,
+                     numbers: std::ops::Range<u64>,
+                     bytes: &[u8],
+                     rejected,
+                     requests| {
             source.offset = numbers.start - 1;
             let count = (numbers.end - numbers.start) as u32;
             let run = Run { first: 1, count, bytes: 0..bytes.len(), label: 0..0 };
             // A copy, so that the journal keeps alive no more of the read buffer than it counts.
-            Offer { source, run, records: Bytes::copy_from_slice(bytes), rejected }
+            Offer { source, run, records: Bytes::copy_from_slice(bytes), rejected, requests }
         };
 
         let validator = self.validator.get_or_insert_default();
         let (mut offers, mut numbers, mut bytes) = (SmallVec::new(), first..first, 0..0);
+        let mut requests = Vec::new();
         for record in Records(&records).take(MAX_PUBLISH_EVENTS) {
             let number = numbers.end;
             validator.check(record).map_err(|error| format!("event {number}: {error}"))?;
             let event = EventRef::new(record, Some(&source.origin));
             if is_offered(&self.advertisements, number, event) {
                 (numbers.end, bytes.end) = (number + 1, bytes.end + record.len());
+                if let Some(to) = ReplyAddress::of(event).filter(|to| to.client == self.publisher) {
+                    requests.push((numbers.end - numbers.start, to.call));
+                }
             } else {
                 let next = bytes.end + record.len();
-                offers.push(offer(source.clone(), numbers, &records[bytes], Some(number)));
+                offers.push(offer(
+                    source.clone(),
+                    numbers,
+                    &records[bytes],
+                    Some(number),
+                    std::mem::take(&mut requests),
+                ));
                 (numbers, bytes) = (number + 1..number + 1, next..next);
             }
         }
@@ -83,7 +114,7 @@ impl Intake {
             return Err("a batch of events is cut short or too long".into());
         }
         if !numbers.is_empty() {
-            offers.push(offer(source, numbers, &records[bytes], None));
+            offers.push(offer(source, numbers, &records[bytes], None, requests));
         }
         Ok(offers)
     }

@@ -17,7 +17,7 @@ use crate::node::tables::Tables;
 const SLICE_BYTES: u64 = 256 << 10;
 /// The replays remembered for one home, ended ones included.
 const PER_HOME: usize = 32;
-/// A replay is dropped when its home has been silent about it for this long.
+/// A replay is dropped when it has stood still, and its home been silent about it, for this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -41,7 +41,9 @@ struct Replay {
     budget_bytes: u64,
     has_begun: bool,
     has_ended: bool,
+    /// When its home last spoke of it, or it last got further.
     heard_at: Duration,
+    turn: u64,
 }
 
 /// What a replay reads.
@@ -79,7 +81,10 @@ impl Replays {
             self.by_id.extract_if(own.clone(), |_, replay| replay.is_repair).for_each(drop);
         }
         if self.by_id.range(own.clone()).count() >= PER_HOME {
-            self.by_id.extract_if(own, |_, replay| !replay.is_repair).next();
+            // A home has few under way, so the others are ended or given up.
+            let oldest =
+                self.by_id.range(own).min_by_key(|(_, r)| (r.is_repair, !r.has_ended, r.id));
+            oldest.map(|(&key, _)| key).inspect(|key| drop(self.by_id.remove(key)));
         }
         let sent_through = match request.from {
             ReplayFrom::After(position) => position.min(journal.head()),
@@ -99,6 +104,7 @@ impl Replays {
             has_begun: false,
             has_ended: false,
             heard_at: net.now.uptime,
+            turn: 0,
         };
         self.by_id.insert((home, request.replay), replay);
         self.list_repairs();
@@ -122,8 +128,15 @@ impl Replays {
     /// Gives each replay a slice, and says whether any got further.
     pub fn advance(&mut self, net: &mut Net, sources: Sources<'_>) -> bool {
         let mut has_advanced = false;
-        for replay in self.by_id.values_mut().filter(|replay| !replay.has_ended) {
-            has_advanced |= replay.advance(net, sources);
+        // They share links, so the one that has waited longest goes first.
+        let mut running: Vec<_> =
+            self.by_id.values_mut().filter(|replay| !replay.has_ended).collect();
+        running.sort_by_key(|replay| replay.turn);
+        for replay in running {
+            if replay.advance(net, sources) {
+                (replay.turn, has_advanced) = (net.next_serial(), true);
+                replay.heard_at = net.now.uptime;
+            }
         }
         self.list_repairs();
         has_advanced

@@ -3,18 +3,22 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use bfsiena_wire::{ClientHello, SubscriptionId, ToClient, Update};
+use bfsiena_wire::{ClientHello, PublisherId, SubscriptionId, ToClient, Update};
 
 use super::feeds::Feeds;
-use super::subscriptions::{Key, Subscriptions};
-use crate::node::net::{ConnectionId, Net};
+use super::subscriptions::{Key, Subscription, Subscriptions};
+use crate::node::net::{ConnectionId, Net, Role};
 
+/// The most subscriptions of one connection.
+const MAX_SUBSCRIPTIONS: usize = 100_000;
 /// Each tick this many clients are told of their progress, or a tenth of them if that is more.
 const PROGRESS_PER_TICK: usize = 64;
 
 #[derive(Default)]
 pub struct Clients {
     by_connection: BTreeMap<ConnectionId, Client>,
+    /// The newest connection of each client that is not at another broker.
+    by_publisher: BTreeMap<PublisherId, ConnectionId>,
     /// The last one told of its progress.
     turn: Option<ConnectionId>,
 }
@@ -33,13 +37,20 @@ impl Clients {
         self.by_connection.len()
     }
 
-    pub fn insert(&mut self, id: ConnectionId, hello: ClientHello) {
+    pub fn insert(&mut self, id: ConnectionId, role: Role, hello: ClientHello) {
+        if role == Role::Client {
+            self.by_publisher.insert(hello.publisher(), id);
+        }
         let (subscriptions, advertisements) = Default::default();
         self.by_connection.insert(id, Client { hello, subscriptions, advertisements, told: 0 });
     }
 
     pub fn remove(&mut self, id: ConnectionId) -> Option<Client> {
-        self.by_connection.remove(&id)
+        let client = self.by_connection.remove(&id)?;
+        if self.connection_of(client.hello.publisher()) == Some(id) {
+            self.by_publisher.remove(&client.hello.publisher());
+        }
+        Some(client)
     }
 
     pub fn get(&self, id: ConnectionId) -> Option<&Client> {
@@ -48,6 +59,37 @@ impl Clients {
 
     pub fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Client> {
         self.by_connection.get_mut(&id)
+    }
+
+    /// The client, if it may open a subscription of this number.
+    pub fn check_room(
+        &self,
+        id: ConnectionId,
+        number: SubscriptionId,
+    ) -> Result<&ClientHello, String> {
+        let client = self.get(id).ok_or("the client is gone")?;
+        if client.subscriptions.len() >= MAX_SUBSCRIPTIONS {
+            Err(format!("a connection holds at most {MAX_SUBSCRIPTIONS} subscriptions"))
+        } else if client.subscriptions.contains_key(&number) {
+            Err("the subscription's number is in use".into())
+        } else {
+            Ok(&client.hello)
+        }
+    }
+
+    pub fn remember(&mut self, id: ConnectionId, number: SubscriptionId, key: Key) {
+        if let Some(client) = self.get_mut(id) {
+            client.subscriptions.insert(number, key);
+        }
+    }
+
+    pub fn forget(&mut self, id: ConnectionId, number: SubscriptionId) -> Option<Key> {
+        self.get_mut(id)?.subscriptions.remove(&number)
+    }
+
+    /// Where replies for a client go.
+    pub fn connection_of(&self, client: PublisherId) -> Option<ConnectionId> {
+        self.by_publisher.get(&client).copied()
     }
 
     pub fn key(&self, id: ConnectionId, subscription: SubscriptionId) -> Option<Key> {
@@ -87,16 +129,13 @@ impl Client {
         let (mut except, mut has_sent) = (Vec::new(), false);
         for (&number, &key) in &self.subscriptions {
             let subscription = &mut subscriptions.slab[key];
-            if has_progressed && (subscription.outlet.has_backlog() || feeds.is_behind(key)) {
+            let is_apart = || subscription.receivers.has_backlog() || feeds.is_behind(key);
+            // A member has no position, and its frames may be mixed into another connection's.
+            if has_progressed && (subscription.receivers.group().is_some() || is_apart()) {
                 except.push(number);
                 subscription.has_moved = true;
             }
-            // A position must not pass events that are still kept here.
-            if subscription.has_moved && !subscription.outlet.has_backlog() {
-                (subscription.has_moved, has_sent) = (false, true);
-                let position = feeds.position_of(key, subscription);
-                subscription.outlet.tell(net, Update::Moved(position));
-            }
+            has_sent |= subscription.has_moved && subscription.tell_position(net, feeds, key);
         }
         if has_progressed && except.len() < self.subscriptions.len() {
             let cursors = feeds.iter().filter_map(|f| Some((f.journal, f.shared_cursor()?)));
@@ -104,5 +143,17 @@ impl Client {
             has_sent = true;
         }
         has_sent
+    }
+}
+
+impl Subscription {
+    /// Sends its client its whole position, unless that would pass events that are still kept here.
+    pub fn tell_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) -> bool {
+        let may_tell = self.receivers.group().is_none() && !self.receivers.has_backlog();
+        if may_tell {
+            self.has_moved = false;
+            self.receivers.tell(net, &Update::Moved(feeds.position_of(key, self)));
+        }
+        may_tell
     }
 }

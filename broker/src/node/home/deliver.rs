@@ -155,7 +155,7 @@ impl Pick {
         stalls: &mut Vec<Stall>,
     ) -> u64 {
         let events = events.with(&self.runs, &self.labels);
-        let is_taken = subscription.outlet.offer(net, (journal, through), events);
+        let is_taken = subscription.receivers.offer(net, (journal, through), events);
         let count = if is_taken { events.count() } else { 0 };
         if !is_taken {
             stalls.push(Stall { key: self.key, cursor: self.after, awaits: None });

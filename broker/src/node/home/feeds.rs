@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use bfsiena_wire::{BrokerId, Handover, JournalId, Position, Replayed, Text, Way};
+use bfsiena_wire::{
+    BrokerId, GapCause, Handover, JournalId, MAX_HANDOVERS, Position, Replayed, Text, Way, is_name,
+};
 
 use super::deliver::{Admission, Arrival, Deliverer};
 use super::feed::{Context, Feed};
@@ -11,6 +13,8 @@ use crate::node::matching::Hits;
 
 /// The most journals followed at once, dead ones included.
 const MAX_FEEDS: usize = 20_000;
+/// The most journals unknown here that one position may name.
+const MAX_UNKNOWN: usize = 2_000;
 
 #[derive(Default)]
 pub struct Feeds {
@@ -59,22 +63,32 @@ impl Feeds {
         }
     }
 
-    /// Follows a journal that a client has named, in the hope that its broker turns up.
-    pub fn expect(
+    /// Follows the journals that a resuming client names, in the hope that their brokers turn up.
+    pub fn expect_all(&mut self, cx: &mut Context<'_>, position: &Position) -> Result<(), String> {
+        let unknown =
+            position.cursors.iter().filter(|(journal, _)| !self.by_journal.contains_key(journal));
+        let unknown: Vec<_> = unknown.collect();
+        if unknown.len() > MAX_UNKNOWN.min(MAX_FEEDS.saturating_sub(self.by_journal.len())) {
+            return Err("the position names too many journals that the broker does not know".into());
+        }
+        for (&journal, cursor) in unknown {
+            let name = Some(cursor.edge.clone()).filter(|name| is_name(name));
+            self.expect(cx, journal, &name.unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    fn expect(
         &mut self,
         cx: &mut Context<'_>,
         journal: JournalId,
         name: &Text,
-    ) -> Result<(), String> {
-        if !self.by_journal.contains_key(&journal) {
-            if self.by_journal.len() >= MAX_FEEDS {
-                return Err(format!("the broker follows its limit of {MAX_FEEDS} journals"));
-            }
-            let mut feed = Feed::new(cx, journal, false);
-            feed.name = name.clone();
-            self.by_journal.insert(journal, feed);
+    ) -> Option<&mut Feed> {
+        if self.by_journal.len() < MAX_FEEDS && !self.by_journal.contains_key(&journal) {
+            self.by_journal.entry(journal).or_insert(Feed::new(cx, journal, false)).name =
+                name.clone();
         }
-        Ok(())
+        self.get_mut(journal)
     }
 
     /// Delivers a live or replayed batch to whoever can use it. `hits` is made here if not given.
@@ -114,16 +128,14 @@ impl Feeds {
         let awaiting =
             self.iter().flat_map(|feed| feed.awaiting().map(|wait| (feed.journal, wait)));
         for (journal, (key, handover)) in awaiting.collect::<Vec<_>>() {
-            if has_passed(&self.by_journal, key, &cx.subscriptions.slab[key], &handover) {
+            if self.review_handover(cx, key, handover) {
                 self.by_journal.entry(journal).and_modify(|feed| feed.stop_awaiting(key));
-            } else if self.expect(cx, handover.journal, &Text::default()).is_ok() {
-                self.by_journal.entry(handover.journal).and_modify(|f| f.give_up_handover(cx, key));
             }
         }
         for feed in self.by_journal.values_mut() {
             feed.review(cx);
             feed.probe(cx.net);
-            feed.schedule(cx);
+            feed.reschedule(cx);
             if is_heartbeat {
                 feed.report(cx, false);
             }
@@ -137,9 +149,35 @@ impl Feeds {
         });
     }
 
+    /// Says whether a subscription may stop waiting for a publisher's earlier events.
+    fn review_handover(&mut self, cx: &mut Context<'_>, key: Key, handover: Handover) -> bool {
+        let subscription = &mut cx.subscriptions.slab[key];
+        if has_passed(&self.by_journal, key, subscription, &handover) {
+            subscription.awaiting_since = None;
+            return true;
+        }
+        // Only a publisher that makes a handover up keeps a live subscription waiting this long.
+        if self.get(handover.journal).is_some_and(|feed| feed.is_behind(key)) {
+            subscription.awaiting_since = None;
+        }
+        let since = *subscription.awaiting_since.get_or_insert(cx.net.now.uptime);
+        if cx.net.now.since(since) >= cx.net.config.give_up_after {
+            subscription.tell_gap(cx.net, GapCause::BrokerLost, &Text::default());
+            subscription.waived.insert(0, handover);
+            subscription.waived.truncate(4 * MAX_HANDOVERS);
+        } else if let Some(feed) = self.expect(cx, handover.journal, &Text::default()) {
+            feed.give_up_handover(cx, key);
+        }
+        false
+    }
+
     pub fn position_of(&self, key: Key, subscription: &Subscription) -> Position {
         let cursors = self.iter().filter_map(|feed| Some((feed.journal, feed.position_of(key)?)));
-        Position { since_us: subscription.since_us, cursors: cursors.collect() }
+        Position {
+            since_us: subscription.since_us,
+            forgotten_us: subscription.forgotten_us,
+            cursors: cursors.collect(),
+        }
     }
 
     pub fn is_behind(&self, key: Key) -> bool {
@@ -154,8 +192,9 @@ fn has_passed(
     subscription: &Subscription,
     handover: &Handover,
 ) -> bool {
-    match feeds.get(&handover.journal) {
-        Some(feed) => feed.has_passed(key, subscription.since_us, handover),
-        None => subscription.since_us > handover.time_us,
-    }
+    subscription.waived.contains(handover)
+        || match feeds.get(&handover.journal) {
+            Some(feed) => feed.has_passed(key, subscription, handover),
+            None => subscription.is_beyond(handover),
+        }
 }

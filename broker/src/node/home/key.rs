@@ -1,6 +1,7 @@
 //! The value of a key attribute, reduced to a digest that is the same on every broker.
 
 use bfsiena_model::{AttributePath, EventRef, Value};
+use bfsiena_wire::GROUP_SLOTS;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 /// Equal for values that a filter finds equal, such as 12 and 12.0.
@@ -8,6 +9,15 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 pub struct Key(pub u128);
 
 impl Key {
+    pub fn path(text: &str) -> Result<AttributePath, String> {
+        AttributePath::parse(text).map_err(|error| format!("bad key: {error}"))
+    }
+
+    /// The slot through which a group finds its member.
+    pub fn slot(self) -> usize {
+        (self.0 % u128::from(GROUP_SLOTS)) as usize
+    }
+
     /// `None` if the attribute is null or absent.
     pub fn of(path: &AttributePath, event: EventRef<'_>) -> Option<Self> {
         path.get(event).filter(|value| *value != Value::Null).map(digest).map(Self)

@@ -37,10 +37,23 @@ impl Latest {
         self.queue.is_empty()
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub fn keep(&mut self, journal: JournalId, events: Selection<'_>) {
         for (run, event) in events.events() {
             self.arrivals += 1;
             let key = Key::of(&self.key, event);
+            let is_as_new = |kept: &Kept| {
+                let Excerpt { source, runs, .. } = &kept.event;
+                source.origin.publisher == events.source.origin.publisher
+                    && source.number(runs[0].first) >= events.source.number(run.first)
+            };
+            // A publisher that has failed over sends some events twice.
+            if key.and_then(|key| self.queue.get(self.places.get(&key)?)).is_some_and(is_as_new) {
+                continue;
+            }
             if let Some(replaced) = key.and_then(|key| self.places.insert(key, self.arrivals)) {
                 self.bytes -= self.queue.remove(&replaced).map_or(0, |kept| kept.weight());
             }

@@ -5,17 +5,25 @@ mod clients;
 mod deliver;
 mod feed;
 mod feeds;
+mod group;
+mod inspect;
 mod key;
 mod latest;
+mod members;
 mod outlet;
+mod receivers;
 mod requests;
 mod subscriptions;
+
+use std::collections::BTreeMap;
 
 use bfsiena_model::Filter;
 use bfsiena_routing::Normal;
 use bfsiena_routing::announcer::Announcer;
 use bfsiena_routing::rounds::{Round, Rounds};
-use bfsiena_wire::{BrokerId, JournalId, Routed, SubscriptionId, Text, ToClient, Update};
+use bfsiena_wire::{
+    Answer, BrokerId, JournalId, MAX_BUFFER_BYTES, Routed, SubscriptionId, Text, ToClient, Update,
+};
 
 pub use deliver::Arrival;
 pub use requests::Wait;
@@ -36,8 +44,11 @@ pub struct Home {
     rounds: Rounds<Waiter>,
     /// The newest version of this home's table.
     version: u64,
-    /// The subscriptions that have a `drain_to`.
-    draining: Vec<(ConnectionId, SubscriptionId)>,
+    /// The groups that this home owns.
+    groups: BTreeMap<Text, Key>,
+    /// The subscriptions that end once they have come this far, and the progress when last checked.
+    draining: BTreeMap<(ConnectionId, SubscriptionId), Vec<(JournalId, u64)>>,
+    drains_checked_at: u64,
 }
 
 /// Who waits for the network to acknowledge a version of the table.
@@ -57,6 +68,10 @@ pub enum Waiter {
     },
     /// This broker's own journal. Its record went ahead of the version on every link.
     Journal,
+    Claim {
+        group: Text,
+        born: u64,
+    },
 }
 
 /// Borrows what feeds work with, beside the feeds themselves.
@@ -96,7 +111,9 @@ impl Home {
 
     pub fn tick(&mut self, net: &mut Net, is_heartbeat: bool) {
         self.feeds.tick(context!(self, net), is_heartbeat);
-        self.subscriptions.open().for_each(|(_, subscription)| subscription.outlet.flush(net));
+        self.flush_backlogs(net);
+        self.end_drains(net, true);
+        self.end_deserted_groups(net);
         self.clients.tell_some(net, &mut self.subscriptions, &self.feeds);
     }
 
@@ -114,10 +131,27 @@ impl Home {
         keys.any(|&key| self.feeds.is_behind(key))
     }
 
+    /// Sends backlogs for which a connection has room again, and closes those that have too much.
+    fn flush_backlogs(&mut self, net: &mut Net) {
+        let mut kept_bytes = BTreeMap::new();
+        let outlets = self.subscriptions.open().flat_map(|(_, s)| s.receivers.outlets_mut());
+        for outlet in outlets.filter(|outlet| outlet.has_backlog()) {
+            outlet.flush(net);
+            *kept_bytes.entry(outlet.window.connection).or_insert(0) += outlet.kept_bytes();
+        }
+        for (client, _) in kept_bytes.into_iter().filter(|&(_, bytes)| bytes > MAX_BUFFER_BYTES) {
+            net.connections
+                .refuse(client, "its subscriptions together keep over 1 GiB unread".into());
+        }
+    }
+
     /// Counts a client as reading: it may be unable to, because its publishing is held back.
     pub fn excuse(&mut self, net: &Net, client: ConnectionId) {
         for &key in self.clients.get(client).into_iter().flat_map(|c| c.subscriptions.values()) {
-            self.subscriptions.slab[key].outlet.excuse(net);
+            let outlets = self.subscriptions.slab[key].receivers.outlets_mut();
+            outlets
+                .filter(|outlet| outlet.window.connection == client)
+                .for_each(|outlet| outlet.excuse(net));
         }
     }
 }
@@ -154,14 +188,18 @@ impl Home {
         }
     }
 
+    pub fn open_rounds(&self) -> usize {
+        self.rounds.count()
+    }
+
     /// Asks again for the acknowledgements that are missing: they may have been lost on the way.
     pub fn remind(&self, net: &mut Net) {
         self.rounds.awaited().into_iter().for_each(|broker| net.send(broker, Routed::RemindAck));
     }
 
-    /// Ends the rounds that are complete, or also those that are out of time. Says whether the
-    /// journal's was among them.
-    pub fn end_rounds(&mut self, net: &mut Net, tables: &Tables, expire: bool) -> bool {
+    /// Ends the rounds that are complete, or also those that are out of time. Returns the waiters
+    /// that are not clients.
+    pub fn end_rounds(&mut self, net: &mut Net, tables: &Tables, expire: bool) -> Vec<Waiter> {
         let mut rounds = self.rounds.take_complete();
         let expired = if expire { self.rounds.take_expired(net.now.uptime) } else { Vec::new() };
         if !expired.is_empty() {
@@ -169,77 +207,95 @@ impl Home {
             self.feeds.iter_mut().for_each(|feed| feed.revalidate(context!(self, net)));
         }
         rounds.extend(expired);
-        let has_journal = rounds.iter().any(|round| matches!(round.waiter, Waiter::Journal));
-        rounds.into_iter().for_each(|round| self.end_round(net, tables, round));
-        has_journal
+        rounds.into_iter().filter_map(|round| self.end_round(net, tables, round)).collect()
     }
 
-    fn end_round(&mut self, net: &mut Net, tables: &Tables, round: Round<Waiter>) {
+    fn end_round(
+        &mut self,
+        net: &mut Net,
+        tables: &Tables,
+        round: Round<Waiter>,
+    ) -> Option<Waiter> {
         match round.waiter {
-            Waiter::Change { client, subscription, round: number } => {
-                let Some(key) = self.clients.key(client, subscription) else { return };
-                self.start(net, key);
+            Waiter::Change { client, subscription: number, round: its_number } => {
+                let key = self.clients.key(client, number)?;
+                let is_new = self.start(net, key);
+                let subscription = &self.subscriptions.slab[key];
+                let offers = tables.declarations(net).filter_map(|(.., normal)| normal);
+                let filter = subscription.only_filter.as_ref();
+                if is_unoffered(filter.filter(|_| !(is_new && subscription.is_resumed)), offers) {
+                    net.tell(client, &ToClient::Subscription(number, Update::Unoffered));
+                }
                 let mut unanswered: Vec<Text> =
                     round.unanswered.iter().map(|&broker| net.topology.name(broker)).collect();
                 unanswered.sort_unstable();
                 unanswered.dedup();
-                let subscription = &self.subscriptions.slab[key];
-                if is_unoffered(subscription.sole_filter.as_ref(), tables.advertisements(net)) {
-                    subscription.outlet.tell(net, Update::Unoffered);
-                }
-                subscription.outlet.tell(net, Update::Ready { round: number, unanswered });
+                let ready = Update::Ready { round: its_number, unanswered };
+                net.tell(client, &ToClient::Subscription(number, ready));
             }
             Waiter::Drain { client, subscription } => {
-                let Some(key) = self.clients.key(client, subscription) else { return };
                 let heads = self.feeds.iter().map(|feed| (feed.journal, feed.acknowledged_head));
-                self.subscriptions.slab[key].drain_to = Some(heads.collect());
-                self.draining.push((client, subscription));
+                self.drain_to(net, (client, subscription), heads.collect());
             }
             Waiter::Advertisement { client, call } => {
-                net.tell(client, &ToClient::Answer { call, result: Ok("null".into()) });
+                net.tell(client, &ToClient::Answer { call, answer: Answer::Json("null".into()) });
             }
-            Waiter::Journal => {}
+            other => return Some(other),
         }
+        None
     }
 
-    fn start(&mut self, net: &mut Net, key: Key) {
+    /// Starts a subscription, unless an earlier round has, and says which.
+    fn start(&mut self, net: &mut Net, key: Key) -> bool {
         let start = std::mem::replace(&mut self.subscriptions.slab[key].start, Start::Started);
         if start != Start::Started {
             for feed in self.feeds.iter_mut() {
                 feed.start(context!(self, net), key);
                 feed.schedule(context!(self, net));
             }
-            self.tell_position(net, key);
+            self.subscriptions.slab[key].tell_position(net, &self.feeds, key);
         }
+        start != Start::Started
     }
 
-    fn tell_position(&mut self, net: &mut Net, key: Key) {
-        let subscription = &mut self.subscriptions.slab[key];
-        if !subscription.outlet.has_backlog() {
-            subscription.has_moved = false;
-            subscription.outlet.tell(net, Update::Moved(self.feeds.position_of(key, subscription)));
-        }
-    }
-
-    /// Closes the subscriptions that have drained.
-    pub fn end_drains(&mut self, net: &mut Net) {
-        for (client, number) in std::mem::take(&mut self.draining) {
-            let Some(key) = self.clients.key(client, number) else { continue };
-            let subscription = &self.subscriptions.slab[key];
-            let is_reached = |&(journal, head): &(JournalId, u64)| {
-                self.feeds.get(journal).is_none_or(|feed| {
-                    let is_there = feed.cursor_of(key).map_or(!feed.is_reachable(), |c| c >= head);
-                    is_there || feed.is_settled(key)
-                })
-            };
-            if subscription.drain_to.iter().flatten().all(is_reached)
-                && !subscription.outlet.has_backlog()
-            {
-                self.close(net, client, number, None);
-            } else {
-                self.draining.push((client, number));
+    /// Closes the subscriptions that have drained, if any cursor has moved or `always`.
+    pub fn end_drains(&mut self, net: &mut Net, always: bool) {
+        if std::mem::replace(&mut self.drains_checked_at, self.feeds.progress)
+            != self.feeds.progress
+            || always
+        {
+            for (subscription, heads) in std::mem::take(&mut self.draining) {
+                self.drain_to(net, subscription, heads);
             }
         }
+    }
+
+    /// Closes a subscription if it has come this far, and otherwise notes that it should.
+    fn drain_to(
+        &mut self,
+        net: &mut Net,
+        (client, number): (ConnectionId, SubscriptionId),
+        heads: Vec<(JournalId, u64)>,
+    ) {
+        let Some(key) = self.clients.key(client, number) else { return };
+        let is_reached = |&(journal, head): &(JournalId, u64)| {
+            self.feeds.get(journal).is_none_or(|feed| {
+                feed.cursor_of(key).map_or(!feed.is_reachable(), |c| c >= head)
+                    || feed.is_settled(key)
+            })
+        };
+        let receivers = &mut self.subscriptions.slab[key].receivers;
+        let has_backlog =
+            receivers.outlets().any(|o| o.window.is(client, number) && o.has_backlog());
+        if has_backlog || !heads.iter().all(is_reached) {
+            self.draining.insert((client, number), heads);
+            return;
+        }
+        match receivers.group_mut() {
+            Some(group) => group.retire(net, client, number),
+            None => self.unsubscribe(net, client, number, false),
+        }
+        net.tell(client, &ToClient::Subscription(number, Update::Closed(None)));
     }
 
     pub fn needs_sweep(&self) -> bool {

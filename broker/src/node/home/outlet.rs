@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use bfsiena_model::AttributePath;
 use bfsiena_wire::{
     Delivery, Gap, GapCause, JournalId, MAX_BUFFER_BYTES, Policy, Selection, Subscribe,
     SubscriptionId, ToClient, Update,
 };
 
+use super::key::Key;
 use super::latest::Latest;
 use crate::node::net::{ConnectionId, Net};
 
@@ -39,6 +39,14 @@ enum Overflow {
 }
 
 impl Window {
+    pub fn is(&self, connection: ConnectionId, id: SubscriptionId) -> bool {
+        (self.connection, self.id) == (connection, id)
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.sent
+    }
+
     pub fn unread(&self) -> u64 {
         self.sent.saturating_sub(self.read)
     }
@@ -51,7 +59,7 @@ impl Window {
         }
     }
 
-    pub fn send(&mut self, net: &mut Net, cursor: (JournalId, u64), events: Selection<'_>) {
+    fn send(&mut self, net: &mut Net, cursor: (JournalId, u64), events: Selection<'_>) {
         if self.unread() == 0 {
             self.active_at = net.now.uptime;
         }
@@ -72,8 +80,8 @@ impl Outlet {
             Policy::Wait | Policy::Drop => Overflow::Drop { missed: 0 },
             Policy::Latest => {
                 let key = request.key.as_ref().ok_or("keeping the latest events needs a key")?;
-                let key = AttributePath::parse(key).map_err(|error| format!("bad key: {error}"))?;
-                let latest = Latest::new(key, request.buffer_bytes.min(MAX_BUFFER_BYTES));
+                let latest =
+                    Latest::new(Key::path(key)?, request.buffer_bytes.min(MAX_BUFFER_BYTES));
                 Overflow::Latest(Box::new(latest))
             }
         };
@@ -90,25 +98,21 @@ impl Outlet {
         }
     }
 
-    /// Sends events, or deals with them as the policy says. False means that they were not taken,
-    /// and the subscription must fall behind.
-    pub fn offer(
-        &mut self,
-        net: &mut Net,
-        cursor: (JournalId, u64),
-        events: Selection<'_>,
-    ) -> bool {
+    /// Sends events, or deals with them as the policy says. A subscription that waits is not
+    /// given any while it has no room.
+    pub fn push(&mut self, net: &mut Net, cursor: (JournalId, u64), events: Selection<'_>) {
         self.flush(net);
-        if self.window.room(net) > 0 && !self.has_backlog() {
-            self.window.send(net, cursor, events);
-            return true;
-        }
+        let is_blocked = self.has_backlog() || self.window.room(net) == 0;
         match &mut self.overflow {
-            Overflow::Wait => return false,
-            Overflow::Drop { missed } => *missed += events.count(),
-            Overflow::Latest(latest) => latest.keep(cursor.0, events),
+            Overflow::Drop { missed } if is_blocked => *missed += events.count(),
+            Overflow::Latest(latest) if is_blocked => latest.keep(cursor.0, events),
+            _ => self.window.send(net, cursor, events),
         }
-        true
+    }
+
+    /// The bytes of events that are kept here for it.
+    pub fn kept_bytes(&self) -> u64 {
+        if let Overflow::Latest(latest) = &self.overflow { latest.bytes() } else { 0 }
     }
 
     /// Whether the subscription's cursors are ahead of what the client has been told.

@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use bfsiena_routing::Normal;
 use bfsiena_routing::announcer::Announcer;
-use bfsiena_wire::{Change, Entry, Subscribe, SubscriptionId, Text, ToClient, Update};
+use bfsiena_wire::{
+    Change, Entry, Position, Round, Subscribe, SubscriptionId, Text, ToClient, Update,
+};
 
 use super::feed::Context;
 use super::outlet::Outlet;
-use super::subscriptions::{Start, Subscription, User};
+use super::receivers::Receivers;
+use super::subscriptions::{Key, Subscription, User};
 use super::{Home, Waiter, context};
 use crate::node::net::{ConnectionId, Net};
 
-/// The most subscriptions of one connection.
-const MAX_SUBSCRIPTIONS: usize = 100_000;
 /// How long a round waits for silent brokers when the client has not said.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -21,6 +22,17 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Wait {
     pub waiter: Waiter,
     pub patience: Duration,
+}
+
+impl Wait {
+    pub(super) fn for_round(
+        client: ConnectionId,
+        subscription: SubscriptionId,
+        round: Round,
+    ) -> Self {
+        let waiter = Waiter::Change { client, subscription, round: round.number };
+        Self { waiter, patience: Duration::from_millis(round.deadline_ms.into()) }
+    }
 }
 
 impl From<Waiter> for Wait {
@@ -53,16 +65,11 @@ impl Home {
         parsed: Vec<Result<Normal, String>>,
     ) -> Option<Wait> {
         let key = self.clients.key(client, change.subscription)?;
-        let subscription = &mut self.subscriptions.slab[key];
-        let is_first = subscription.start == Start::Filling && subscription.filter_count() == 0;
-        let sole_filter = match &change.filters[..] {
-            [] => subscription.sole_filter.clone(),
-            [(_, filter)] if is_first => filter.clone(),
-            _ => None,
-        };
-        if std::mem::replace(&mut subscription.sole_filter, sole_filter).is_some() {
-            self.feeds.iter_mut().for_each(|feed| feed.filter_changed(context!(self, net), key));
+        let subscription = &self.subscriptions.slab[key];
+        if subscription.receivers.group().is_some() {
+            return None;
         }
+        let had_only_filter = subscription.only_filter.is_some();
 
         let mut parsed = parsed.into_iter();
         for (label, text) in &change.filters {
@@ -75,17 +82,13 @@ impl Home {
                 normal.and_then(|n| self.subscriptions.add_filter(own, user, text, n))
             {
                 let refused = Update::Refused { filter: *label, reason: reason.into() };
-                self.subscriptions.slab[key].outlet.tell(net, refused);
+                self.subscriptions.slab[key].receivers.tell(net, &refused);
             }
         }
-        change.round.map(|round| Wait {
-            waiter: Waiter::Change {
-                client,
-                subscription: change.subscription,
-                round: round.number,
-            },
-            patience: Duration::from_millis(round.deadline_ms.into()),
-        })
+        if had_only_filter {
+            self.feeds.iter_mut().for_each(|feed| feed.filter_changed(context!(self, net), key));
+        }
+        change.round.map(|round| Wait::for_round(client, change.subscription, round))
     }
 
     pub fn advertise(
@@ -110,29 +113,67 @@ impl Home {
         weight: u64,
     ) {
         let Some(key) = self.clients.key(client, number) else { return };
-        self.subscriptions.slab[key].outlet.credit(net, weight);
+        let outlets = self.subscriptions.slab[key].receivers.outlets_mut();
+        outlets
+            .filter(|outlet| outlet.window.is(client, number))
+            .for_each(|outlet| outlet.credit(net, weight));
         for feed in self.feeds.iter_mut().filter(|feed| feed.is_behind(key)) {
-            feed.schedule(context!(self, net));
+            feed.reschedule(context!(self, net));
         }
     }
 
-    /// Ends a subscription, and tells its client so.
-    pub fn close(
+    /// Ends a subscription, or a membership. One that is `cut_off` did not ask for it.
+    pub fn unsubscribe(
         &mut self,
         net: &mut Net,
         client: ConnectionId,
         number: SubscriptionId,
-        error: Option<Text>,
+        cut_off: bool,
     ) {
-        net.tell(client, &ToClient::Subscription(number, Update::Closed(error)));
-        self.unsubscribe(client, number);
+        let Some(key) = self.clients.forget(client, number) else { return };
+        let group = self.subscriptions.slab[key].receivers.group_mut();
+        if group.is_none_or(|group| group.leave(net, client, number, cut_off)) {
+            self.discard(key);
+        }
     }
 
-    pub fn unsubscribe(&mut self, client: ConnectionId, number: SubscriptionId) {
-        let Some(key) = self.clients.get_mut(client).and_then(|c| c.subscriptions.remove(&number))
-        else {
-            return;
-        };
+    pub fn disconnect(&mut self, net: &mut Net, own: &mut Announcer, client: ConnectionId) {
+        while let Some((&number, _)) =
+            self.clients.get(client).and_then(|c| c.subscriptions.first_key_value())
+        {
+            self.unsubscribe(net, client, number, true);
+        }
+        let advertisements = self.clients.remove(client).into_iter().flat_map(|c| c.advertisements);
+        advertisements.for_each(|entry| own.withdraw(entry));
+    }
+
+    /// Gives a subscription its place in every journal.
+    pub(super) fn insert(
+        &mut self,
+        net: &mut Net,
+        own: &mut Announcer,
+        subscription: Subscription,
+        resume: Option<&Position>,
+    ) -> Result<Key, String> {
+        if self.subscriptions.is_empty() {
+            self.feeds.discover(context!(self, net), &[]);
+        }
+        if let Some(position) = resume {
+            self.feeds.expect_all(context!(self, net), position)?;
+        }
+        let key = self.subscriptions.insert(own, subscription);
+        for feed in self.feeds.iter_mut() {
+            let cursor = resume.and_then(|position| position.cursors.get(&feed.journal));
+            feed.add(context!(self, net), key, cursor);
+            feed.settle_if_gone(context!(self, net));
+        }
+        Ok(key)
+    }
+
+    pub(super) fn discard(&mut self, key: Key) {
+        if let Some(group) = self.subscriptions.slab[key].receivers.group() {
+            self.groups.remove(&group.name);
+        }
         self.subscriptions.close(key);
         self.feeds.iter_mut().for_each(|feed| feed.remove(key));
         if self.subscriptions.is_empty() {
@@ -140,51 +181,24 @@ impl Home {
         }
     }
 
-    pub fn disconnect(&mut self, own: &mut Announcer, client: ConnectionId) {
-        while let Some((&number, _)) =
-            self.clients.get(client).and_then(|c| c.subscriptions.first_key_value())
-        {
-            self.unsubscribe(client, number);
-        }
-        let advertisements = self.clients.remove(client).into_iter().flat_map(|c| c.advertisements);
-        advertisements.for_each(|entry| own.withdraw(entry));
-    }
-
     fn open(
         &mut self,
         net: &mut Net,
         own: &mut Announcer,
-        id: ConnectionId,
+        client: ConnectionId,
         request: &Subscribe,
     ) -> Result<(), String> {
-        let client = self.clients.get(id).ok_or("the client is gone")?;
-        if client.subscriptions.len() >= MAX_SUBSCRIPTIONS {
-            return Err(format!("a connection holds at most {MAX_SUBSCRIPTIONS} subscriptions"));
-        } else if client.subscriptions.contains_key(&request.subscription) {
-            return Err("the subscription's number is in use".into());
+        let name = self.clients.check_room(client, request.subscription)?.name.clone();
+        let receivers = Receivers::One(Outlet::new(net, client, request)?);
+        let mut subscription =
+            Subscription::new(receivers, name, request.labelled, net.now.unix_us);
+        if let Some(&Position { since_us, forgotten_us, .. }) = request.resume.as_ref() {
+            (subscription.since_us, subscription.forgotten_us) = (since_us, forgotten_us);
+            subscription.is_resumed = true;
         }
-        let resume = request.resume.as_ref();
-        let since_us = resume.map_or(net.now.unix_us, |position| position.since_us);
-        let (outlet, name) = (Outlet::new(net, id, request)?, client.hello.name.clone());
-        let subscription =
-            Subscription::new(outlet, name, request.labelled, since_us, resume.is_some());
-
-        if self.subscriptions.is_empty() {
-            self.feeds.discover(context!(self, net), &[]);
-        }
-        for (&journal, cursor) in resume.iter().flat_map(|position| &position.cursors) {
-            self.feeds.expect(context!(self, net), journal, &cursor.edge)?;
-        }
-        let key = self.subscriptions.insert(own, subscription);
-        if let Some(client) = self.clients.get_mut(id) {
-            client.subscriptions.insert(request.subscription, key);
-        }
-        for feed in self.feeds.iter_mut() {
-            let cursor = resume.and_then(|position| position.cursors.get(&feed.journal));
-            feed.add(context!(self, net), key, cursor);
-            feed.settle_if_gone(context!(self, net));
-        }
-        self.tell_position(net, key);
+        let key = self.insert(net, own, subscription, request.resume.as_ref())?;
+        self.clients.remember(client, request.subscription, key);
+        self.subscriptions.slab[key].tell_position(net, &self.feeds, key);
         Ok(())
     }
 }

@@ -1,18 +1,21 @@
 //! The subscriptions of this home, and which of them each filter belongs to.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bfsiena_routing::announcer::Announcer;
 use bfsiena_routing::{FilterId, Normal};
-use bfsiena_wire::{Entry, Gap, GapCause, JournalId, Policy, Text};
+use bfsiena_wire::{Entry, Gap, GapCause, Handover, Policy, Text};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::outlet::Outlet;
+use super::receivers::Receivers;
 use crate::node::net::Net;
 
 /// The most filters of all subscriptions together.
 const MAX_FILTERS: usize = 4_000_000;
+/// The most text of all distinct filters together. Every broker keeps a copy.
+const MAX_TEXT_BYTES: usize = 1 << 30;
 /// The most filters of one subscription. The ids that one event matches must fit a frame.
 const MAX_FILTERS_IN_SET: usize = 2_000_000;
 
@@ -39,18 +42,22 @@ pub struct User {
 }
 
 pub struct Subscription {
-    pub outlet: Outlet,
+    pub receivers: Receivers,
     pub client: Text,
     pub is_labelled: bool,
     pub is_resumed: bool,
     pub is_closed: bool,
     /// Where it starts in a journal for which it has no number.
     pub since_us: u64,
+    /// Journals that it has left behind for good ended before this time.
+    pub forgotten_us: u64,
     pub start: Start,
-    /// Its filter, if it has only ever had one. A replay can then select for it alone.
-    pub sole_filter: Option<Text>,
-    /// It ends once it has come this far.
-    pub drain_to: Option<Vec<(JournalId, u64)>>,
+    /// Its filter, if it has just one. A replay can then select for it alone.
+    pub only_filter: Option<Text>,
+    /// Since when it has been holding events back for earlier ones of their publisher.
+    pub awaiting_since: Option<Duration>,
+    /// The last handovers that it has stopped waiting for, with a gap.
+    pub waived: Vec<Handover>,
     /// Its position has changed in a way that the shared progress message cannot tell.
     pub has_moved: bool,
     /// The batch that last touched it, and its place among that batch's picks.
@@ -69,23 +76,19 @@ pub enum Start {
 }
 
 impl Subscription {
-    pub fn new(
-        outlet: Outlet,
-        client: Text,
-        is_labelled: bool,
-        since_us: u64,
-        is_resumed: bool,
-    ) -> Self {
+    pub fn new(receivers: Receivers, client: Text, is_labelled: bool, since_us: u64) -> Self {
         Self {
-            outlet,
+            receivers,
             client,
             is_labelled,
-            is_resumed,
+            is_resumed: false,
+            forgotten_us: 0,
+            awaiting_since: None,
+            waived: Vec::new(),
             is_closed: false,
             since_us,
             start: Start::Filling,
-            sole_filter: None,
-            drain_to: None,
+            only_filter: None,
             has_moved: true,
             pick: (0, 0),
             filters: BTreeMap::new(),
@@ -93,14 +96,19 @@ impl Subscription {
     }
 
     pub fn waits(&self) -> bool {
-        self.outlet.policy() == Policy::Wait
+        self.receivers.policy() == Policy::Wait
     }
 
     /// Reports that events published at `edge` are missing.
     pub fn tell_gap(&mut self, net: &mut Net, cause: GapCause, edge: &Text) {
         let edge = Some(edge.clone()).filter(|name| !name.is_empty());
         self.has_moved = true;
-        self.outlet.tell_gap(net, Gap { cause, edge, missed: None });
+        self.receivers.tell_gap(net, Gap { cause, edge, missed: None });
+    }
+
+    /// Whether it is past a publisher's events in a journal that this home knows nothing of.
+    pub fn is_beyond(&self, handover: &Handover) -> bool {
+        self.since_us.max(self.forgotten_us) > handover.time_us
     }
 
     pub fn filter_count(&self) -> usize {
@@ -139,7 +147,12 @@ impl Subscriptions {
         normal: Normal,
     ) -> Result<(), String> {
         let filters = &self.slab[user.key].filters;
-        if !filters.contains_key(&user.label) {
+        if own.text_bytes() + text.len() > MAX_TEXT_BYTES {
+            return Err(format!(
+                "the broker's filters have their limit of {} MiB",
+                MAX_TEXT_BYTES >> 20
+            ));
+        } else if !filters.contains_key(&user.label) {
             if self.filter_count >= MAX_FILTERS {
                 return Err(format!("the broker has its limit of {MAX_FILTERS} filters"));
             } else if filters.len() >= MAX_FILTERS_IN_SET {
@@ -152,7 +165,9 @@ impl Subscriptions {
             self.users.resize_with(id.index() + 1, SmallVec::new);
         }
         let users = &mut self.users[id.index()];
-        self.slab[user.key].filters.insert(user.label, (id, users.len()));
+        let subscription = &mut self.slab[user.key];
+        subscription.filters.insert(user.label, (id, users.len()));
+        subscription.only_filter = (subscription.filters.len() == 1).then(|| text.clone());
         users.push(user);
         self.filter_count += 1;
         Ok(())
@@ -160,6 +175,7 @@ impl Subscriptions {
 
     pub fn remove_filter(&mut self, own: &mut Announcer, user: User) {
         let Some((id, at)) = self.slab[user.key].filters.remove(&user.label) else { return };
+        self.slab[user.key].only_filter = None;
         let users = &mut self.users[id.index()];
         users.swap_remove(at);
         if let Some(moved) = users.get(at) {

@@ -28,6 +28,8 @@ pub struct ConnectionId(u64);
 pub enum Role {
     Stranger,
     Client,
+    /// A member of a group, whose frames go by letter to its own broker.
+    Tunnel,
     Link(BrokerId),
     Closed,
 }
@@ -46,6 +48,8 @@ pub struct Connections {
     last_id: u64,
     /// Those written to since their writers were last woken.
     written: Vec<ConnectionId>,
+    /// The tunnels written to since they were last drained.
+    written_tunnels: Vec<ConnectionId>,
     ended: VecDeque<Ended>,
     /// Takes what is written to connections that are gone.
     void: Outbox,
@@ -76,6 +80,22 @@ impl Connections {
         };
         self.open.insert(ConnectionId(self.last_id), connection);
         ConnectionId(self.last_id)
+    }
+
+    pub fn open_tunnel(&mut self, remote: String) -> ConnectionId {
+        let id = self.open(remote);
+        self.open.entry(id).and_modify(|c| (c.role, c.outbox) = (Role::Tunnel, Outbox::default()));
+        id
+    }
+
+    /// Takes the frames of one tunnel that has any.
+    pub fn drain_tunnel(&mut self) -> Option<(ConnectionId, Bytes)> {
+        let (id, mut chunks) = (self.written_tunnels.pop()?, VecDeque::new());
+        if let Some(connection) = self.open.get_mut(&id) {
+            connection.is_listed = false;
+            connection.outbox.drain_into(&mut chunks);
+        }
+        Some((id, chunks.make_contiguous().concat().into()))
     }
 
     pub fn len(&self) -> usize {
@@ -110,7 +130,8 @@ impl Connections {
         match self.open.get_mut(&id).filter(|connection| connection.role != Role::Closed) {
             Some(connection) => {
                 if !std::mem::replace(&mut connection.is_listed, true) {
-                    self.written.push(id);
+                    let is_tunnel = connection.role == Role::Tunnel;
+                    if is_tunnel { &mut self.written_tunnels } else { &mut self.written }.push(id);
                 }
                 connection.owes_heartbeat = false;
                 &mut connection.outbox
@@ -198,12 +219,13 @@ impl Connections {
     pub fn tick(&mut self, link_timeout: Duration, is_heartbeat: bool) -> Vec<ConnectionId> {
         let (mut silent, mut unanswered, mut abandoned) = (Vec::new(), Vec::new(), Vec::new());
         for (&id, connection) in &mut self.open {
-            connection.silent_ticks += 1;
+            connection.silent_ticks = connection.silent_ticks.saturating_add(1);
             let limit = match connection.role {
                 Role::Stranger => GREETING_TIMEOUT,
                 Role::Client => CLIENT_TIMEOUT,
                 Role::Link(_) => link_timeout,
                 Role::Closed => LINGER,
+                Role::Tunnel => continue,
             };
             match connection.role {
                 Role::Closed if connection.silent_ticks > ticks(limit) => abandoned.push(id),

@@ -69,7 +69,7 @@ impl Link {
         name: Text,
         record: LinkRecord,
         (dialer, since): (BrokerId, Duration),
-        config: &Config,
+        (window_bytes, config): (u64, &Config),
     ) -> Self {
         Self {
             connection,
@@ -78,7 +78,10 @@ impl Link {
             dialer,
             since,
             events: EventCounts::default(),
-            batches: Window { size: config.link_window_bytes, ..Window::default() },
+            batches: Window {
+                size: config.link_window_bytes.min(window_bytes),
+                ..Window::default()
+            },
             tables: Window { size: TABLE_WINDOW, ..Window::default() },
             queue: VecDeque::new(),
             queued_bytes: 0,

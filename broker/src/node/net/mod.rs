@@ -4,6 +4,7 @@ mod connections;
 mod dials;
 mod link;
 mod peering;
+mod post;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -33,6 +34,7 @@ pub struct Net {
     pub links: BTreeMap<BrokerId, Link>,
     pub former_links: BTreeMap<Text, FormerLink>,
     pub dials: Vec<dials::Dial>,
+    pub mail: post::Mail,
     pub topology: Topology,
     pub tree: Tree,
     /// Records have changed since `tree` was computed.
@@ -81,6 +83,7 @@ impl Net {
             config,
             tree: topology.span(now),
             topology,
+            mail: post::Mail::default(),
             is_tree_outdated: false,
             loopback: VecDeque::new(),
             shares: Vec::new(),

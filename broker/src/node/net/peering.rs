@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bfsiena_wire::{BrokerHello, BrokerId, Greeting, LinkMessage, LinkRecord, Record};
+use bfsiena_wire::{BrokerHello, BrokerId, Greeting, LinkMessage, LinkRecord, Record, is_name};
 
 use super::{ConnectionId, Ended, FormerLink, Link, Net, Role};
-use crate::config::is_name;
 
 /// How long a cheap link must have been up before it displaces a dearer one.
 const PROBATION: Duration = Duration::from_secs(10);
@@ -45,7 +44,13 @@ impl Net {
         let on_probation = cost < self.tree.highest_cost();
         let record = LinkRecord { peer: hello.id, cost, born, on_probation };
         let start = (dialer, self.now.uptime);
-        let mut link = Link::new(connection, hello.name.clone(), record, start, &self.config);
+        let mut link = Link::new(
+            connection,
+            hello.name.clone(),
+            record,
+            start,
+            (hello.window_bytes, &self.config),
+        );
         if let Some(old) = self.links.remove(&hello.id) {
             self.connections.close(old.connection, "a newer link replaces this one".into());
             link.events = old.events;
@@ -141,7 +146,14 @@ impl Net {
     fn greet(&mut self, connection: ConnectionId, cost: u32) -> u64 {
         let born = self.topology.next_birth(self.now);
         let network = self.config.network.as_str().into();
-        let hello = BrokerHello { id: self.me, name: self.name.clone(), network, cost, born };
+        let hello = BrokerHello {
+            id: self.me,
+            name: self.name.clone(),
+            network,
+            cost,
+            born,
+            window_bytes: self.config.link_window_bytes,
+        };
         self.connections.outbox(connection).push(&Greeting::Broker(hello));
         born
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bfsiena_wire::{Cursor, GapCause, Handover, Update};
 
 use super::{Context, Feed, Key};
+use crate::node::home::subscriptions::Subscription;
 use crate::node::net::Net;
 
 /// How long a publisher's later events wait for earlier ones in a journal that is out of reach.
@@ -85,9 +86,13 @@ impl Feed {
     }
 
     /// Whether a subscription has had the events that a publisher left in this journal, or a gap.
-    pub fn has_passed(&self, key: Key, since_us: u64, handover: &Handover) -> bool {
+    pub fn has_passed(&self, key: Key, subscription: &Subscription, handover: &Handover) -> bool {
+        let by_time = match self.edge {
+            Some(_) => subscription.since_us > handover.time_us,
+            None => subscription.is_beyond(handover),
+        };
         self.is_settled(key)
-            || self.cursor_of(key).map_or(since_us > handover.time_us, |c| c >= handover.through)
+            || self.cursor_of(key).map_or(by_time, |cursor| cursor >= handover.through)
     }
 
     pub fn is_settled(&self, key: Key) -> bool {
@@ -103,7 +108,11 @@ impl Feed {
     pub fn is_forgotten(&self, net: &Net) -> bool {
         match self.edge {
             Some(edge) => net.topology.get(edge).is_none(),
-            None => self.lost_for(net) >= net.memory(),
+            None => {
+                let is_named = !self.loss.settled.is_empty()
+                    || self.places.keys().any(|&key| self.cursor_of(key).is_some());
+                self.lost_for(net) >= if is_named { net.memory() } else { 2 * HANDOVER_PATIENCE }
+            }
         }
     }
 
@@ -113,6 +122,7 @@ impl Feed {
         let forget_us = cx.net.config.forget_after.as_micros() as u64;
         let given_up_us = cx.net.now.unix_us.saturating_sub(forget_us);
         for (_, subscription) in cx.subscriptions.open().filter(|&(key, _)| self.is_settled(key)) {
+            subscription.forgotten_us = subscription.forgotten_us.max(given_up_us);
             if !self.loss.has_ended {
                 subscription.since_us = subscription.since_us.max(given_up_us);
             }
@@ -126,7 +136,9 @@ impl Feed {
         } else if self.loss.is_given_up {
             self.settle(cx, key);
         } else if self.loss.is_told {
-            cx.subscriptions.slab[key].outlet.tell(cx.net, Update::Unreachable(self.name.clone()));
+            cx.subscriptions.slab[key]
+                .receivers
+                .tell(cx.net, &Update::Unreachable(self.name.clone()));
         }
     }
 
@@ -149,7 +161,7 @@ impl Feed {
         if std::mem::replace(&mut self.loss.is_told, !is_reachable) == is_reachable {
             let update = if is_reachable { Update::Reachable } else { Update::Unreachable };
             for (_, subscription) in cx.subscriptions.open() {
-                subscription.outlet.tell(cx.net, update(self.name.clone()));
+                subscription.receivers.tell(cx.net, &update(self.name.clone()));
             }
         }
     }

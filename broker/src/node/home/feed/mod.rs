@@ -6,7 +6,7 @@
 mod loss;
 mod replay;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bfsiena_wire::{BrokerId, Cursor, Handover, JournalId, Record, Report, Routed, Text};
@@ -41,9 +41,11 @@ pub struct Feed {
     places: BTreeMap<Key, Place>,
     ahead: BTreeSet<Key>,
     /// Those that wait for the edge to acknowledge a version, in order of version.
-    starting: VecDeque<(u64, Key)>,
+    starting: BTreeSet<(u64, Key)>,
     catch_ups: Vec<CatchUp>,
     window: Window,
+    /// Whether a catch-up may be due. It spares a look at every place.
+    may_schedule: bool,
     /// The subscription that last led a catch-up.
     turn: Key,
     loss: loss::Loss,
@@ -64,7 +66,7 @@ enum State {
 /// no number yet. It may not go live below `floor`: until there, the edge lacked its filters.
 #[derive(Clone, Copy)]
 enum Place {
-    Starting { cursor: Option<u64> },
+    Starting { cursor: Option<u64>, version: u64 },
     Behind { cursor: Option<u64>, floor: u64, awaits: Option<Handover> },
     Fetching { replay: u64, floor: u64 },
     Ahead(u64),
@@ -95,7 +97,8 @@ impl Feed {
             acknowledged_head: 0,
             places: BTreeMap::new(),
             ahead: BTreeSet::new(),
-            starting: VecDeque::new(),
+            starting: BTreeSet::new(),
+            may_schedule: false,
             catch_ups: Vec::new(),
             window: Window::new(cx.net),
             turn: 0,
@@ -108,13 +111,12 @@ impl Feed {
             let cursor = is_new.then_some(0);
             match start {
                 Start::Started => feed.place(cx, key, cursor, 0),
-                _ => drop(feed.places.insert(key, Place::Starting { cursor })),
+                _ => drop(feed.places.insert(key, Place::Starting { cursor, version: 0 })),
             }
             if let Start::Announcing(version) = start {
                 feed.await_acknowledgement(key, version);
             }
         }
-        feed.starting.make_contiguous().sort_unstable();
         feed
     }
 
@@ -132,13 +134,14 @@ impl Feed {
 
     /// Takes in a new subscription, with what its client knows if it is resuming.
     pub fn add(&mut self, cx: &mut Context<'_>, key: Key, resumed: Option<&Cursor>) {
-        self.places.insert(key, Place::Starting { cursor: resumed.and_then(|c| c.through) });
+        self.places
+            .insert(key, Place::Starting { cursor: resumed.and_then(|c| c.through), version: 0 });
         self.include_in_loss(cx, key, resumed.is_some_and(|cursor| cursor.settled));
     }
 
     pub fn remove(&mut self, key: Key) {
-        if let Some(Place::Starting { .. }) = self.places.remove(&key) {
-            self.starting.retain(|&(_, starting)| starting != key);
+        if let Some(Place::Starting { version, .. }) = self.places.remove(&key) {
+            self.starting.remove(&(version, key));
         }
         self.ahead.remove(&key);
         self.loss.remove(key);
@@ -146,13 +149,17 @@ impl Feed {
 
     /// A subscription starts once the edge has this version of the table.
     pub fn await_acknowledgement(&mut self, key: Key, version: u64) {
-        self.starting.push_back((version, key));
+        if let Some(Place::Starting { version: awaited, .. }) = self.places.get_mut(&key) {
+            *awaited = version;
+            self.starting.insert((version, key));
+        }
     }
 
     /// The edge has a version of the table, and matches everything beyond `head` against it.
     pub fn acknowledge(&mut self, cx: &mut Context<'_>, version: u64, head: u64) {
         self.acknowledged_head = self.acknowledged_head.max(head);
-        while let Some((_, key)) = self.starting.pop_front_if(|(awaited, _)| *awaited <= version) {
+        while let Some(&(awaited, key)) = self.starting.first().filter(|first| first.0 <= version) {
+            self.starting.remove(&(awaited, key));
             if matches!(self.state, State::Idle) {
                 // A subscription that has already started may rely on more than this vouches for.
                 let is_first = self.places.values().all(|p| matches!(p, Place::Starting { .. }));
@@ -161,7 +168,7 @@ impl Feed {
                     self.repair(cx);
                 }
             }
-            if let Some(&Place::Starting { cursor }) = self.places.get(&key) {
+            if let Some(&Place::Starting { cursor, .. }) = self.places.get(&key) {
                 let is_resumed = cx.subscriptions.slab[key].is_resumed;
                 self.place(cx, key, if is_resumed { cursor } else { Some(head) }, head);
             }
@@ -170,8 +177,8 @@ impl Feed {
 
     /// Starts a subscription whose round is over, if the edge has not done so.
     pub fn start(&mut self, cx: &mut Context<'_>, key: Key) {
-        if let Some(&Place::Starting { cursor }) = self.places.get(&key) {
-            self.starting.retain(|&(_, starting)| starting != key);
+        if let Some(&Place::Starting { cursor, version }) = self.places.get(&key) {
+            self.starting.remove(&(version, key));
             self.place(cx, key, cursor, 0);
         }
     }
@@ -210,7 +217,7 @@ impl Feed {
         match self.places.get(&key) {
             None => Some(self.cursor),
             Some(&Place::Ahead(cursor)) => Some(cursor),
-            Some(&(Place::Starting { cursor } | Place::Behind { cursor, .. })) => cursor,
+            Some(&(Place::Starting { cursor, .. } | Place::Behind { cursor, .. })) => cursor,
             Some(&Place::Fetching { replay, .. }) => self.catch_up(replay)?.cursor,
         }
     }
@@ -282,7 +289,7 @@ impl Feed {
         let apart = self.places.keys().filter(|&&key| self.is_behind(key));
         let apart = apart.map(|&key| (key, &cx.subscriptions.slab[key])).filter(|(_, s)| s.waits());
         let any_is_live = apart.clone().count() < cx.subscriptions.waiting();
-        let reading = apart.filter(|(_, subscription)| subscription.outlet.is_reading(cx.net));
+        let reading = apart.filter(|(_, subscription)| subscription.receivers.is_reading(cx.net));
         let behind = reading.filter_map(|(key, subscription)| {
             let cursor = self.cursor_of(key).or(self.shared_cursor())?;
             Some((cursor, Some(&subscription.client)))
@@ -316,7 +323,10 @@ impl Feed {
                 self.places.insert(key, Place::Ahead(cursor));
                 self.ahead.insert(key);
             }
-            None => drop(self.places.insert(key, Place::Behind { cursor, floor, awaits: None })),
+            None => {
+                self.places.insert(key, Place::Behind { cursor, floor, awaits: None });
+                self.may_schedule = true;
+            }
         }
     }
 }

@@ -185,21 +185,24 @@ impl Feed {
     /// Starts catch-ups for subscriptions that are behind and have room. Those that stand at the
     /// same place share one.
     pub fn schedule(&mut self, cx: &mut Context<'_>) {
-        while self.is_reachable() && self.catch_ups.len() < MAX_CATCH_UPS {
+        while self.may_schedule && self.is_reachable() && self.catch_ups.len() < MAX_CATCH_UPS {
             let hungry = |(&key, place): (&Key, &Place)| {
                 let Place::Behind { cursor, floor, awaits: None } = *place else { return None };
                 let subscription = &cx.subscriptions.slab[key];
                 let by_time = ReplayFrom::Time { unix_us: subscription.since_us, age_us: 0 };
                 let from = cursor.map_or(by_time, ReplayFrom::After);
-                Some((key, from, floor, subscription.outlet.appetite(cx.net)?))
+                Some((key, from, floor, subscription.receivers.appetite(cx.net)?))
             };
             let later = self.places.range((Bound::Excluded(self.turn), Bound::Unbounded));
             let mut members: Vec<_> =
                 later.chain(self.places.range(..=self.turn)).filter_map(hungry).collect();
-            let Some(&(leader, from, ..)) = members.first() else { return };
+            let Some(&(leader, from, ..)) = members.first() else {
+                self.may_schedule = false;
+                return;
+            };
             members.retain(|member| member.1 == from);
 
-            let filter_of = |key: Key| cx.subscriptions.slab[key].sole_filter.as_ref();
+            let filter_of = |key: Key| cx.subscriptions.slab[key].only_filter.as_ref();
             let is_shared = |filter: &&Text| members.iter().all(|m| filter_of(m.0) == Some(filter));
             let purpose = Purpose::CatchUp { filter: filter_of(leader).filter(is_shared).cloned() };
             let appetites = members.iter().map(|member| member.3);
@@ -212,6 +215,12 @@ impl Feed {
             self.catch_ups.push(CatchUp { asked, cursor });
             self.turn = leader;
         }
+    }
+
+    /// Looks again for subscriptions that could catch up.
+    pub fn reschedule(&mut self, cx: &mut Context<'_>) {
+        self.may_schedule = true;
+        self.schedule(cx);
     }
 
     /// Repeats the requests that have had no answer of late.
@@ -239,7 +248,7 @@ impl Feed {
         for catch_up in std::mem::take(&mut self.catch_ups) {
             self.release(cx, &catch_up);
         }
-        self.schedule(cx);
+        self.reschedule(cx);
     }
 
     fn end_catch_up(&mut self, cx: &mut Context<'_>, replay: u64) {
@@ -247,7 +256,7 @@ impl Feed {
             let catch_up = self.catch_ups.swap_remove(at);
             self.release(cx, &catch_up);
         }
-        self.schedule(cx);
+        self.reschedule(cx);
     }
 
     fn release(&mut self, cx: &mut Context<'_>, catch_up: &CatchUp) {

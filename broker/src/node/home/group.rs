@@ -1,0 +1,217 @@
+//! The members that share one subscription, and which of them gets each event.
+
+use std::time::Duration;
+
+use bfsiena_model::AttributePath;
+use bfsiena_wire::{
+    GROUP_SLOTS, Gap, GapCause, JournalId, Policy, PublisherId, RecentPublishers, Run, Selection,
+    SubscriptionId, Text, Update,
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::key::Key;
+use super::outlet::Outlet;
+use crate::node::net::{ConnectionId, Net};
+
+pub struct Group {
+    pub name: Text,
+    pub policy: Policy,
+    key: Option<(Text, AttributePath)>,
+    members: Vec<Member>,
+    /// For each slot, the index of its member.
+    slots: Vec<usize>,
+    turn: usize,
+    /// The group holds the position, so it is the one to drop what a publisher sends twice.
+    publishers: RecentPublishers,
+    /// Changes with every gap. A member that comes back to another value has missed one.
+    epoch: u64,
+    /// The last member, if it was cut off: when, who, and what it had been sent.
+    pub deserted: Option<(Duration, Identity, u64)>,
+}
+
+/// What stays the same when a member reconnects.
+pub type Identity = (PublisherId, SubscriptionId);
+
+struct Member {
+    identity: Identity,
+    outlet: Outlet,
+    /// It has drained and gets no more, but has yet to say that it has everything.
+    is_leaving: bool,
+    slots: Vec<u16>,
+    share: Vec<Run>,
+}
+
+impl Group {
+    pub fn new(net: &mut Net, name: Text, policy: Policy) -> Self {
+        let (members, slots, publishers) = Default::default();
+        let epoch = net.rng.u64(..);
+        Self { name, policy, key: None, members, slots, turn: 0, publishers, epoch, deserted: None }
+    }
+
+    pub fn key(&self) -> Option<&Text> {
+        self.key.as_ref().map(|(text, _)| text)
+    }
+
+    pub fn set_key(&mut self, key: Option<&Text>) -> Result<(), String> {
+        let parse = |text: &Text| Ok::<_, String>((text.clone(), Key::path(text)?));
+        self.key = key.map(parse).transpose()?;
+        Ok(())
+    }
+
+    pub fn outlets(&self) -> impl Iterator<Item = &Outlet> {
+        self.members.iter().map(|member| &member.outlet)
+    }
+
+    pub fn outlets_mut(&mut self) -> impl Iterator<Item = &mut Outlet> {
+        self.members.iter_mut().map(|member| &mut member.outlet)
+    }
+
+    /// Adds a member. If it is already here on a connection that it has given up, that place is
+    /// returned, for the caller to forget.
+    pub fn join(
+        &mut self,
+        net: &mut Net,
+        identity: Identity,
+        outlet: Outlet,
+    ) -> Option<ConnectionId> {
+        let old = self.members.iter().position(|member| member.identity == identity);
+        let old = old.map(|at| self.members.remove(at).outlet);
+        let before = match &old {
+            Some(old) => Some((identity, old.window.sent(), old.has_backlog())),
+            None => self.deserted.take().map(|(_, who, sent)| (who, sent, false)),
+        };
+        if before.is_some_and(|before| before != (identity, outlet.window.sent(), false)) {
+            self.tell_gap(net, &MEMBER_LOST);
+        }
+        outlet.tell(net, Update::Joined { epoch: self.epoch });
+        self.members.push(Member {
+            identity,
+            outlet,
+            is_leaving: false,
+            slots: vec![],
+            share: vec![],
+        });
+        self.assign(net);
+        old.map(|old| old.window.connection)
+    }
+
+    /// Gives a member no more events.
+    pub fn retire(&mut self, net: &mut Net, connection: ConnectionId, id: SubscriptionId) {
+        if let Some(at) = self.find(connection, id) {
+            self.members[at].is_leaving = true;
+            self.assign(net);
+        }
+    }
+
+    /// Removes a member, and says whether the group is at its end. After the last member is cut
+    /// off, it waits for one to come.
+    pub fn leave(
+        &mut self,
+        net: &mut Net,
+        connection: ConnectionId,
+        id: SubscriptionId,
+        is_cut_off: bool,
+    ) -> bool {
+        let Some(at) = self.find(connection, id) else { return false };
+        let Member { identity, outlet, is_leaving, .. } = self.members.remove(at);
+        let is_deserted = self.members.is_empty() && is_cut_off && !is_leaving;
+        if is_deserted {
+            let sent = if outlet.has_backlog() { u64::MAX } else { outlet.window.sent() };
+            self.deserted = Some((net.now.uptime, identity, sent));
+        } else if outlet.window.unread() > 0 || outlet.has_backlog() {
+            self.tell_gap(net, &MEMBER_LOST);
+        }
+        self.assign(net);
+        self.members.is_empty() && !is_deserted
+    }
+
+    pub fn tell_gap(&mut self, net: &mut Net, gap: &Gap) {
+        self.epoch = self.epoch.wrapping_add(1);
+        for member in &mut self.members {
+            member.outlet.tell_gap(net, gap.clone());
+            member.outlet.tell(net, Update::Epoch(self.epoch));
+        }
+    }
+
+    /// Shares events out. False means that none was taken, because a member that must wait is full.
+    pub fn offer(&mut self, net: &mut Net, journal: JournalId, events: Selection<'_>) -> bool {
+        let candidates = self.candidates(net);
+        if candidates.is_empty() {
+            return false;
+        }
+        let publisher = events.source.origin.publisher;
+        let seen = self.publishers.advance(publisher, 0).unwrap_or(0);
+        self.members.iter_mut().for_each(|member| member.share.clear());
+        for (run, event) in
+            events.events().filter(|(run, _)| events.source.number(run.first) > seen)
+        {
+            let member = match &self.key {
+                Some((_, path)) => self.slots[Key::of(path, event).map_or(0, Key::slot)],
+                None => {
+                    self.turn = self.turn.wrapping_add(1);
+                    candidates[self.turn % candidates.len()]
+                }
+            };
+            run.append_to(&mut self.members[member].share);
+        }
+        let is_full =
+            |member: &Member| !member.share.is_empty() && member.outlet.window.room(net) == 0;
+        if self.policy == Policy::Wait && self.members.iter().any(is_full) {
+            return false;
+        }
+        for member in self.members.iter_mut().filter(|member| !member.share.is_empty()) {
+            member.outlet.push(net, (journal, 0), events.with(&member.share, events.labels));
+        }
+        let last = events.runs.last().map_or(0, |run| events.source.number(run.last()));
+        self.publishers.advance(publisher, last);
+        true
+    }
+
+    /// By key, the group is as slow as its slowest member; in turn, as fast as its fastest.
+    pub fn appetite(&self, net: &Net) -> Option<u64> {
+        let appetites = self.active().map(|(_, member)| member.outlet.appetite(net));
+        if self.key.is_some() { appetites.min()? } else { appetites.max()? }
+    }
+
+    pub fn is_reading(&self, net: &Net) -> bool {
+        let reading = self.active().map(|(_, member)| member.outlet.is_reading(net));
+        (if self.key.is_some() { reading.min() } else { reading.max() }) == Some(true)
+    }
+
+    fn active(&self) -> impl Iterator<Item = (usize, &Member)> + Clone {
+        self.members.iter().enumerate().filter(|(_, member)| !member.is_leaving)
+    }
+
+    /// The members to take turns: those that have room and are reading, if there are any.
+    fn candidates(&self, net: &Net) -> Vec<usize> {
+        let rank =
+            |Member { outlet, .. }: &Member| (outlet.window.room(net) > 0, outlet.is_reading(net));
+        let best = self.active().map(|(_, member)| rank(member)).max();
+        self.active().filter(|(_, member)| Some(rank(member)) == best).map(|(at, _)| at).collect()
+    }
+
+    /// Gives each slot to the member that hashes highest with it, so few move when members do.
+    fn assign(&mut self, net: &mut Net) {
+        let weight = |slot: u64, &Member { identity: (client, id), .. }: &Member| {
+            xxh3_64([slot, client.0, id.0].map(u64::to_le_bytes).as_flattened())
+        };
+        let owner =
+            |slot| self.active().max_by_key(|(_, member)| weight(slot, member)).map(|(at, _)| at);
+        self.slots =
+            (0..GROUP_SLOTS.into()).filter(|_| self.key.is_some()).filter_map(owner).collect();
+        for (at, member) in self.members.iter_mut().enumerate() {
+            let slots: Vec<u16> =
+                (0..).zip(&self.slots).filter(|&(_, &m)| m == at).map(|(s, _)| s).collect();
+            if slots != member.slots {
+                member.slots.clone_from(&slots);
+                member.outlet.tell(net, Update::Assigned(slots));
+            }
+        }
+    }
+
+    fn find(&self, connection: ConnectionId, id: SubscriptionId) -> Option<usize> {
+        self.outlets().position(|outlet| outlet.window.is(connection, id))
+    }
+}
+
+const MEMBER_LOST: Gap = Gap { cause: GapCause::MemberLost, edge: None, missed: None };

@@ -1,0 +1,86 @@
+//! What a home can tell about its subscriptions.
+
+use bfsiena_model::{Event, Filter};
+use bfsiena_routing::Scratch;
+use bfsiena_routing::announcer::Announcer;
+use bfsiena_wire::status::{Prospect, SubscriptionStatus};
+
+use super::Home;
+use super::subscriptions::{Key, Start, Subscription};
+use crate::node::net::Net;
+
+/// The most subscriptions in one answer, and the most characters of each filter.
+const MAX_LISTED: usize = 10_000;
+const MAX_FILTER_CHARS: usize = 500;
+
+impl Home {
+    pub fn list(&self, net: &Net) -> Vec<SubscriptionStatus> {
+        let open =
+            self.subscriptions.slab.iter().filter(|(_, subscription)| !subscription.is_closed);
+        open.take(MAX_LISTED)
+            .map(|(key, subscription)| self.describe(net, key, subscription))
+            .collect()
+    }
+
+    /// What would become of an event at each subscription of the clients or the group of a name.
+    pub fn prospects(
+        &self,
+        net: &Net,
+        own: &Announcer,
+        name: &str,
+        event: &Event,
+    ) -> Vec<Prospect> {
+        let mut scratch = Scratch::default();
+        let matched = own.index().match_event(event.view(), &mut scratch);
+        let named = self.subscriptions.slab.iter().filter(|(_, subscription)| {
+            let is_group = subscription.receivers.group().is_some_and(|group| &*group.name == name);
+            !subscription.is_closed
+                && (is_group || self.client_names(subscription).any(|n| n == name))
+        });
+        let prospect = |(key, subscription): (Key, &Subscription)| {
+            let mut users =
+                matched.iter().flat_map(|filter| &self.subscriptions.users[filter.index()]);
+            let only =
+                subscription.only_filter.as_ref().filter(|_| subscription.filter_count() == 1);
+            let filter = only.and_then(|text| Filter::parse(text).ok());
+            Prospect {
+                subscription: self.describe(net, key, subscription),
+                is_ready: subscription.start == Start::Started,
+                matches: users.any(|user| user.key == key),
+                explanation: filter.map(|filter| filter.explain(event).to_string()),
+                is_full: subscription
+                    .receivers
+                    .outlets()
+                    .all(|outlet| outlet.window.room(net) == 0),
+            }
+        };
+        named.take(MAX_LISTED).map(prospect).collect()
+    }
+
+    fn describe(&self, net: &Net, key: Key, subscription: &Subscription) -> SubscriptionStatus {
+        let receivers = &subscription.receivers;
+        let mut status = SubscriptionStatus::default();
+        status.broker = net.name.to_string();
+        status.clients = self.client_names(subscription).map(str::to_owned).collect();
+        status.group = receivers.group().map(|group| group.name.to_string());
+        status.filter = subscription
+            .only_filter
+            .as_ref()
+            .map(|text| text.chars().take(MAX_FILTER_CHARS).collect());
+        status.filters = subscription.filter_count() as u64;
+        status.on_slow = receivers.policy().to_string();
+        status.reading = receivers.is_reading(net);
+        status.lag_events =
+            self.feeds.iter().map(|feed| feed.lag(key)).fold(0, u64::saturating_add);
+        status.unread_bytes =
+            receivers.outlets().map(|o| o.window.unread()).fold(0, u64::saturating_add);
+        status.gaps = receivers.outlets().map(|outlet| outlet.gaps).max().unwrap_or(0);
+        status
+    }
+
+    fn client_names(&self, subscription: &Subscription) -> impl Iterator<Item = &str> {
+        let clients =
+            subscription.receivers.outlets().filter_map(|o| self.clients.get(o.window.connection));
+        clients.map(|client| &*client.hello.name)
+    }
+}

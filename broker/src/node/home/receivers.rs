@@ -1,0 +1,96 @@
+//! Who receives a subscription's events: one client, or the members of a group.
+
+use bfsiena_wire::{Gap, JournalId, Policy, Selection, Update};
+
+use super::group::Group;
+use super::outlet::Outlet;
+use crate::node::net::Net;
+
+pub enum Receivers {
+    One(Outlet),
+    Group(Box<Group>),
+}
+
+impl Receivers {
+    pub fn group(&self) -> Option<&Group> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
+
+    pub fn group_mut(&mut self) -> Option<&mut Group> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
+
+    pub fn outlets(&self) -> impl Iterator<Item = &Outlet> {
+        let one = if let Self::One(outlet) = self { Some(outlet) } else { None };
+        one.into_iter().chain(self.group().into_iter().flat_map(Group::outlets))
+    }
+
+    pub fn outlets_mut(&mut self) -> impl Iterator<Item = &mut Outlet> {
+        let (one, group) = match self {
+            Self::One(outlet) => (Some(outlet), None),
+            Self::Group(group) => (None, Some(group.outlets_mut())),
+        };
+        one.into_iter().chain(group.into_iter().flatten())
+    }
+
+    pub fn policy(&self) -> Policy {
+        match self {
+            Self::One(outlet) => outlet.policy(),
+            Self::Group(group) => group.policy,
+        }
+    }
+
+    /// Sends events, or deals with them as the policy says. False means that they were not taken,
+    /// and the subscription must fall behind.
+    #[inline]
+    pub fn offer(
+        &mut self,
+        net: &mut Net,
+        cursor: (JournalId, u64),
+        events: Selection<'_>,
+    ) -> bool {
+        match self {
+            Self::One(outlet)
+                if outlet.policy() == Policy::Wait && outlet.window.room(net) == 0 =>
+            {
+                false
+            }
+            Self::One(outlet) => {
+                outlet.push(net, cursor, events);
+                true
+            }
+            Self::Group(group) => group.offer(net, cursor.0, events),
+        }
+    }
+
+    /// Whether the subscription's cursors are ahead of what its clients have been told.
+    pub fn has_backlog(&self) -> bool {
+        self.outlets().any(Outlet::has_backlog)
+    }
+
+    /// The bytes to ask of a replay, if it is time for one.
+    pub fn appetite(&self, net: &Net) -> Option<u64> {
+        match self {
+            Self::One(outlet) => outlet.appetite(net),
+            Self::Group(group) => group.appetite(net),
+        }
+    }
+
+    pub fn is_reading(&self, net: &Net) -> bool {
+        match self {
+            Self::One(outlet) => outlet.is_reading(net),
+            Self::Group(group) => group.is_reading(net),
+        }
+    }
+
+    pub fn tell(&self, net: &mut Net, update: &Update) {
+        self.outlets().for_each(|outlet| outlet.tell(net, update.clone()));
+    }
+
+    pub fn tell_gap(&mut self, net: &mut Net, gap: Gap) {
+        match self {
+            Self::One(outlet) => outlet.tell_gap(net, gap),
+            Self::Group(group) => group.tell_gap(net, &gap),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Questions and their answers: a client's calls to brokers, and its requests to subscribers.
+
+use bfsiena_model::{Event, EventError, EventRef, Value, Writer};
+use serde::{Deserialize, Serialize};
+
+use crate::{Blob, BrokerId, PublisherId, Text};
+
+/// The envelope field that makes an event a request.
+const REPLY: &str = "reply";
+
+/// A question for a broker; see [`crate::status`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// Comes back with the answer.
+    pub number: u64,
+    /// The name of the broker to ask, if not the client's own.
+    pub at: Option<Text>,
+    /// What is asked.
+    pub method: Text,
+    /// JSON.
+    pub argument: Text,
+}
+
+/// The end of a call, an advertisement or a request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    /// From a broker.
+    Json(Text),
+    /// From a subscriber: the record of its reply.
+    Event(Blob),
+    /// The request matches no subscription.
+    NoResponders,
+    /// Why there is no answer.
+    Refused(Text),
+}
+
+/// Where the reply to a request goes. In the envelope it is 24 bytes: three little-endian `u64`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplyAddress {
+    /// The requester's broker.
+    pub home: BrokerId,
+    /// The requester.
+    pub client: PublisherId,
+    /// Its number for the request.
+    pub call: u64,
+}
+
+impl ReplyAddress {
+    /// The address in an event's envelope, if it is a request.
+    #[inline]
+    pub fn of(event: EventRef<'_>) -> Option<Self> {
+        let Value::Bytes(bytes) = event.envelope().get(REPLY)? else { return None };
+        let (&[home, client, call], []) = bytes.as_chunks() else { return None };
+        let [home, client, call] = [home, client, call].map(u64::from_le_bytes);
+        Some(Self { home: BrokerId(home), client: PublisherId(client), call })
+    }
+
+    /// Makes an event a request with this address.
+    pub fn attach(self, event: EventRef<'_>) -> Result<Event, EventError> {
+        let mut writer = Writer::default();
+        for (name, value) in event.envelope().iter().filter(|&(name, _)| name != REPLY) {
+            writer.name(name);
+            writer.value(value)?;
+        }
+        writer.name(REPLY);
+        writer
+            .bytes([self.home.0, self.client.0, self.call].map(u64::to_le_bytes).as_flattened())?;
+        writer.end_envelope()?;
+        writer.entries(event.attributes())?;
+        writer.finish()
+    }
+}
