@@ -166,6 +166,8 @@ impl State {
                 if let Some(just_opened) = net.learn(peer, &records) {
                     self.home.discover(net, &just_opened);
                 }
+                // Batches of the new tree may be right behind.
+                self.span_if_allowed(indexes);
             }
             LinkMessage::Want(wants) => tables.serve(net, (peer, connection), wants),
             LinkMessage::Table { home, request, part } => {
@@ -259,12 +261,20 @@ impl State {
         );
     }
 
+    fn span_if_allowed(&mut self, indexes: &mut Indexes) {
+        if self.net.is_tree_outdated && self.spans_left > 0 {
+            self.spans_left -= 1;
+            self.span(indexes);
+        }
+    }
+
     fn span(&mut self, indexes: &mut Indexes) {
         if self.net.is_tree_outdated && self.net.span() {
             indexes.is_transit = self.net.tree.neighbours().len() > 1;
             self.tables.follow(&mut self.net, &mut indexes.router);
             self.home.follow(&mut self.net);
             self.mark(indexes);
+            self.edge.doubt_mark();
             self.net.query_post();
             self.groups.needs_review = true;
         }
@@ -311,10 +321,7 @@ impl State {
     /// Does a slice of the work that inputs have put off.
     pub fn work(&mut self, indexes: &mut Indexes) {
         self.clear_ended(indexes);
-        if self.net.is_tree_outdated && self.spans_left > 0 {
-            self.spans_left -= 1;
-            self.span(indexes);
-        }
+        self.span_if_allowed(indexes);
         if self.groups.needs_review {
             self.review_claims(indexes);
         }

@@ -245,11 +245,13 @@ impl Session {
                 };
                 let is_news = !matches!(update, Update::Moved(_));
                 subscriber.update(update);
-                if subscriber.is_closed
-                    && let Some(outbox) = outbox(&mut self.connection)
-                {
+                match outbox(&mut self.connection) {
                     // What has arrived is the application's now, whether it reads it or not.
-                    subscriber.leave(outbox, subscriber.inbox.received);
+                    Some(outbox) if subscriber.is_closed => {
+                        subscriber.leave(outbox, subscriber.inbox.received)
+                    }
+                    Some(outbox) => subscriber.ask_to_drain(outbox),
+                    None => {}
                 }
                 if is_news {
                     subscriber.reader.release(&mut self.due);

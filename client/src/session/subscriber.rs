@@ -33,6 +33,7 @@ pub struct Subscriber {
     /// It has been opened again, and the broker has not said that it is ready.
     is_resuming: bool,
     is_draining: bool,
+    has_asked_to_drain: bool,
     pub is_closed: bool,
     /// Whoever reads it, and whoever waits for a round or for its end.
     pub reader: Waiters,
@@ -68,6 +69,7 @@ impl Subscriber {
             rounds: BTreeMap::new(),
             refused: Vec::new(),
             is_draining: false,
+            has_asked_to_drain: false,
             is_closed: false,
             reader: Waiters::default(),
             waiters: Waiters::default(),
@@ -81,16 +83,13 @@ impl Subscriber {
     /// Opens it on a new connection.
     pub fn open(&mut self, out: &mut Outbox) {
         (self.settings.received, self.settings.read) = (self.inbox.received, self.inbox.read());
-        self.is_resuming = self.has_been_ready;
+        (self.is_resuming, self.has_asked_to_drain) = (self.has_been_ready, false);
         match &mut self.group {
             Some(group) => group.must_rejoin = false,
             None => out.push(&ToBroker::Subscribe(self.settings.clone())),
         }
         if self.last_round > 0 {
             self.send(self.filters.iter().map(|(&id, text)| (id, Some(text.clone()))), out);
-        }
-        if self.is_draining {
-            out.push(&ToBroker::Drain(self.settings.subscription));
         }
     }
 
@@ -141,9 +140,14 @@ impl Subscriber {
     }
 
     pub fn drain(&mut self, out: Option<&mut Outbox>) {
-        if !std::mem::replace(&mut self.is_draining, true)
-            && let Some(out) = out
-        {
+        self.is_draining = true;
+        out.into_iter().for_each(|out| self.ask_to_drain(out));
+    }
+
+    /// Only a subscription that is ready can drain: a member may have no owner before that.
+    pub fn ask_to_drain(&mut self, out: &mut Outbox) {
+        let is_ready = self.has_been_ready && !self.is_resuming && !self.is_closed;
+        if self.is_draining && is_ready && !std::mem::replace(&mut self.has_asked_to_drain, true) {
             out.push(&ToBroker::Drain(self.settings.subscription));
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use bfsiena_client::session::{Reader, Session};
+use bfsiena_client::session::{Membership, Reader, Session};
 use bfsiena_client::{Event, Filter, Notice};
 use bfsiena_wire::{ClientHello, Subscribe, SubscriptionId};
 use bytes::BytesMut;
@@ -36,6 +36,9 @@ pub struct Subscription {
     /// The runs of brokers that it has surely been in touch with while they had publishers.
     pub knows: BTreeSet<u64>,
     pub paused_until: Duration,
+    /// Whether it is in the one group of its run, and whether it has asked to leave that early.
+    pub is_member: bool,
+    pub is_leaving: bool,
     pub is_dropped: bool,
     pub has_ended: bool,
     reader: Reader,
@@ -90,8 +93,10 @@ impl App {
         settings: Subscribe,
         filters: &[String],
         deadline: Duration,
+        is_member: bool,
     ) -> usize {
-        let (id, reader) = self.session.subscribe(settings.clone(), None, deadline);
+        let group = is_member.then(|| Membership::new("group", false));
+        let (id, reader) = self.session.subscribe(settings.clone(), group, deadline);
         self.subscriptions.push(Subscription {
             id,
             settings,
@@ -99,6 +104,8 @@ impl App {
             seen: Vec::new(),
             knows: BTreeSet::new(),
             paused_until: Duration::ZERO,
+            is_member,
+            is_leaving: false,
             is_dropped: false,
             has_ended: false,
             reader,
@@ -121,6 +128,11 @@ impl App {
     pub fn unsubscribe(&mut self, subscription: usize) {
         self.subscriptions[subscription].is_dropped = true;
         self.session.unsubscribe(self.subscriptions[subscription].id);
+    }
+
+    /// Subscribes to one filter with the default settings.
+    pub fn subscribe_to(&mut self, filter: &str) -> usize {
+        self.subscribe(Subscribe::default(), &[filter.into()], Duration::from_secs(5), false)
     }
 
     /// Says whether the connection goes on.

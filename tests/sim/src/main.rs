@@ -3,6 +3,9 @@
 mod app;
 mod chaos;
 mod oracle;
+mod scale;
+#[cfg(test)]
+mod scenes;
 mod tap;
 mod wire;
 mod world;
@@ -26,6 +29,8 @@ enum Command {
         #[arg(long)]
         trace: bool,
     },
+    /// Measure the overlay's costs in a network of this many brokers
+    Scale { brokers: usize },
 }
 
 fn main() {
@@ -34,6 +39,7 @@ fn main() {
             let Tally { events, gaps } = run_seeds(first..end.unwrap_or(first + 1), trace);
             println!("the promises held: {events} events delivered, {gaps} gaps");
         }
+        Command::Scale { brokers } => println!("{:#?}", scale::measure(brokers)),
     }
 }
 

@@ -16,7 +16,43 @@ pub fn check(world: &World) {
             check_exact(world, subscription, &who);
             for publisher in 0..world.apps.len() {
                 let delivered = check_order(subscription, publisher, &who);
-                check_complete(world, subscription, publisher, &delivered, &who);
+                if !subscription.is_member {
+                    check_complete(world, subscription, publisher, &delivered, &who);
+                }
+            }
+        }
+    }
+}
+
+/// The group as a whole got each event once, or each member that stayed was told of a gap.
+pub fn check_group(world: &World, was_calm: bool) {
+    let members = world.apps.iter().flat_map(|app| &app.subscriptions).filter(|s| s.is_member);
+    let mut delivered = BTreeMap::new();
+    for member in members.clone() {
+        for seen in &member.seen {
+            let &Seen::Event { publisher, number, .. } = seen else { continue };
+            // In a partition each side may deliver. The side that gives way is told, if still there.
+            let may_have_split =
+                |m: &Subscription| !was_calm && (m.gaps() > 0 || m.is_dropped || m.is_leaving);
+            let other = delivered.insert((publisher, number), member);
+            assert!(
+                other.is_none_or(|other| may_have_split(other) || may_have_split(member)),
+                "not once and in order: two members got {seen:?}"
+            );
+        }
+    }
+    for member in
+        members.filter(|member| member.gaps() == 0 && !member.is_dropped && !member.is_leaving)
+    {
+        for app in &world.apps {
+            for (number, published) in app.published.iter().enumerate() {
+                assert!(
+                    delivered.contains_key(&(app.index, number))
+                        || !is_owed(world, member, published),
+                    "silent loss: no member got event {number} of app {}, published at {:?}",
+                    app.index,
+                    published.at
+                );
             }
         }
     }

@@ -200,6 +200,7 @@ impl World {
     }
 
     /// The newest sound wire between two parties.
+    #[cfg(test)]
     pub fn wire_between(&self, a: Party, b: Party) -> Option<usize> {
         let joins =
             |wire: &Wire| [a, b].iter().all(|&p| wire.ends.iter().any(|end| end.party == p));

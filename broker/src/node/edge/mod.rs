@@ -34,6 +34,7 @@ pub struct Edge {
     recent: RecentPublishers,
     /// The head at the last mark, and the uptime then.
     marked: (u64, Duration),
+    is_mark_in_doubt: bool,
     unmarked_bytes: u64,
 }
 
@@ -69,6 +70,7 @@ impl Edge {
             replays: replays::Replays::default(),
             recent: RecentPublishers::default(),
             marked: (0, Duration::ZERO),
+            is_mark_in_doubt: false,
             unmarked_bytes: 0,
         }
     }
@@ -152,9 +154,15 @@ impl Edge {
         self.journal.head() > self.marked.0
     }
 
+    /// The last mark may have met brokers that were still on the old tree.
+    pub fn doubt_mark(&mut self) {
+        self.is_mark_in_doubt = true;
+    }
+
     /// Whether the time has come for a mark.
     pub fn is_mark_due(&self, net: &Net) -> bool {
-        let period = if self.is_unmarked() { MARK_DELAY } else { IDLE_MARK_PERIOD };
+        let period =
+            if self.is_unmarked() || self.is_mark_in_doubt { MARK_DELAY } else { IDLE_MARK_PERIOD };
         self.is_waiting() || net.now.since(self.marked.1) >= period
     }
 
@@ -166,6 +174,7 @@ impl Edge {
             self.leases.asked(net.now.uptime);
         }
         (self.marked, self.unmarked_bytes) = ((head, net.now.uptime), 0);
+        self.is_mark_in_doubt = false;
         Some(self.header(net, head, Stamps::None, report))
     }
 

@@ -105,7 +105,9 @@ impl Home {
             return Err(format!("a group has at most {MAX_MEMBERS} members"));
         }
         if let Some(old) = group.join(net, identity, outlet) {
+            // It may be this request that is the old one, if it was held up on its way.
             self.clients.forget(old, settings.subscription);
+            net.tell(old, &ToClient::Subscription(settings.subscription, Update::Rejoin));
         }
         self.clients.remember(client, settings.subscription, key);
         Ok(())

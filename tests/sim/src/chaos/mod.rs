@@ -1,27 +1,29 @@
 //! One random run: a mesh, traffic and faults; then everything heals and the promises are checked.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod economy;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bfsiena_broker::{Config, Strategy};
 use bfsiena_wire::{Policy, Subscribe};
 use fastrand::Rng;
 
+use crate::app::Subscription;
 use crate::oracle;
 use crate::tap::Tap;
 use crate::wire::{Party, Quality};
 use crate::world::{World, ms, secs};
 
 const STEP: Duration = Duration::from_millis(20);
-/// The events of one step come to no more than this.
-const MAX_BURST_BYTES: u64 = 16 << 10;
 /// A subscriber that has had a sound path to a broker for this long must know of its journal.
 const CONTACT: Duration = Duration::from_secs(2);
 
 pub struct Chaos {
     world: World,
-    /// Whether anything can happen that costs events. If not, there must be no gap either.
-    is_harsh: bool,
+    weather: Weather,
+    /// The settings and filter of the group, if the run has one.
+    group: Option<(Subscribe, String)>,
     /// The hosts that publishers use. They crash only in a harsh run.
     edges: Vec<usize>,
     publishers: Vec<usize>,
@@ -38,34 +40,59 @@ pub struct Tally {
     pub gaps: usize,
 }
 
+/// What may happen in a run.
+#[derive(Clone, Copy, PartialEq)]
+enum Weather {
+    /// No faults. Not even a group may have a gap.
+    Calm,
+    /// Faults that can all be repaired, so only a group may have a gap.
+    Rough,
+    /// Also small journals, long outages, the death of edges, and subscribers that do not wait.
+    Harsh,
+}
+
 pub fn run(seed: u64, trace: bool) -> Tally {
     let mut chaos = Chaos::new(seed);
     chaos.world.tap = trace.then(Tap::printing);
+    let weather = chaos.weather;
+    if weather == Weather::Calm {
+        chaos.heal();
+    }
     for _ in 0..chaos.world.rng.u32(200..1200) {
-        chaos.disturb();
-        chaos.act();
+        if weather != Weather::Calm {
+            chaos.disturb();
+        }
+        chaos.publish();
+        chaos.change_subscriptions();
         chaos.step();
     }
     chaos.heal();
+    chaos.drain(|subscription| subscription.is_member);
+    oracle::check_group(&chaos.world, weather == Weather::Calm);
     chaos.check_filtering();
-    chaos.drain();
+    chaos.drain(|_| true);
     oracle::check(&chaos.world);
-    let subscriptions = || chaos.world.apps.iter().flat_map(|app| &app.subscriptions);
-    let tally = Tally {
-        events: subscriptions().map(|s| s.events()).sum(),
-        gaps: subscriptions().map(|s| s.gaps()).sum(),
-    };
-    assert!(chaos.is_harsh || tally.gaps == 0, "needless gap: nothing was lost for good");
     chaos.check_tidy();
+
+    let mut tally = Tally::default();
+    for subscription in chaos.world.apps.iter().flat_map(|app| &app.subscriptions) {
+        let may_lose =
+            weather == Weather::Harsh || weather == Weather::Rough && subscription.is_member;
+        assert!(may_lose || subscription.gaps() == 0, "needless gap: nothing was lost for good");
+        tally.events += subscription.events();
+        tally.gaps += subscription.gaps();
+    }
     tally
 }
 
 /// Setting up.
 impl Chaos {
     fn new(seed: u64) -> Self {
+        use Weather::{Calm, Harsh, Rough};
         let mut world = World::new(seed);
         let mut rng = world.rng.fork();
-        let is_harsh = rng.bool();
+        let weather = rng.choice([Calm, Rough, Rough, Rough, Harsh, Harsh, Harsh, Harsh]).unwrap();
+        let is_harsh = weather == Harsh;
         let count = if rng.u8(..8) == 0 { rng.usize(2..=30) } else { rng.usize(2..=7) };
         for host in 0..count {
             let mut peers: Vec<usize> = (host > 0).then(|| rng.usize(..host)).into_iter().collect();
@@ -92,7 +119,12 @@ impl Chaos {
             (0..rng.u8(1..=5)).map(|_| world.add_app(some(&mut rng, &everywhere))).collect();
         subscribers.push(publishers[0]);
         let (restarts, contacts) = Default::default();
-        Self { world, is_harsh, edges, publishers, subscribers, restarts, contacts }
+        let group = rng.bool().then(|| {
+            let key = rng.bool().then(|| "y".into());
+            let buffer_bytes = rng.choice([2 << 10, 8 << 20]).unwrap();
+            (Subscribe { key, buffer_bytes, ..Subscribe::default() }, filter(&mut rng))
+        });
+        Self { world, weather, group, edges, publishers, subscribers, restarts, contacts }
     }
 }
 
@@ -127,15 +159,15 @@ fn filter(rng: &mut Rng) -> String {
 /// The run.
 impl Chaos {
     fn disturb(&mut self) {
-        let world = &mut self.world;
+        let (world, is_harsh) = (&mut self.world, self.weather == Weather::Harsh);
         let (mut rng, now) = (world.rng.fork(), world.now);
         let (host, wire) =
             (rng.usize(..world.hosts.len()), rng.choice(world.wires.keys().copied()));
         let outage = ms(rng.choice([30, 300, 1_500, 3_000, 6_000, 14_000]).unwrap());
         // A publisher that fails over takes a gap with it if its old broker is long out of reach.
-        let outage = if self.is_harsh { outage } else { outage.min(ms(1_500)) };
+        let outage = if is_harsh { outage } else { outage.min(ms(1_500)) };
         let may_stop =
-            world.hosts[host].node.is_some() && (self.is_harsh || !self.edges.contains(&host));
+            world.hosts[host].node.is_some() && (is_harsh || !self.edges.contains(&host));
         match (rng.u16(..600), wire) {
             (0..3, Some(wire)) => world.cut(wire, &[0, 1]),
             (3..5, Some(wire)) => world.cut(wire, &[rng.usize(..2)]),
@@ -159,7 +191,7 @@ impl Chaos {
         }
     }
 
-    fn act(&mut self) {
+    fn publish(&mut self) {
         let mut rng = self.world.rng.fork();
         for &app in &self.publishers {
             let (count, padding) = match rng.u8(..40) {
@@ -171,27 +203,44 @@ impl Chaos {
                 (0..count).for_each(|_| app.publish(now, (rng.u32(..100), rng.u32(..10)), padding));
             });
         }
-        let (app, is_harsh) = (*rng.choice(&self.subscribers).unwrap(), self.is_harsh);
+    }
+
+    fn change_subscriptions(&mut self) {
+        let mut rng = self.world.rng.fork();
+        let (app, weather, group) =
+            (*rng.choice(&self.subscribers).unwrap(), self.weather, &self.group);
+        let filters = |rng: &mut Rng, is_set| -> Vec<_> {
+            (0..if is_set { rng.u8(..5) } else { 1 }).map(|_| filter(rng)).collect()
+        };
         self.world.with_app(app, |app, now| {
-            let open = (0..app.subscriptions.len()).filter(|&i| !app.subscriptions[i].is_dropped);
-            let chosen = rng.choice(open.collect::<Vec<_>>());
-            let filters = |rng: &mut Rng, is_set| {
-                (0..if is_set { rng.u8(..5) } else { 1 }).map(|_| filter(rng)).collect::<Vec<_>>()
-            };
-            match (rng.u8(..100), chosen) {
-                (0..3, _) | (3..30, None) => {
-                    let settings = settings(&mut rng, is_harsh);
-                    let (filters, deadline) =
-                        (filters(&mut rng, settings.labelled), ms(rng.u64(200..5_000)));
-                    app.subscribe(settings, &filters, deadline);
+            let open = app
+                .subscriptions
+                .iter()
+                .enumerate()
+                .filter(|(_, s)| !s.is_dropped && !s.is_leaving);
+            let chosen = rng.choice(open.map(|(at, s)| (at, s.is_member)).collect::<Vec<_>>());
+            let deadline = ms(rng.u64(200..5_000));
+            match (rng.u8(..100), chosen, group) {
+                (0..2, _, Some((settings, filter))) => {
+                    app.subscribe(settings.clone(), std::slice::from_ref(filter), deadline, true);
                 }
-                (3, Some(chosen)) => app.unsubscribe(chosen),
-                (4..6, Some(chosen)) => app.change(
-                    chosen,
-                    &filters(&mut rng, app.subscriptions[chosen].settings.labelled),
-                ),
-                (6..8, Some(chosen)) => {
-                    app.subscriptions[chosen].paused_until = now + ms(rng.u64(..4_000))
+                (0..3, ..) | (3..30, None, _) => {
+                    let settings = settings(&mut rng, weather == Weather::Harsh);
+                    let filters = filters(&mut rng, settings.labelled);
+                    app.subscribe(settings, &filters, deadline, false);
+                }
+                (3, Some((at, is_member)), _) if !is_member || weather != Weather::Calm => {
+                    app.unsubscribe(at)
+                }
+                (4..6, Some((at, true)), _) => {
+                    app.subscriptions[at].is_leaving = true;
+                    app.session.drain(app.subscriptions[at].id);
+                }
+                (4..6, Some((at, false)), _) => {
+                    app.change(at, &filters(&mut rng, app.subscriptions[at].settings.labelled));
+                }
+                (6..8, Some((at, _)), _) => {
+                    app.subscriptions[at].paused_until = now + ms(rng.u64(..4_000))
                 }
                 _ => {}
             }
@@ -284,11 +333,14 @@ impl Chaos {
         });
     }
 
-    fn drain(&mut self) {
+    fn drain(&mut self, which: fn(&Subscription) -> bool) {
         self.until("drain", |chaos| {
             (0..chaos.world.apps.len()).fold(true, |all, app| {
                 chaos.world.with_app(app, |app, _| {
-                    let open = app.subscriptions.iter().filter(|s| !s.is_dropped && !s.has_ended);
+                    let open = app
+                        .subscriptions
+                        .iter()
+                        .filter(|s| which(s) && !s.is_dropped && !s.has_ended);
                     open.map(|s| app.session.drain(s.id)).count() == 0 && all
                 })
             })
@@ -313,107 +365,4 @@ fn settings(rng: &mut Rng, is_harsh: bool) -> Subscribe {
     let buffer_bytes = rng.choice([2 << 10, 32 << 10, 8 << 20]).unwrap();
     let key = (policy == Policy::Latest).then(|| "key".into());
     Subscribe { labelled: rng.u8(..3) == 0, policy, key, buffer_bytes, ..Subscribe::default() }
-}
-
-/// Promises 5 and 6.
-impl Chaos {
-    /// Once all is quiet, an event crosses just the links that lead to those who want it, once.
-    fn check_filtering(&mut self) {
-        let (mut last, mut quiet_since) = (Default::default(), self.world.now);
-        self.until("fall quiet", |chaos| {
-            let World { apps, now, .. } = &chaos.world;
-            let seen: usize =
-                apps.iter().flat_map(|app| &app.subscriptions).map(|s| s.seen.len()).sum();
-            let trees: Vec<_> = chaos.world.status(0).map(|status| status.tree).unwrap_or_default();
-            if std::mem::replace(&mut last, (seen, chaos.events_sent(), trees)) != last {
-                quiet_since = *now;
-            }
-            // Long enough for a new link to end its probation.
-            *now - quiet_since > secs(3)
-                && chaos.world.wires.values().all(|w| w.made_at + secs(12) < *now)
-        });
-        for _ in 0..3 {
-            let (before, publisher) = (self.events_sent(), self.publishers[0]);
-            let attributes = (self.world.rng.u32(..100), self.world.rng.u32(..10));
-            self.world.with_app(publisher, |app, now| app.publish(now, attributes, 0));
-            self.flush();
-            (0..100).for_each(|_| self.step());
-            let mut sent = self.events_sent();
-            sent.iter_mut().for_each(|(link, count)| *count -= before.get(link).unwrap_or(&0));
-            sent.retain(|_, count| *count > 0);
-            assert_eq!(sent, self.links_needed(publisher), "not filtered at the source");
-        }
-    }
-
-    fn events_sent(&self) -> BTreeMap<(String, String), u64> {
-        let statuses = (0..self.world.hosts.len()).filter_map(|host| self.world.status(host));
-        statuses
-            .flat_map(|s| {
-                s.links.into_iter().map(move |l| ((s.name.clone(), l.peer), l.events_out))
-            })
-            .collect()
-    }
-
-    /// The links on the ways from a publisher to the homes that want its last event.
-    fn links_needed(&self, publisher: usize) -> BTreeMap<(String, String), u64> {
-        let world = &self.world;
-        let host_of = |app: usize| {
-            world
-                .hosts
-                .iter()
-                .position(|h| Some(h.run) == world.apps[app].attached.map(|a| a.1))
-                .unwrap()
-        };
-        let event = world.apps[publisher].published.last().unwrap();
-        let wanting = world.apps.iter().filter(|app| {
-            let mut open = app.subscriptions.iter().filter(|s| !s.is_dropped);
-            open.any(|s| !oracle::matching(s.versions.last().unwrap(), event).is_empty())
-        });
-        let tree = world.status(host_of(publisher)).unwrap().tree;
-        let mut needed = BTreeSet::new();
-        for app in wanting {
-            let mut at = format!("b{}", host_of(app.index));
-            while let Some(link) = tree.iter().find(|(_, child)| *child == at) {
-                at = link.0.clone();
-                needed.insert(link.clone());
-            }
-        }
-        needed.into_iter().map(|link| (link, 1)).collect()
-    }
-
-    fn check_bounds(&self) {
-        for app in &self.world.apps {
-            // A publisher that was cut off sends all that it has as one batch.
-            let backlog: usize =
-                self.publishers.iter().map(|&p| self.world.apps[p].published.len()).sum();
-            let batch = MAX_BURST_BYTES.max(backlog as u64 * 500).min(256 << 10);
-            for subscription in &app.subscriptions {
-                let unread = app.session.unread(subscription.id);
-                assert!(
-                    unread <= subscription.settings.buffer_bytes + batch,
-                    "unbounded: {unread} bytes unread"
-                );
-            }
-        }
-    }
-
-    /// With every subscription gone, so is every filter, also those of brokers that crashed.
-    fn check_tidy(&mut self) {
-        let is_tidy = |world: &mut World| {
-            (0..world.hosts.len()).filter_map(|host| world.status(host)).all(|status| {
-                assert!(
-                    status.journal.bytes <= status.journal.capacity_bytes.max(256 << 10),
-                    "unbounded journal"
-                );
-                status.filters + status.remote_filters == 0
-            })
-        };
-        for _ in 0..70 {
-            if is_tidy(&mut self.world) {
-                return;
-            }
-            self.world.run_for(secs(1));
-        }
-        panic!("unbounded: filters outlive their subscriptions");
-    }
 }

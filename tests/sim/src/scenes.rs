@@ -1,0 +1,129 @@
+//! Runs that are staged, where chance would seldom get there.
+
+use bfsiena_broker::Config;
+use bfsiena_client::Notice;
+use bfsiena_client::status::LinkState;
+
+use crate::app::Seen;
+use crate::oracle;
+use crate::wire::{Party, Quality};
+use crate::world::{World, ms, secs};
+
+const PUBLISHER: usize = 0;
+const SUBSCRIBER: usize = 1;
+
+/// Brokers 0, 1 and 2 in a row, with a publisher at the first and a subscriber to all at the last.
+fn chain(mut world: World) -> World {
+    for peers in [&[][..], &[(0, 1)], &[(1, 1)]] {
+        let host = world.add_host(Config::default(), peers);
+        world.start(host);
+    }
+    world.run_until(secs(5), |world| world.is_whole()).unwrap();
+    world.add_app(vec![0]);
+    world.add_app(vec![2]);
+    world.with_app(SUBSCRIBER, |app, _| app.subscribe_to("TRUE"));
+    world.run_until(secs(5), |world| world.apps[SUBSCRIBER].subscriptions[0].is_ready()).unwrap();
+    world
+}
+
+/// Publishes `count` events of about 1 KB, and lets 10 ms pass. Returns how many are on their way.
+fn flow(world: &mut World, count: usize) -> usize {
+    world.with_app(PUBLISHER, |app, now| (0..count).for_each(|_| app.publish(now, (0, 0), 950)));
+    world.run_for(ms(10));
+    world.with_app(SUBSCRIBER, |app, now| app.read(now, usize::MAX));
+    world.apps[PUBLISHER].published.len() - world.apps[SUBSCRIBER].subscriptions[0].events()
+}
+
+fn notices(world: &World) -> Vec<&Notice> {
+    let seen = world.apps[SUBSCRIBER].subscriptions[0].seen.iter();
+    seen.filter_map(|seen| if let Seen::Notice(notice) = seen { Some(notice) } else { None })
+        .collect()
+}
+
+#[test]
+fn a_replay_catches_up_on_a_link_that_is_80_percent_busy() {
+    let mut world = World::new(0);
+    world.quality = |_, parties| {
+        let is_slow = parties == [Party::Host(2), Party::Host(1)];
+        Quality { delay: ms(10), bytes_per_second: if is_slow { 5_000_000 } else { 1 << 30 } }
+    };
+    let mut world = chain(world);
+    (0..100).for_each(|_| _ = flow(&mut world, 40));
+    world.crash(1, true);
+    (0..200).for_each(|_| _ = flow(&mut world, 40));
+    world.start(1);
+    // Up to 3 s of 4 MB/s are missed, and a fifth of the link is left to make them up in.
+    let steps = (0..2_000).position(|_| flow(&mut world, 40) < 400).expect("it catches up");
+    assert!(steps > 700, "the link was not busy: {steps} steps");
+    assert_eq!(world.apps[PUBLISHER].published.len(), 40 * (301 + steps), "the publisher was held");
+    (0..100).position(|_| flow(&mut world, 0) == 0).unwrap();
+    assert_eq!(world.apps[SUBSCRIBER].subscriptions[0].gaps(), 0);
+    oracle::check(&world);
+}
+
+#[test]
+fn a_slow_link_holds_the_publisher_back_and_loses_nothing() {
+    let mut world = World::new(0);
+    world.quality = |_, parties| {
+        let is_slow = parties == [Party::Host(2), Party::Host(1)];
+        Quality { delay: ms(10), bytes_per_second: if is_slow { 10_000_000 } else { 1 << 30 } }
+    };
+    let mut world = chain(world);
+    (0..300).for_each(|_| _ = flow(&mut world, 500));
+    assert_eq!(world.status(0).unwrap().journal.held_by, ["b2"]);
+    (0..1_000).position(|_| flow(&mut world, 0) == 0).unwrap();
+    assert!(world.apps[PUBLISHER].published.len() > 60_000 && notices(&world).is_empty());
+}
+
+#[test]
+fn a_restarted_edge_with_a_wrong_clock_loses_nothing() {
+    for error_us in [-3_600_000_000, 3_600_000_000] {
+        let mut world = chain(World::new(0));
+        world.crash(0, true);
+        world.split([0].into(), secs(2));
+        world.hosts[0].clock_error_us = error_us;
+        world.run_for(ms(200));
+        world.start(0);
+        (0..100).for_each(|_| _ = flow(&mut world, 1));
+        (0..500).position(|_| flow(&mut world, 0) == 0).expect("all arrives");
+        assert!(notices(&world).is_empty(), "{:?}", notices(&world));
+    }
+}
+
+#[test]
+fn an_edge_out_of_reach_is_told_at_once_and_given_up_after_30_seconds() {
+    let mut world = chain(World::new(0));
+    (0..100).position(|_| flow(&mut world, 1) < 3).unwrap();
+    world.split([0].into(), secs(40));
+    world.cut(
+        world.wires.iter().find(|(_, w)| w.stalled_until > world.now).map(|(&id, _)| id).unwrap(),
+        &[0, 1],
+    );
+    let mut steps_to =
+        |count| (1..6_000).find(|_| (flow(&mut world, 1), notices(&world).len()).1 == count);
+    let steps = [1, 2, 3].map(|count| steps_to(count).unwrap());
+    assert!(steps[0] <= 20 && (2_980..3_020).contains(&steps[1]), "{steps:?}");
+    assert!(matches!(
+        notices(&world)[..],
+        [Notice::Unreachable { .. }, Notice::Gap(_), Notice::Reachable { .. }]
+    ));
+    (0..500).position(|_| flow(&mut world, 0) == 0).expect("the journal still has it all");
+}
+
+#[test]
+fn a_returning_link_displaces_a_working_one_only_if_cheaper_and_stable() {
+    for (cost, is_displaced) in [(2, false), (1, true)] {
+        let mut world = World::new(0);
+        for peers in [&[(2, cost)][..], &[(0, 2)], &[(1, 2)]] {
+            let host = world.add_host(Config::default(), peers);
+            world.start(host);
+        }
+        world.run_for(secs(15));
+        let direct = |world: &World| world.status(0).unwrap().links[1].state;
+        world.cut(world.wire_between(Party::Host(0), Party::Host(2)).unwrap(), &[0, 1]);
+        world.run_for(secs(8));
+        assert_eq!(direct(&world), LinkState::Standby);
+        world.run_for(secs(4));
+        assert_eq!(direct(&world) == LinkState::Active, is_displaced);
+    }
+}
