@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bfsiena_model::{Event, Origin, varint};
+use bfsiena_model::{Event, Origin, Value, varint};
 use bytes::{Bytes, BytesMut};
 use fastrand::Rng;
 
@@ -204,7 +204,8 @@ fn golden_frames() {
     let excerpt = &[&[1][..], &source, &[6, 1, 7, 1], &[0xaa], record].concat()[..];
 
     assert_eq!(framed(&[&[9; 258]])[..LENGTH_BYTES], [2, 1, 0, 0]);
-    check(Frame::Greeting(Greeting::Welcome { name: "a".into() }), &[b"\x00\x02\x01a"]);
+    let welcome = Greeting::Welcome { id: BrokerId(7), name: "a".into() };
+    check(Frame::Greeting(welcome), &[b"\x00\x02\x07\x01a"]);
     let read = ToBroker::Read { subscription: SubscriptionId(9), weight: 300 };
     check(Frame::ToBroker(read), &[&[1, 5, 9, 251, 0x2c, 0x01]]);
     let rejected = ToClient::Rejected { number: 7, reason: "no".into() };
@@ -241,6 +242,35 @@ fn golden_frames() {
     let (subscription, journal) = (SubscriptionId(1), JournalId(8));
     let delivery = Delivery { subscription, journal, through: 9, excerpt: golden_excerpt() };
     check(Frame::Delivery(delivery), &[&[6, 1], &id(8), &[9], excerpt]);
+}
+
+/// The first of SipHash-2-4's published test vectors.
+#[test]
+fn golden_publisher_id() {
+    let secret = std::array::from_fn(|at| at as u8);
+    let hello = ClientHello { name: "any".into(), secret, may_be_held: true };
+    assert_eq!(hello.publisher(), PublisherId(0x726f_db47_dd0e_0e31));
+}
+
+#[test]
+fn a_reply_address_replaces_an_earlier_one_and_leaves_the_attributes_alone() {
+    let address = |call| ReplyAddress { home: BrokerId(1), client: PublisherId(2), call };
+    let event = Event::from_json(r#"{"reply":7}"#).unwrap();
+    assert_eq!(ReplyAddress::of(event.view()), None);
+    let request = address(4).attach(address(3).attach(event.view()).unwrap().view()).unwrap();
+    assert_eq!(ReplyAddress::of(request.view()), Some(address(4)));
+    assert_eq!(request.to_string(), event.to_string());
+    let golden = [1u64, 2, 4].map(u64::to_le_bytes).concat();
+    assert_eq!(request.view().envelope().get("reply"), Some(Value::Bytes(&golden)));
+}
+
+#[test]
+fn control_messages_round_trip() {
+    for seed in 0..20_000 {
+        let kinds = [kind::GREETING, kind::TO_BROKER, kind::TO_CLIENT, kind::LINK];
+        let frame = frame(&mut Rng::with_seed(seed), kinds[seed as usize % kinds.len()], 0);
+        assert_eq!(decode(&encode(&frame)), Ok(Some(frame)), "seed {seed}");
+    }
 }
 
 /// The sixth event of a journal, `{"x":7}`.
@@ -398,58 +428,127 @@ fn excerpt(rng: &mut Rng, event_bytes: usize) -> Excerpt {
 }
 
 fn greeting(rng: &mut Rng) -> Greeting {
-    let (name, network, id) = (text(rng), text(rng), number(rng));
+    let (id, name, network) = (BrokerId(number(rng)), text(rng), text(rng));
+    let (cost, born, window_bytes) = (rng.u32(..), number(rng), number(rng));
     match rng.u8(..4) {
-        0 => Greeting::Client(ClientHello { name, publisher: PublisherId(id), may_be_held: true }),
-        1 => Greeting::Broker(BrokerHello { id: BrokerId(id), name, network, cost: 1, born: id }),
-        2 => Greeting::Welcome { name },
+        0 => Greeting::Client(client_hello(rng)),
+        1 => Greeting::Broker(BrokerHello { id, name, network, cost, born, window_bytes }),
+        2 => Greeting::Welcome { id, name },
         _ => Greeting::Close { reason: name },
     }
 }
 
+fn client_hello(rng: &mut Rng) -> ClientHello {
+    ClientHello { name: text(rng), secret: rng.u128(..).to_le_bytes(), may_be_held: rng.bool() }
+}
+
 fn to_broker(rng: &mut Rng) -> ToBroker {
-    let (subscription, call) = (SubscriptionId(number(rng)), number(rng));
-    match rng.u8(..6) {
+    let subscription = SubscriptionId(number(rng));
+    match rng.u8(..11) {
         0 => ToBroker::Heartbeat,
-        1 => ToBroker::Advertise { call, filter: text(rng), from: number(rng) },
-        2 => {
-            let (key, resume) = (rng.bool().then(|| text(rng)), Some(position(rng)));
-            ToBroker::Subscribe(Subscribe { subscription, key, resume, ..Subscribe::default() })
-        }
-        3 => {
+        1 => ToBroker::Flush,
+        2 => ToBroker::Advertise { call: number(rng), filter: text(rng), from: number(rng) },
+        3 => ToBroker::Subscribe(subscribe(rng)),
+        4 => {
             let filters = list(rng, |rng| (number(rng), rng.bool().then(|| text(rng))));
-            let round = rng.bool().then(|| Round { number: call, deadline_ms: rng.u32(..) });
-            ToBroker::Change(Change { subscription, filters, round })
+            ToBroker::Change(Change {
+                subscription,
+                filters,
+                round: rng.bool().then(|| round(rng)),
+            })
         }
-        4 => ToBroker::Read { subscription, weight: number(rng) },
-        _ => ToBroker::Call { call, method: text(rng), argument: text(rng) },
+        5 => ToBroker::Read { subscription, weight: number(rng) },
+        6 => ToBroker::Drain(subscription),
+        7 => ToBroker::Unsubscribe(subscription),
+        8 => ToBroker::Join(join(rng)),
+        9 => ToBroker::Call(call(rng)),
+        _ => {
+            let (home, client) = (BrokerId(number(rng)), PublisherId(number(rng)));
+            ToBroker::Reply {
+                to: ReplyAddress { home, client, call: number(rng) },
+                event: blob(rng),
+            }
+        }
     }
 }
 
+fn subscribe(rng: &mut Rng) -> Subscribe {
+    Subscribe {
+        subscription: SubscriptionId(number(rng)),
+        labelled: rng.bool(),
+        policy: [Policy::Wait, Policy::Drop, Policy::Latest][rng.usize(..3)],
+        key: rng.bool().then(|| text(rng)),
+        buffer_bytes: number(rng),
+        received: number(rng),
+        read: number(rng),
+        resume: rng.bool().then(|| position(rng)),
+    }
+}
+
+fn join(rng: &mut Rng) -> Box<Join> {
+    let (settings, group, filter) = (subscribe(rng), text(rng), text(rng));
+    Box::new(Join { settings, group, filter, replace: rng.bool(), round: round(rng) })
+}
+
+fn round(rng: &mut Rng) -> Round {
+    Round { number: number(rng), deadline_ms: rng.u32(..) }
+}
+
+fn call(rng: &mut Rng) -> Call {
+    let at = rng.bool().then(|| text(rng));
+    Call { number: number(rng), at, method: text(rng), argument: text(rng) }
+}
+
 fn to_client(rng: &mut Rng) -> ToClient {
-    let (id, call) = (SubscriptionId(number(rng)), number(rng));
-    match rng.u8(..6) {
-        0 => ToClient::Confirm { number: call, reached: handover(rng) },
-        1 => ToClient::Answer {
-            call,
-            result: if rng.bool() { Ok(text(rng)) } else { Err(text(rng)) },
-        },
-        2 => ToClient::Subscription(id, Update::Ready { round: call, unanswered: list(rng, text) }),
-        3 => ToClient::Subscription(id, Update::Moved(position(rng))),
+    let id = SubscriptionId(number(rng));
+    match rng.u8(..8) {
+        0 => ToClient::Heartbeat,
+        1 => ToClient::Confirm { number: number(rng), reached: handover(rng) },
+        2 => ToClient::Rejected { number: number(rng), reason: text(rng) },
+        3 => ToClient::Answer { call: number(rng), answer: answer(rng) },
         4 => {
-            let gap = Gap { cause: GapCause::Slow, edge: Some(text(rng)), missed: Some(call) };
-            ToClient::Subscription(id, Update::Gap(gap))
-        }
-        _ => {
             let cursors = list(rng, |rng| (JournalId(number(rng)), number(rng)));
             ToClient::Progress { cursors, except: vec![id] }
         }
+        _ => ToClient::Subscription(id, update(rng)),
+    }
+}
+
+fn answer(rng: &mut Rng) -> Answer {
+    match rng.u8(..4) {
+        0 => Answer::Json(text(rng)),
+        1 => Answer::Event(blob(rng)),
+        2 => Answer::NoResponders,
+        _ => Answer::Refused(text(rng)),
+    }
+}
+
+fn update(rng: &mut Rng) -> Update {
+    use GapCause::*;
+    let perhaps = rng.bool().then(|| text(rng));
+    match rng.u8(..13) {
+        0 => Update::Ready { round: number(rng), unanswered: list(rng, text) },
+        1 => Update::Refused { filter: number(rng), reason: text(rng) },
+        2 => Update::Moved(position(rng)),
+        3 => {
+            let cause = [Evicted, BrokerLost, Slow, MemberLost, GroupInterrupted][rng.usize(..5)];
+            Update::Gap(Gap { cause, edge: perhaps, missed: rng.bool().then(|| number(rng)) })
+        }
+        4 => Update::Unreachable(text(rng)),
+        5 => Update::Reachable(text(rng)),
+        6 => Update::Unoffered,
+        7 => Update::Joined { epoch: number(rng) },
+        8 => Update::Epoch(number(rng)),
+        9 => Update::Assigned(list(rng, |rng| rng.u16(..GROUP_SLOTS))),
+        10 => Update::Redefined { filter: text(rng), key: perhaps },
+        11 => Update::Rejoin,
+        _ => Update::Closed(perhaps),
     }
 }
 
 fn link_message(rng: &mut Rng) -> LinkMessage {
     let (home, version, journal) = (BrokerId(number(rng)), number(rng), JournalId(number(rng)));
-    let entries = list(rng, |rng| (number(rng), Entry::Filter(text(rng))));
+    let entries = list(rng, |rng| (number(rng), entry(rng)));
     let table = |part| LinkMessage::Table { home, request: version, part };
     match rng.u8(..6) {
         0 => LinkMessage::Credit { batch_bytes: number(rng), table_weight: number(rng) },
@@ -467,9 +566,63 @@ fn link_message(rng: &mut Rng) -> LinkMessage {
         }
         4 => table(TablePart::Snapshot { version, first: rng.bool(), last: rng.bool(), entries }),
         _ => {
-            let message = Routed::Ack { version, head: Some((journal, number(rng))) };
-            LinkMessage::Routed { from: home, to: BrokerId(1), hops: rng.u32(..), message }
+            let (to, hops) = (BrokerId(number(rng)), rng.u32(..));
+            LinkMessage::Routed { from: home, to, hops, message: routed(rng) }
         }
+    }
+}
+
+fn entry(rng: &mut Rng) -> Entry {
+    match rng.u8(..4) {
+        0 => Entry::Filter(text(rng)),
+        1 => Entry::Advertisement(text(rng)),
+        2 => Entry::Holds,
+        _ => Entry::Claim { group: text(rng), born: number(rng) },
+    }
+}
+
+fn routed(rng: &mut Rng) -> Routed {
+    let (journal, tree) = (JournalId(number(rng)), TreeId(number(rng)));
+    let [a, b, c] = [(); 3].map(|()| number(rng));
+    let perhaps = rng.bool().then(|| text(rng));
+    match rng.u8(..9) {
+        0 => Routed::Ack { version: a, head: rng.bool().then_some((journal, b)), own_version: c },
+        1 => Routed::RemindAck,
+        2 => {
+            let from =
+                [ReplayFrom::After(a), ReplayFrom::Time { unix_us: a, age_us: b }][rng.usize(..2)];
+            let purpose =
+                if rng.bool() { Purpose::Repair } else { Purpose::CatchUp { filter: perhaps } };
+            Routed::Replay(ReplayRequest {
+                journal,
+                replay: a,
+                tree,
+                version: b,
+                from,
+                purpose,
+                budget_bytes: c,
+            })
+        }
+        3 => {
+            let (lease, repair) = (rng.bool().then_some(b), rng.bool().then_some((b, c)));
+            Routed::Report(Report { journal, through: a, lease, holder: perhaps, repair })
+        }
+        4 => Routed::Post(Post::Query { series: a, first: b, next: c }),
+        5 => Routed::Post(Post::Receipt { series: a, due: b, resend: rng.bool() }),
+        _ => Routed::Post(Post::Letter { series: a, first: b, number: c, letter: letter(rng) }),
+    }
+}
+
+fn letter(rng: &mut Rng) -> Letter {
+    let (client, serial) = (PublisherId(number(rng)), number(rng));
+    match rng.u8(..7) {
+        0 => Letter::Call(client, call(rng)),
+        1 => Letter::Answer(client, serial, answer(rng)),
+        2 => Letter::Tunnel(serial, Tunnelled::Open(client_hello(rng), join(rng))),
+        3 => Letter::Tunnel(serial, Tunnelled::Request(to_broker(rng))),
+        4 => Letter::Tunnel(serial, Tunnelled::Close),
+        5 => Letter::Tunnel(serial, Tunnelled::Frames(blob(rng))),
+        _ => Letter::Tunnel(serial, Tunnelled::Closed),
     }
 }
 
@@ -478,7 +631,11 @@ fn position(rng: &mut Rng) -> Position {
         let through = rng.bool().then(|| number(rng));
         (JournalId(number(rng)), Cursor { edge: text(rng), through, settled: rng.bool() })
     });
-    Position { since_us: number(rng), cursors: cursors.into_iter().collect() }
+    Position {
+        since_us: number(rng),
+        forgotten_us: number(rng),
+        cursors: cursors.into_iter().collect(),
+    }
 }
 
 fn handover(rng: &mut Rng) -> Handover {
@@ -487,6 +644,10 @@ fn handover(rng: &mut Rng) -> Handover {
 
 fn list<T>(rng: &mut Rng, mut item: impl FnMut(&mut Rng) -> T) -> Vec<T> {
     (0..rng.u8(..4)).map(|_| item(rng)).collect()
+}
+
+fn blob(rng: &mut Rng) -> Blob {
+    Blob(list(rng, |rng| rng.u8(..)).into())
 }
 
 fn text(rng: &mut Rng) -> Text {

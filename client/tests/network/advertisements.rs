@@ -57,3 +57,15 @@ async fn an_advertisement_leaves_with_its_client() {
     status_when(&subscriber, |status| status.clients == 1).await;
     expect_only(subscribe(&subscriber, "n = 15").await, []).await;
 }
+
+#[tokio::test]
+async fn a_replaced_filter_is_checked_against_the_advertisements_again() {
+    let [a, b] = chain().await;
+    let advertiser = client(&a).await;
+    soon(advertiser.advertise("n < 10")).await.unwrap();
+    let mut subscription = subscribe(&client(&b).await, "n = 5").await;
+    soon(subscription.filters().replace("n = 15")).await.unwrap();
+    assert_eq!(next_notice(&mut subscription).await, Notice::Unoffered);
+    soon(subscription.filters().replace("n = 6")).await.unwrap();
+    expect_only(subscription, []).await;
+}

@@ -1,18 +1,20 @@
 //! A connection that breaks the protocol is closed with a reason, and no other is affected.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bfsiena_broker::Broker;
-use bfsiena_client::{Event, Received};
+use bfsiena_client::{Event, GapCause, Notice};
 use bfsiena_transport::{Reader, Writer};
 use bfsiena_wire::{
-    BrokerHello, BrokerId, ClientHello, Decoder, Frame, Greeting, Handover, LinkMessage,
-    MAX_FRAME_BYTES, MAX_GREETING_BYTES, Message, Outbox, Publish, PublisherId, ToBroker, ToClient,
+    BrokerHello, BrokerId, Change, ClientHello, Decoder, Frame, Greeting, Handover, LinkMessage,
+    MAX_CHANGE_FILTERS, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Message, Outbox, Publish,
+    SubscriptionId, ToBroker, ToClient,
 };
 use bytes::{Bytes, BytesMut};
 
-use crate::brokers::{chain, client, link, status};
-use crate::events::{expect, expect_only, number, publish, remaining, subscribe};
+use crate::brokers::{chain, chain_with, client, link, status};
+use crate::events::{expect, expect_only, next_event, next_notice, publish, subscribe};
 use crate::waiting::soon;
 
 const PREAMBLE: &[u8] = b"bfsiena\x01\x01";
@@ -20,13 +22,14 @@ const PREAMBLE: &[u8] = b"bfsiena\x01\x01";
 #[tokio::test]
 async fn a_bad_opening_closes_only_its_connection() {
     let oversized = (MAX_GREETING_BYTES as u32 + 1).to_le_bytes();
+    let welcome = Greeting::Welcome { id: BrokerId(1), name: "x".into() };
     expect_refusals(vec![
         (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "does not speak the bfsiena protocol"),
         (b"bfsiena\x07\x09".to_vec(), "versions 7 to 9"),
         ([PREAMBLE, &oversized].concat(), "the limit is"),
         ([PREAMBLE, &control(&ToBroker::Heartbeat)].concat(), "out of place"),
         ([PREAMBLE, &events(&record(0), Vec::new())].concat(), "out of place"),
-        ([PREAMBLE, &control(&Greeting::Welcome { name: "x".into() })].concat(), "out of place"),
+        ([PREAMBLE, &control(&welcome)].concat(), "out of place"),
     ])
     .await;
 }
@@ -54,7 +57,14 @@ async fn a_bad_frame_from_a_client_closes_only_its_connection() {
 async fn a_bad_frame_from_a_peer_closes_only_its_link() {
     let after_hello = |id: u64, frame: &[u8]| {
         let (name, network) = (format!("peer-{id}").into(), "default".into());
-        let hello = BrokerHello { id: BrokerId(id), name, network, cost: 1, born: 1 };
+        let hello = BrokerHello {
+            id: BrokerId(id),
+            name,
+            network,
+            cost: 1,
+            born: 1,
+            window_bytes: 1 << 20,
+        };
         [PREAMBLE, &control(&Greeting::Broker(hello)), frame].concat()
     };
     expect_refusals(vec![
@@ -67,8 +77,8 @@ async fn a_bad_frame_from_a_peer_closes_only_its_link() {
 }
 
 #[tokio::test]
-async fn a_handover_that_can_never_be_met_does_not_stop_other_publishers() {
-    let [a, b] = chain().await;
+async fn a_handover_that_can_never_be_met_ends_in_a_gap_and_the_events_behind_it() {
+    let [a, b] = chain_with(|_, config| config.give_up_after = Duration::from_millis(500)).await;
     let mut subscription = subscribe(&client(&b).await, "TRUE").await;
     let opening = |n, handovers| {
         [client_opening(), events(&record(n), handovers), control(&ToBroker::Flush)].concat()
@@ -79,8 +89,42 @@ async fn a_handover_that_can_never_be_met_does_not_stop_other_publishers() {
     let beyond_the_head = Handover { through: u64::MAX, ..reached };
     RawConnection::open(&b, opening(1, vec![beyond_the_head])).await.confirmation().await;
     publish(&client(&b).await, 2..3).await;
-    let items = remaining(subscription).await;
-    assert!(matches!(items.last(), Some(Received::Event(e)) if number(e) == 2), "{items:?}");
+    let Notice::Gap(gap) = next_notice(&mut subscription).await else { panic!("no gap") };
+    assert_eq!(gap.cause, GapCause::BrokerLost);
+    expect_only(subscription, 1..3).await;
+}
+
+#[tokio::test]
+async fn a_client_cannot_assume_the_publisher_id_of_another() {
+    let [a] = chain().await;
+    let (publisher, mut subscription) =
+        (client(&a).await, subscribe(&client(&a).await, "TRUE").await);
+    publish(&publisher, 0..1).await;
+    let id = next_event(&mut subscription).await.publisher().unwrap();
+
+    // Under that id, the second of these would take the number of the publisher's next event.
+    let secret = (u128::from(id.0) << 64 | u128::from(id.0)).to_le_bytes();
+    let records = [record(1), record(2)].concat();
+    let _other =
+        RawConnection::open(&a, [opening_with(secret), events(&records, Vec::new())].concat())
+            .await;
+    assert_ne!(next_event(&mut subscription).await.publisher(), Some(id));
+    publish(&publisher, 3..4).await;
+    expect_only(subscription, 2..4).await;
+}
+
+#[tokio::test]
+async fn an_oversized_change_closes_only_its_connection() {
+    let change = |filters| {
+        let change = Change { subscription: SubscriptionId(1), filters, round: None };
+        [client_opening(), control(&ToBroker::Change(change))].concat()
+    };
+    let long = (0, Some(" ".repeat(1 << 20).into()));
+    expect_refusals(vec![
+        (change(vec![(0, None); MAX_CHANGE_FILTERS + 1]), "too large"),
+        (change(vec![long; 3]), "too large"),
+    ])
+    .await;
 }
 
 /// Each input goes on a connection of its own, to a broker that carries events meanwhile.
@@ -150,8 +194,11 @@ impl RawConnection {
 }
 
 fn client_opening() -> Vec<u8> {
-    let publisher = PublisherId(bfsiena_wire::random_id());
-    let hello = ClientHello { name: "raw".into(), publisher, may_be_held: true };
+    opening_with(fastrand::u128(..).to_le_bytes())
+}
+
+fn opening_with(secret: [u8; 16]) -> Vec<u8> {
+    let hello = ClientHello { name: "raw".into(), secret, may_be_held: true };
     [PREAMBLE, &control(&Greeting::Client(hello))].concat()
 }
 
