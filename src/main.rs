@@ -2,10 +2,12 @@
 
 mod commands;
 mod connect;
+mod event;
 mod exit;
 mod filters;
 mod input;
 mod output;
+mod plain;
 mod runtime;
 mod stderr;
 

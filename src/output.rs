@@ -48,6 +48,11 @@ impl Output {
         })
     }
 
+    /// Prints a line that is already text.
+    pub fn text(&mut self, text: &str) -> Result<(), Stopped> {
+        self.line(|line| line.extend_from_slice(text.as_bytes()))
+    }
+
     /// Prints what `write` appends, and a line end.
     pub fn line(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<(), Stopped> {
         write(&mut self.buffer);

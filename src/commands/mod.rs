@@ -3,8 +3,10 @@
 mod bench;
 mod broker;
 mod demo;
+mod explain;
 mod r#match;
 mod r#pub;
+mod request;
 mod status;
 mod sub;
 
@@ -16,7 +18,9 @@ pub enum Command {
     Broker(broker::Args),
     Pub(r#pub::Args),
     Sub(sub::Args),
+    Request(request::Args),
     Status(status::Args),
+    Explain(explain::Args),
     Match(r#match::Args),
     Bench(bench::Args),
 }
@@ -28,7 +32,9 @@ impl Command {
             Self::Broker(args) => broker::run(args),
             Self::Pub(args) => r#pub::run(args),
             Self::Sub(args) => sub::run(args),
+            Self::Request(args) => request::run(args),
             Self::Status(args) => status::run(args),
+            Self::Explain(args) => explain::run(args),
             Self::Match(args) => r#match::run(args),
             Self::Bench(args) => bench::run(args),
         }

@@ -76,9 +76,14 @@ impl Broker {
         run(".", &[&["pub", "-b", &self.url], args].concat(), stdin)
     }
 
+    /// Runs a client command that reads no input to its end.
+    pub fn run(&self, command: &str, args: &[&str]) -> Ended {
+        run(".", &[&[command, "-b", &self.url], args].concat(), "")
+    }
+
     #[track_caller]
     pub fn status(&self) -> Value {
-        let ended = run(".", &["status", "-b", &self.url, "--json"], "");
+        let ended = self.run("status", &["--json"]);
         assert_eq!(ended.status, 0, "{}", ended.stderr);
         serde_json::from_str(&ended.stdout).unwrap()
     }

@@ -1,7 +1,7 @@
 //! A command in the background. Every wait is for a condition, and fails if that never comes.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Command};
+use std::process::{Child, ChildStdin, Command};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -48,6 +48,11 @@ impl Running {
         writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
+    /// Hands stdin over, to be written from another thread.
+    pub fn take_stdin(&mut self) -> ChildStdin {
+        self.child.stdin.take().unwrap()
+    }
+
     pub fn close_stdin(&mut self) {
         self.child.stdin.take().unwrap();
     }
@@ -56,16 +61,40 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// The most memory that it has had resident so far.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory_bytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    }
+
     /// Waits for a line on stderr that contains `part`, and returns the first such.
     #[track_caller]
     pub fn said(&self, part: &str) -> String {
         self.wait(part, |seen| seen.stderr.iter().find(|line| line.contains(part)).cloned())
     }
 
+    /// How many lines on stderr have contained `part` so far.
+    pub fn times_said(&self, part: &str) -> usize {
+        self.transcript.0.lock().unwrap().stderr.iter().filter(|line| line.contains(part)).count()
+    }
+
     /// Waits until stdout has `count` lines, and returns them.
     #[track_caller]
     pub fn printed(&self, count: usize) -> Vec<String> {
         self.wait(&format!("{count} lines"), |seen| seen.stdout.get(..count).map(<[_]>::to_vec))
+    }
+
+    /// How many lines stdout has had so far.
+    pub fn lines_printed(&self) -> usize {
+        self.transcript.0.lock().unwrap().stdout.len()
+    }
+
+    /// Waits until `line` is the last on stdout.
+    #[track_caller]
+    pub fn printed_last(&self, line: &str) {
+        self.wait(line, |seen| (seen.stdout.last()? == line).then_some(()));
     }
 
     /// Waits for the command to end by itself.

@@ -1,14 +1,20 @@
 //! `bfsiena status`: what one broker says of itself and its network.
 
 mod report;
+mod subscriptions;
+
+use bfsiena_client::inspect::{self, Subscriptions};
+use bfsiena_client::status::Status;
 
 use crate::connect::ConnectArgs;
 use crate::exit::{Finished, Outcome, Stopped};
 use crate::output::Output;
+use crate::plain::plain;
 use crate::runtime::{self, Workers};
 
 const EXAMPLES: &str = "Examples:
   bfsiena status
+  bfsiena status --subscriptions
   bfsiena status -b 127.0.0.1:4060 --json | jq .links
 
 Exit status: 0 done; 1 no broker answered; 2 bad option.";
@@ -21,20 +27,41 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Also list every subscription in the network, with its filter, lag and gaps
+    #[arg(long)]
+    subscriptions: bool,
+
     #[command(flatten)]
     connect: ConnectArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
     runtime::block_on(Workers::None, async {
-        let status = args.connect.client().await?.status().await?;
-        let text = match args.json {
-            true => serde_json::to_string(&status).map_err(Stopped::failed)?,
-            false => report::lines(&status).join("\n"),
+        let client = args.connect.client().await?;
+        let status = client.status().await?;
+        let subscriptions = match args.subscriptions {
+            true => Some(inspect::subscriptions(&client).await?),
+            false => None,
         };
         let mut output = Output::stdout();
-        output.line(|line| line.extend(text.bytes()))?;
+        if args.json {
+            output.text(&to_json(&status, subscriptions).map_err(Stopped::failed)?)?;
+        } else {
+            let table = subscriptions.iter().flat_map(subscriptions::lines);
+            for line in report::lines(&status).into_iter().chain(table) {
+                output.text(&plain(&line))?;
+            }
+        }
         output.flush()?;
         Ok(Finished::Complete)
     })
+}
+
+fn to_json(status: &Status, subscriptions: Option<Subscriptions>) -> serde_json::Result<String> {
+    let mut json = serde_json::to_value(status)?;
+    if let Some(Subscriptions { list, unanswered }) = subscriptions {
+        json["subscriptions"] = serde_json::to_value(list)?;
+        json["unanswered"] = unanswered.into();
+    }
+    Ok(json.to_string())
 }

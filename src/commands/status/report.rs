@@ -28,6 +28,7 @@ pub fn lines(status: &Status) -> Vec<String> {
         ("journal", vec![journal(&status.journal)]),
         ("held", held(&status.journal).into_iter().collect()),
         ("tree", tree(name, &status.tree)),
+        ("lost", unreachable(&status.unreachable).into_iter().collect()),
         ("links", links(&status.links)),
     ];
     let labelled = sections.into_iter().flat_map(|(label, lines)| {
@@ -53,6 +54,10 @@ fn held(JournalStatus { held, held_by, .. }: &JournalStatus) -> Option<String> {
         (_, []) => Some(held.join(", ")),
         _ => Some(format!("{}, by {}", held.join(", "), held_by.join(", "))),
     }
+}
+
+fn unreachable(names: &[String]) -> Option<String> {
+    (!names.is_empty()).then(|| format!("{} (unreachable)", names.join(", ")))
 }
 
 fn tree(root: &str, edges: &[(String, String)]) -> Vec<String> {

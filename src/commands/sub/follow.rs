@@ -4,7 +4,9 @@ use std::future::pending;
 use std::process;
 use std::time::Duration;
 
-use bfsiena_client::{ConnectionState, Notice, Received, StateChanges, Subscription};
+use bfsiena_client::{
+    Client, ConnectionState, Event, Notice, Received, StateChanges, Subscription,
+};
 use bfsiena_server::Signals;
 use bfsiena_server::units::parse_duration;
 use tokio::sync::oneshot;
@@ -16,7 +18,7 @@ use crate::exit::{Finished, Outcome, Stopped};
 
 /// How many items are printed between two looks at signals and timers.
 const ITEMS_PER_TURN: usize = 1024;
-/// After a signal: how long events that were already published may take to arrive.
+/// In a drain: how long events that were already published may take to arrive.
 const DRAIN_FOR: Duration = Duration::from_secs(1);
 /// After a signal: how long stdout may stay blocked.
 const EXIT_WITHIN: Duration = Duration::from_secs(5);
@@ -32,27 +34,45 @@ pub struct Until {
     idle: Option<Duration>,
 }
 
-pub async fn follow(
-    subscription: Subscription,
-    changes: StateChanges,
-    signals: Signals,
-    until: Until,
-    printer: Printer,
-) -> Outcome {
-    let mut follower = Follower { subscription, printer, until, events: 0, has_gap: false };
-    follower.run(changes, first_signal(signals)).await?;
-    Ok(if follower.has_gap { Finished::WithLoss } else { Finished::Complete })
-}
-
-struct Follower {
+pub struct Follower {
     subscription: Subscription,
     printer: Printer,
     until: Until,
+    is_member: bool,
+    reply: Option<(Client, Event)>,
     events: u64,
     has_gap: bool,
 }
 
 impl Follower {
+    pub fn new(subscription: Subscription, until: Until, printer: Printer) -> Self {
+        Self {
+            subscription,
+            printer,
+            until,
+            is_member: false,
+            reply: None,
+            events: 0,
+            has_gap: false,
+        }
+    }
+
+    /// Drains before it ends on silence, since an event still on its way would be lost to the group.
+    pub fn in_group(self) -> Self {
+        Self { is_member: true, ..self }
+    }
+
+    /// Answers each request with `reply`.
+    pub fn replying(self, client: Client, reply: Event) -> Self {
+        Self { reply: Some((client, reply)), ..self }
+    }
+
+    /// Prints until it is time to stop, and unsubscribes.
+    pub async fn follow(mut self, changes: StateChanges, signals: Signals) -> Outcome {
+        self.run(changes, first_signal(signals)).await?;
+        Ok(if self.has_gap { Finished::WithLoss } else { Finished::Complete })
+    }
+
     async fn run(
         &mut self,
         mut changes: StateChanges,
@@ -62,10 +82,7 @@ impl Follower {
         while !self.has_enough() && stop_at.is_none_or(|at| Instant::now() < at) {
             tokio::select! {
                 biased;
-                _ = &mut signal, if stop_at.is_none() => {
-                    self.subscription.drain();
-                    stop_at = Some(Instant::now() + DRAIN_FOR);
-                }
+                _ = &mut signal, if stop_at.is_none() => stop_at = Some(self.drain()),
                 Some(state) = changes.next() => {
                     connect::report(&state);
                     is_connected = matches!(state, ConnectionState::Connected { .. });
@@ -78,16 +95,26 @@ impl Follower {
                         idle_at = self.next_idle();
                     }
                 }
-                () = at(stop_at.or(idle_at)) => {
-                    if is_connected || stop_at.is_some() {
+                () = at(stop_at) => break,
+                () = at(idle_at), if stop_at.is_none() => {
+                    if !is_connected {
+                        // Silence is no sign that nothing was published.
+                        return Err(Stopped::failed("--until-idle ran out without a broker"));
+                    }
+                    if !self.is_member {
                         break;
                     }
-                    // Silence is no sign that nothing was published.
-                    return Err(Stopped::failed("--until-idle ran out without a broker"));
+                    stop_at = Some(self.drain());
                 }
             }
         }
         Ok(())
+    }
+
+    /// Asks for the stream to end, and returns when to stop waiting for that.
+    fn drain(&self) -> Instant {
+        self.subscription.drain();
+        Instant::now() + DRAIN_FOR
     }
 
     /// Prints `first` and what has arrived behind it.
@@ -105,7 +132,13 @@ impl Follower {
         match item {
             Received::Event(message) => {
                 self.events += 1;
-                self.printer.event(&message)
+                self.printer.event(&message)?;
+                match &self.reply {
+                    Some((client, reply)) if message.is_request() => {
+                        Ok(client.reply(&message, reply)?)
+                    }
+                    _ => Ok(()),
+                }
             }
             Received::Notice(notice) => {
                 self.has_gap |= matches!(notice, Notice::Gap(_));

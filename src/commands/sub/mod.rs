@@ -7,18 +7,23 @@ mod selection;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bfsiena_client::{Client, Filter, OnSlow, Ready, Subscribe};
+use bfsiena_client::{Client, Error, Event, Filter, OnSlow, Ready, Subscribe};
 use bfsiena_server::units::parse_duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tokio::time::timeout;
 
-use self::follow::{Until, follow};
+use self::follow::{Follower, Until};
 use self::print::{PrintArgs, Printer};
 use self::selection::parse_path;
 use crate::connect::ConnectArgs;
 use crate::exit::{Outcome, Stopped};
 use crate::filters::{self, NumberedFilter};
+use crate::plain::plain;
 use crate::runtime::{self, Workers};
 use crate::stderr;
+
+/// How long a last word to the broker may take. Without a broker it would take for ever.
+const LEAVE_WITHIN: Duration = Duration::from_secs(2);
 
 const USAGE: &str = "bfsiena sub [OPTIONS] <FILTER>
        bfsiena sub [OPTIONS] --filters <FILE>";
@@ -29,11 +34,14 @@ const EXAMPLES: &str = r#"Examples:
   bfsiena sub 'properties.mag >= 4' --select id,properties.place --until-idle 5s
   bfsiena sub -b 127.0.0.1:4050,127.0.0.1:4060 --filters alerts.txt
   bfsiena sub 'price > 0' --on-slow latest --key symbol | ./dashboard
+  bfsiena sub "kind = 'order'" --group billing --key customer
+  bfsiena sub "op = 'ping'" --reply '{"pong": true}'
 
 Once it has printed `ready` on stderr, every matching event published anywhere arrives, or a line
 that starts with `gap` says otherwise. If the connection is lost, it resumes where it was.
 
-Exit status: 0 done, also after SIGINT or SIGTERM; 1 failed; 2 bad option or filter; 3 there was a gap."#;
+Exit status: 0 done, also after SIGINT or SIGTERM; 1 failed; 2 bad option or filter, or
+the group refused it; 3 there was a gap."#;
 
 /// Subscribe, and print the events that match as JSON Lines
 #[derive(clap::Args)]
@@ -54,10 +62,22 @@ pub struct Args {
     #[arg(long, value_name = "POLICY", default_value = "wait", value_parser = on_slow_parser())]
     on_slow: OnSlow,
 
-    /// The attribute by which --on-slow latest keeps events
+    /// Share the events with the other members of this group, at any broker
+    #[arg(long, value_name = "NAME", conflicts_with = "filters")]
+    group: Option<String>,
+
+    /// Give the group this filter and key, if it has others
+    #[arg(long, requires = "group")]
+    replace: bool,
+
+    /// The attribute by which --group divides events and --on-slow latest keeps them
     #[arg(long, value_name = "ATTR", required_if_eq("on_slow", "latest"))]
     #[arg(value_parser = |arg: &str| parse_path(arg).map(|_| arg.to_owned()))]
     key: Option<String>,
+
+    /// Answer every request that is printed with this JSON object
+    #[arg(long, value_name = "JSON")]
+    reply: Option<Event>,
 
     /// How long to wait for a silent broker before saying `ready partial`
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
@@ -71,8 +91,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    if args.key.is_some() && args.on_slow != OnSlow::Latest {
-        return Err(Stopped::usage("--key has no effect without --on-slow latest"));
+    if args.key.is_some() && args.group.is_none() && args.on_slow != OnSlow::Latest {
+        return Err(Stopped::usage("--key has no effect without --group or --on-slow latest"));
     }
     let wanted = match &args.filters {
         Some(path) => Wanted::Set(filters::read_file(path)?),
@@ -102,10 +122,34 @@ async fn subscribe(args: Args, wanted: Wanted) -> Outcome {
     if let Some(key) = &args.key {
         subscribe = subscribe.key(key);
     }
-    let subscription = subscribe.await?;
+    if let Some(name) = &args.group {
+        subscribe = subscribe.group(name);
+    }
+    if args.replace {
+        subscribe = subscribe.replace();
+    }
+    let subscription = subscribe.await.map_err(|error| match error {
+        Error::Refused { reason, .. } => Stopped::usage(plain(&reason)),
+        error => error.into(),
+    })?;
     let (signals, changes) = (runtime::catch_signals()?, client.state_changes());
     announce(subscription.ready())?;
-    follow(subscription, changes, signals, args.until, Printer::new(args.print)).await
+
+    let is_member = args.group.is_some();
+    let is_awaited = is_member || args.reply.is_some();
+    let mut follower = Follower::new(subscription, args.until, Printer::new(args.print));
+    if is_member {
+        follower = follower.in_group();
+    }
+    if let Some(reply) = args.reply {
+        follower = follower.replying(client.clone(), reply);
+    }
+    let outcome = follower.follow(changes, signals).await;
+    if is_awaited {
+        // The last replies must get out, and a group takes a member that just vanishes for lost.
+        let _ = timeout(LEAVE_WITHIN, client.drain()).await;
+    }
+    outcome
 }
 
 fn announce(Ready { unanswered, rejected, .. }: &Ready) -> Result<(), Stopped> {

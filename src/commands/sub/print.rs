@@ -7,6 +7,7 @@ use serde_json::json;
 use super::selection::Selection;
 use crate::exit::Stopped;
 use crate::output::Output;
+use crate::plain::plain;
 use crate::stderr;
 
 const ENVELOPE_NAMES: [&str; 4] = ["$time", "$publisher", "$user", "$topic"];
@@ -57,7 +58,7 @@ impl Printer {
         }
         // Where both streams go to one place, the notice stays behind the events before it.
         self.output.flush()?;
-        stderr::line(notice);
+        stderr::line(plain(&notice.to_string()));
         Ok(())
     }
 
@@ -103,6 +104,8 @@ fn to_json(notice: &Notice) -> serde_json::Value {
                 GapCause::Evicted => "evicted",
                 GapCause::BrokerLost => "broker-lost",
                 GapCause::Slow => "slow",
+                GapCause::MemberLost => "member-lost",
+                GapCause::GroupInterrupted => "group-interrupted",
                 _ => "other",
             };
             json!({ "$notice": "gap", "cause": cause, "broker": gap.broker, "missed": gap.missed })
@@ -110,6 +113,8 @@ fn to_json(notice: &Notice) -> serde_json::Value {
         Notice::Unreachable { broker, .. } => json!({ "$notice": "unreachable", "broker": broker }),
         Notice::Reachable { broker, .. } => json!({ "$notice": "reachable", "broker": broker }),
         Notice::Unoffered => json!({ "$notice": "unoffered" }),
+        Notice::Assigned { slots, .. } => json!({ "$notice": "assigned", "slots": slots }),
+        Notice::Replaced { filter, .. } => json!({ "$notice": "replaced", "filter": filter }),
         Notice::Failed { reason, .. } => json!({ "$notice": "failed", "reason": reason }),
         other => json!({ "$notice": "other", "message": other.to_string() }),
     }

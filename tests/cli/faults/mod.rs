@@ -1,0 +1,11 @@
+//! The promises hold while processes are killed, frozen and cut off.
+//!
+//! `feed` and `proxy` are the harness.
+
+mod failover;
+mod feed;
+#[cfg(target_os = "linux")]
+mod frozen;
+mod learning;
+mod outages;
+mod proxy;
