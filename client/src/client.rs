@@ -148,11 +148,7 @@ impl Client {
         let flushed = self.flush().await;
         self.handle.shared.until(Session::poll_drained).await;
         let flushed = flushed.and(self.flush().await);
-        if self.handle.shared.with(|session| session.broker().is_some()) {
-            // So that last replies, and the word to groups that nothing is unread, have arrived.
-            let _: Result<(), _> =
-                self.ask(|session| session.call(None, status::PING, "null")).await;
-        }
+        self.handle.shared.say_last_words().await;
         self.handle.stop.send_replace(true);
         self.handle.stop.closed().await;
         flushed

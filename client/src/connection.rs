@@ -73,6 +73,7 @@ impl Connection {
                 if !matches!(timeout(LAST_FLUSH, flush).await, Ok(Ok(()))) {
                     tracing::warn!("a client was dropped with events that no broker confirmed");
                 }
+                self.shared.say_last_words().await;
             }
         };
         let error = tokio::select! {

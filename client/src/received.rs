@@ -31,8 +31,8 @@ impl Message {
         &self.filters
     }
 
-    /// Whether the subscription may have had this event before. That takes a publisher that sent
-    /// it to two brokers, and more than 16,384 other publishers between the two copies.
+    /// Whether the subscription may have had this event before. It takes a second copy, from a
+    /// publisher that failed over or a broker long lost, and over 16,384 other publishers in between.
     pub fn is_redelivered(&self) -> bool {
         self.is_redelivered
     }

@@ -3,7 +3,9 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
+use bfsiena_wire::status;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -45,6 +47,16 @@ impl Shared {
         mut poll: impl FnMut(&mut Session, &Waker) -> Poll<T>,
     ) -> T {
         poll_fn(|cx| self.with(|session| poll(session, cx.waker()))).await
+    }
+
+    /// Waits briefly until the broker has had everything sent so far: last replies, and the word
+    /// to groups that nothing is unread.
+    pub(crate) async fn say_last_words(&self) {
+        let ping = self.with(|s| s.broker().is_some().then(|| s.call(None, status::PING, "null")));
+        if let Some(call) = ping {
+            let answer = self.until(|session, waker| session.poll_answer(call, waker));
+            let _ = tokio::time::timeout(Duration::from_secs(2), answer).await;
+        }
     }
 
     /// Tidies up when the guard goes, as it does also when a future is dropped halfway.

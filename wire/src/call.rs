@@ -3,7 +3,7 @@
 use bfsiena_model::{Event, EventError, EventRef, Value, Writer};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, BrokerId, PublisherId, Text};
+use crate::{Blob, BrokerId, MAX_FRAME_BYTES, PublisherId, Text, is_name};
 
 /// The envelope field that makes an event a request.
 const REPLY: &str = "reply";
@@ -19,6 +19,14 @@ pub struct Call {
     pub method: Text,
     /// JSON.
     pub argument: Text,
+}
+
+impl Call {
+    /// Whether it is small enough to pass on.
+    pub fn is_within_limits(&self) -> bool {
+        self.at.iter().chain([&self.method]).all(|name| is_name(name))
+            && self.argument.len() <= MAX_FRAME_BYTES / 2
+    }
 }
 
 /// The end of a call, an advertisement or a request.

@@ -70,7 +70,9 @@ impl Letter {
         128 + match self {
             Self::Tunnel(_, Tunnelled::Frames(Blob(bytes)))
             | Self::Answer(.., Answer::Event(Blob(bytes))) => bytes.len(),
-            Self::Tunnel(_, Tunnelled::Open(_, join)) => join.filter.len(),
+            Self::Tunnel(_, Tunnelled::Open(_, join)) => {
+                join.filter.len() + join.settings.key.as_ref().map_or(0, |key| key.len())
+            }
             Self::Call(_, Call { argument: text, .. }) | Self::Answer(.., Answer::Json(text)) => {
                 text.len()
             }

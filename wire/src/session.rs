@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use bfsiena_model::MAX_FILTER_BYTES;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Blob, Call, Handover, JournalId, Position, ReplyAddress, SubscriptionId, Text,
+    Answer, Blob, Call, Handover, JournalId, Position, ReplyAddress, SubscriptionId, Text, is_name,
 };
 
 /// The largest buffer of a subscription.
@@ -71,6 +72,17 @@ pub struct Join {
     pub replace: bool,
     /// Asks for [`Update::Ready`].
     pub round: Round,
+}
+
+impl Join {
+    /// Whether its names, filter and key are of lengths that a group could have.
+    pub fn is_within_limits(&self) -> bool {
+        let Subscribe { key, resume, .. } = &self.settings;
+        let texts = key.iter().chain([&self.filter]);
+        is_name(&self.group)
+            && resume.is_none()
+            && texts.map(|t| t.len()).max() <= Some(MAX_FILTER_BYTES)
+    }
 }
 
 /// The settings of a new or resumed subscription.

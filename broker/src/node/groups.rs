@@ -11,7 +11,9 @@ use bfsiena_wire::{
     Tunnelled, Update,
 };
 
-use super::home::Waiter;
+use bytes::Bytes;
+
+use super::home::{Wait, Waiter};
 use super::matching::Indexes;
 use super::net::{ConnectionId, Role};
 use super::state::State;
@@ -20,6 +22,10 @@ use super::state::State;
 const PATIENCE: Duration = Duration::from_secs(3);
 /// The largest buffer of a member at another broker than the owner, where all of it may queue.
 const MAX_REMOTE_BUFFER_BYTES: u64 = 8 << 20;
+
+/// The most groups that one broker owns, and the most tunnels of one connection.
+const MAX_CLAIMS: usize = 2_000;
+const MAX_TUNNELS: usize = 1_000;
 
 #[derive(Default)]
 pub struct Groups {
@@ -46,6 +52,11 @@ struct Claim {
 }
 
 impl Groups {
+    fn tunnels_of(&self, client: ConnectionId) -> impl Iterator<Item = u64> {
+        let own = (client, SubscriptionId(0))..=(client, SubscriptionId(u64::MAX));
+        self.outward.range(own).map(|(_, &(_, tunnel))| tunnel)
+    }
+
     pub fn note_rival(&mut self, broker: BrokerId, version: u64) {
         if self.claims.values().any(|claim| claim.known_at.is_none()) {
             self.rivals.insert(broker, version);
@@ -82,14 +93,28 @@ impl State {
                 self.groups.needs_review = true;
             }
             _ if is_tunnelled => self.rejoin(client, join.settings.subscription),
+            Some(_) if self.groups.tunnels_of(client).count() >= MAX_TUNNELS => {
+                self.refuse(
+                    client,
+                    &join,
+                    format!("a connection joins at most {MAX_TUNNELS} groups of other brokers"),
+                );
+            }
+            None if self.groups.claims.len() >= MAX_CLAIMS => {
+                self.refuse(client, &join, format!("a broker owns at most {MAX_CLAIMS} groups"));
+            }
             Some(owner) => self.open_tunnel(owner, client, join),
             None => {
                 let (group, born) =
                     (join.group.clone(), self.net.topology.next_birth(self.net.now));
+                let patience = Duration::from_millis(join.round.deadline_ms.into());
                 let entry = indexes.own.declare(Entry::Claim { group: group.clone(), born });
                 let claim = Claim { entry, born, known_at: None, waiting: vec![(client, join)] };
                 self.groups.claims.insert(group.clone(), claim);
-                self.announce(indexes, Some(Waiter::Claim { group, born }.into()));
+                self.announce(
+                    indexes,
+                    Some(Wait { waiter: Waiter::Claim { group, born }, patience }),
+                );
             }
         }
     }
@@ -145,6 +170,11 @@ impl State {
     fn admit(&mut self, indexes: &mut Indexes, client: ConnectionId, join: &Join) {
         let wait = self.home.join(&mut self.net, &mut indexes.own, client, join);
         self.announce(indexes, wait);
+    }
+
+    fn refuse(&mut self, client: ConnectionId, join: &Join, reason: String) {
+        let closed = Update::Closed(Some(reason.into()));
+        self.net.tell(client, &ToClient::Subscription(join.settings.subscription, closed));
     }
 
     fn rejoin(&mut self, client: ConnectionId, subscription: SubscriptionId) {
@@ -229,7 +259,28 @@ impl State {
                 self.close_tunnel(tunnel);
                 self.rejoin(client, subscription);
             }
+            // The other end may have missed the close, if this one forgot it in a long outage.
+            (Tunnelled::Request(_), None, _) => {
+                self.net.post(from, Letter::Tunnel(tunnel, Tunnelled::Closed))
+            }
+            (Tunnelled::Frames(_), _, None) => {
+                self.net.post(from, Letter::Tunnel(tunnel, Tunnelled::Close))
+            }
             _ => {}
+        }
+    }
+
+    /// Sends nothing through every tunnel, to find those that the other end no longer has.
+    pub fn test_tunnels(&mut self) {
+        for &(owner, tunnel) in self.groups.outward.values() {
+            self.net.post_if_clear(
+                owner,
+                Letter::Tunnel(tunnel, Tunnelled::Request(ToBroker::Heartbeat)),
+            );
+        }
+        for &(home, tunnel) in self.groups.inward.keys() {
+            self.net
+                .post_if_clear(home, Letter::Tunnel(tunnel, Tunnelled::Frames(Blob(Bytes::new()))));
         }
     }
 
@@ -274,11 +325,7 @@ impl State {
             .claims
             .values_mut()
             .for_each(|claim| claim.waiting.retain(|(id, _)| *id != client));
-        let own = self
-            .groups
-            .outward
-            .range((client, SubscriptionId(0))..=(client, SubscriptionId(u64::MAX)));
-        for tunnel in own.map(|(_, &(_, tunnel))| tunnel).collect::<Vec<_>>() {
+        for tunnel in self.groups.tunnels_of(client).collect::<Vec<_>>() {
             self.close_tunnel(tunnel);
         }
     }

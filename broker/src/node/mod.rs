@@ -27,7 +27,7 @@ use bfsiena_routing::{Normal, table};
 use bfsiena_wire::status::Status;
 use bfsiena_wire::{
     Answer, Batch, BrokerId, Decoder, Frame, Greeting, LinkMessage, MAX_CHANGE_FILTERS, Now,
-    Publish, ToBroker, ToClient, Way, is_name,
+    Publish, ToBroker, ToClient, Way,
 };
 use bytes::{Bytes, BytesMut};
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -305,8 +305,12 @@ impl Node {
                     return Ok(());
                 }
             }
-            ToBroker::Join(join) if !is_name(&join.group) => {
-                return Err("a group's name is too long or holds control characters".into());
+            // These may be passed on in a letter, which must fit a frame with room to spare.
+            ToBroker::Join(join) if !join.is_within_limits() => {
+                return Err("a request to join a group is too large".into());
+            }
+            ToBroker::Call(call) if !call.is_within_limits() => {
+                return Err("a call is too large".into());
             }
             ToBroker::Reply { event, .. } => intake.check_reply(&event.0)?,
             _ => {}

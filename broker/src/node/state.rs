@@ -275,6 +275,7 @@ impl State {
             self.home.follow(&mut self.net);
             self.mark(indexes);
             self.edge.doubt_mark();
+            self.test_tunnels();
             self.net.query_post();
             self.groups.needs_review = true;
         }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::{Message, Notice};
 
-/// Notices that may wait in a row. Beyond this, gaps are merged and the others dropped.
+/// Notices that may wait in a row. Beyond this, gaps and assignments are merged, and the rest dropped.
 const MAX_NOTICES: usize = 1024;
 
 /// The session's side.
@@ -63,7 +63,8 @@ impl Inbox {
     }
 
     /// Queues the events that are not repeats of a publisher that has moved to another broker.
-    pub fn deliver(&mut self, excerpt: Excerpt) {
+    /// Events older than `forgotten_us` may be from a journal that the position has forgotten.
+    pub fn deliver(&mut self, excerpt: Excerpt, forgotten_us: u64) {
         let weight = Delivery::weight(excerpt.select());
         self.received += weight;
         let Excerpt { source, mut runs, mut labels, mut records } = excerpt;
@@ -84,11 +85,18 @@ impl Inbox {
             // Or a few unread events could keep many whole read buffers alive.
             (labels, records) = (Bytes::copy_from_slice(&labels), Bytes::copy_from_slice(&records));
         }
-        let (origin, is_redelivered) = (Arc::new(source.origin), source.resent && seen.is_none());
+        let is_redelivered =
+            seen.is_none() && (source.resent || source.origin.time_us < forgotten_us);
+        let origin = Arc::new(source.origin);
         let events =
             Events { runs: runs.into_iter(), labels, records, origin, is_redelivered, weight };
         self.items.push_back(Item::Events(events));
         self.notices_in_a_row = 0;
+    }
+
+    /// A group's new owner may be behind the old one, and what it sends is then no repeat.
+    pub fn forget_publishers(&mut self) {
+        self.publishers = RecentPublishers::default();
     }
 
     pub fn notify(&mut self, notice: Notice) {
@@ -97,7 +105,10 @@ impl Inbox {
                 (Some(Item::Notice(Notice::Gap(last))), Notice::Gap(gap)) => {
                     return last.merge(gap);
                 }
-                (_, Notice::Gap(_) | Notice::Failed { .. }) => {}
+                (Some(Item::Notice(last @ Notice::Assigned { .. })), Notice::Assigned { .. }) => {
+                    return *last = notice;
+                }
+                (_, Notice::Gap(_) | Notice::Failed { .. } | Notice::Assigned { .. }) => {}
                 _ => return,
             }
         }

@@ -64,6 +64,7 @@ struct Connection {
 struct Pending {
     /// What to send again on a new connection.
     message: Option<ToBroker>,
+    is_request: bool,
     outcome: Option<Result<Answer, Error>>,
     waiters: Waiters,
 }
@@ -236,7 +237,12 @@ impl Session {
                 if let Answer::Refused(_) = answer {
                     self.publisher.withdraw(call);
                 }
-                self.calls.entry(call).and_modify(|call| call.end(Ok(answer), &mut self.due));
+                // Any subscriber can send a reply, but only to what is a request.
+                let is_reply = matches!(answer, Answer::Event(_));
+                if let Some(call) = self.calls.get_mut(&call).filter(|c| c.is_request || !is_reply)
+                {
+                    call.end(Ok(answer), &mut self.due);
+                }
             }
             ToClient::Subscription(id, update) => {
                 let Some(subscriber) = self.subscribers.get_mut(&id).filter(|s| !s.is_closed)
@@ -478,7 +484,15 @@ impl Session {
             outbox.push(message);
         }
         let outcome = self.ended.clone().map(Err);
-        self.calls.insert(number, Pending { message: again, outcome, waiters: Waiters::default() });
+        self.calls.insert(
+            number,
+            Pending {
+                message: again,
+                is_request: message.is_none(),
+                outcome,
+                waiters: Waiters::default(),
+            },
+        );
         number
     }
 

@@ -158,7 +158,7 @@ impl Subscriber {
             let cursor = cursor.or_default();
             cursor.through = cursor.through.max(Some(through));
         }
-        self.inbox.deliver(excerpt);
+        self.inbox.deliver(excerpt, self.settings.resume.as_ref().map_or(0, |p| p.forgotten_us));
     }
 
     /// Moves the cursors that it shares with its connection.
@@ -192,6 +192,7 @@ impl Subscriber {
                 if group.epoch.replace(epoch).is_some_and(|known| known != epoch) {
                     let gap = Gap { cause: GapCause::GroupInterrupted, broker: None, missed: None };
                     self.inbox.notify(Notice::Gap(gap));
+                    self.inbox.forget_publishers();
                 }
             }
             Update::Epoch(epoch) => {

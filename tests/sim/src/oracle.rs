@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bfsiena_client::Notice;
+use bfsiena_client::{GapCause, Notice};
 use bfsiena_wire::Policy;
 
 use crate::app::{Published, Seen, Subscription, Version};
@@ -76,6 +76,11 @@ fn check_exact(world: &World, subscription: &Subscription, who: &str) {
 fn check_order(subscription: &Subscription, publisher: usize, who: &str) -> BTreeMap<usize, usize> {
     let mut delivered = BTreeMap::new();
     for (at, seen) in subscription.seen.iter().enumerate() {
+        if matches!(seen, Seen::Notice(Notice::Gap(gap)) if gap.cause == GapCause::GroupInterrupted)
+        {
+            // The two sides of a partition were not in step.
+            delivered.clear();
+        }
         if let &Seen::Event { publisher: from, number, .. } = seen
             && from == publisher
         {

@@ -157,7 +157,8 @@ impl Feeds {
             return true;
         }
         // Only a publisher that makes a handover up keeps a live subscription waiting this long.
-        if self.get(handover.journal).is_some_and(|feed| feed.is_behind(key)) {
+        if self.get(handover.journal).is_some_and(|feed| feed.is_behind(key) || feed.is_repairing())
+        {
             subscription.awaiting_since = None;
         }
         let since = *subscription.awaiting_since.get_or_insert(cx.net.now.uptime);

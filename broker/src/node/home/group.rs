@@ -13,6 +13,9 @@ use super::key::Key;
 use super::outlet::Outlet;
 use crate::node::net::{ConnectionId, Net};
 
+/// The most members of one group.
+pub const MAX_MEMBERS: usize = 1_000;
+
 pub struct Group {
     pub name: Text,
     pub policy: Policy,
@@ -25,6 +28,8 @@ pub struct Group {
     publishers: RecentPublishers,
     /// Changes with every gap. A member that comes back to another value has missed one.
     epoch: u64,
+    /// A gap that came while there was no member.
+    untold: Option<Gap>,
     /// The last member, if it was cut off: when, who, and what it had been sent.
     pub deserted: Option<(Duration, Identity, u64)>,
 }
@@ -45,17 +50,31 @@ impl Group {
     pub fn new(net: &mut Net, name: Text, policy: Policy) -> Self {
         let (members, slots, publishers) = Default::default();
         let epoch = net.rng.u64(..);
-        Self { name, policy, key: None, members, slots, turn: 0, publishers, epoch, deserted: None }
+        Self {
+            name,
+            policy,
+            key: None,
+            members,
+            slots,
+            turn: 0,
+            publishers,
+            epoch,
+            untold: None,
+            deserted: None,
+        }
     }
 
     pub fn key(&self) -> Option<&Text> {
         self.key.as_ref().map(|(text, _)| text)
     }
 
-    pub fn set_key(&mut self, key: Option<&Text>) -> Result<(), String> {
-        let parse = |text: &Text| Ok::<_, String>((text.clone(), Key::path(text)?));
-        self.key = key.map(parse).transpose()?;
-        Ok(())
+    pub fn set_key(&mut self, net: &mut Net, key: Option<(Text, AttributePath)>) {
+        self.key = key;
+        self.assign(net);
+    }
+
+    pub fn has_room_for(&self, identity: Identity) -> bool {
+        self.members.len() < MAX_MEMBERS || self.members.iter().any(|m| m.identity == identity)
     }
 
     pub fn outlets(&self) -> impl Iterator<Item = &Outlet> {
@@ -72,7 +91,7 @@ impl Group {
         &mut self,
         net: &mut Net,
         identity: Identity,
-        outlet: Outlet,
+        mut outlet: Outlet,
     ) -> Option<ConnectionId> {
         let old = self.members.iter().position(|member| member.identity == identity);
         let old = old.map(|at| self.members.remove(at).outlet);
@@ -84,6 +103,10 @@ impl Group {
             self.tell_gap(net, &MEMBER_LOST);
         }
         outlet.tell(net, Update::Joined { epoch: self.epoch });
+        // One that comes back finds out by the epoch.
+        if let Some(gap) = self.untold.take().filter(|_| before.is_none_or(|b| b.0 != identity)) {
+            outlet.tell_gap(net, gap);
+        }
         self.members.push(Member {
             identity,
             outlet,
@@ -127,6 +150,7 @@ impl Group {
 
     pub fn tell_gap(&mut self, net: &mut Net, gap: &Gap) {
         self.epoch = self.epoch.wrapping_add(1);
+        self.untold = self.members.is_empty().then(|| gap.clone());
         for member in &mut self.members {
             member.outlet.tell_gap(net, gap.clone());
             member.outlet.tell(net, Update::Epoch(self.epoch));

@@ -12,6 +12,8 @@ use crate::node::net::Net;
 /// The most subscriptions in one answer, and the most characters of each filter.
 const MAX_LISTED: usize = 10_000;
 const MAX_FILTER_CHARS: usize = 500;
+/// The most subscriptions of one subscriber that an event is explained for.
+const MAX_EXPLAINED: usize = 100;
 
 impl Home {
     pub fn list(&self, net: &Net) -> Vec<SubscriptionStatus> {
@@ -54,7 +56,7 @@ impl Home {
                     .all(|outlet| outlet.window.room(net) == 0),
             }
         };
-        named.take(MAX_LISTED).map(prospect).collect()
+        named.take(MAX_EXPLAINED).map(prospect).collect()
     }
 
     fn describe(&self, net: &Net, key: Key, subscription: &Subscription) -> SubscriptionStatus {

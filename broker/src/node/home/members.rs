@@ -6,15 +6,13 @@ use bfsiena_routing::announcer::Announcer;
 use bfsiena_wire::{Join, Policy, Text, ToClient, Update};
 
 use super::feed::Context;
-use super::group::Group;
+use super::group::{Group, MAX_MEMBERS};
 use super::outlet::Outlet;
 use super::receivers::Receivers;
 use super::subscriptions::{Key, Subscription, User};
 use super::{Home, Wait, context};
 use crate::node::net::{ConnectionId, Net};
 
-/// The most members of one group.
-const MAX_MEMBERS: usize = 1_000;
 /// How long a group whose last member was cut off keeps its place.
 const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -78,6 +76,11 @@ impl Home {
         );
         let filter = Filter::parse(&join.filter).map_err(|error| error.to_string())?;
         let outlet = Outlet::new(net, client, settings)?;
+        let existing =
+            self.groups.get(name).and_then(|&k| self.subscriptions.slab[k].receivers.group());
+        if existing.is_some_and(|group| !group.has_room_for(identity)) {
+            return Err(format!("a group has at most {MAX_MEMBERS} members"));
+        }
         let difference = self
             .groups
             .get(name)
@@ -101,9 +104,6 @@ impl Home {
             (None, _) => self.found(net, own, join, &filter, outlet.policy())?,
         };
         let group = self.subscriptions.slab[key].receivers.group_mut().ok_or("not a group")?;
-        if group.outlets().count() >= MAX_MEMBERS {
-            return Err(format!("a group has at most {MAX_MEMBERS} members"));
-        }
         if let Some(old) = group.join(net, identity, outlet) {
             // It may be this request that is the old one, if it was held up on its way.
             self.clients.forget(old, settings.subscription);
@@ -156,10 +156,11 @@ impl Home {
         filter: &Filter,
     ) -> Result<(), String> {
         let (text, by) = (&join.filter, &join.settings.key);
-        if let Some(group) = self.subscriptions.slab[key].receivers.group_mut() {
-            group.set_key(by.as_ref())?;
-        }
+        let path = by.as_deref().map(super::key::Key::path).transpose()?;
         self.subscriptions.add_filter(own, User { key, label: 0 }, text, Normal::new(filter))?;
+        if let Some(group) = self.subscriptions.slab[key].receivers.group_mut() {
+            group.set_key(net, by.clone().zip(path));
+        }
         self.feeds.iter_mut().for_each(|feed| feed.filter_changed(context!(self, net), key));
         let redefined = Update::Redefined { filter: text.clone(), key: by.clone() };
         self.subscriptions.slab[key].receivers.tell(net, &redefined);

@@ -12,7 +12,8 @@ const MAX_BURST_BYTES: u64 = 16 << 10;
 impl Chaos {
     /// Once all is quiet, an event crosses just the links that lead to those who want it, once.
     pub(super) fn check_filtering(&mut self) {
-        let (mut last, mut quiet_since) = (Default::default(), self.world.now);
+        let start = self.world.now;
+        let (mut last, mut quiet_since) = (Default::default(), start);
         self.until("fall quiet", |chaos| {
             let World { apps, now, .. } = &chaos.world;
             let seen: usize =
@@ -22,8 +23,7 @@ impl Chaos {
                 quiet_since = *now;
             }
             // Long enough for a new link to end its probation.
-            *now - quiet_since > secs(3)
-                && chaos.world.wires.values().all(|w| w.made_at + secs(12) < *now)
+            *now - quiet_since > secs(3) && *now - start > secs(12)
         });
         for _ in 0..3 {
             let (before, publisher) = (self.events_sent(), self.publishers[0]);

@@ -17,8 +17,6 @@ pub struct Loss {
     /// Subscribers have been told that the broker is out of reach.
     is_told: bool,
     is_given_up: bool,
-    /// Its broker shut down cleanly, or was never more than a name in a client's position.
-    has_ended: bool,
     /// The subscriptions that have been told all that there is to tell.
     settled: BTreeSet<Key>,
 }
@@ -70,7 +68,6 @@ impl Feed {
     /// Expects nothing more of the journal.
     pub fn give_up(&mut self, cx: &mut Context<'_>) {
         if !std::mem::replace(&mut self.loss.is_given_up, true) {
-            self.loss.has_ended = self.end(cx.net).is_some() || self.edge.is_none();
             for key in cx.subscriptions.open().map(|(key, _)| key).collect::<Vec<_>>() {
                 self.settle(cx, key);
             }
@@ -116,16 +113,14 @@ impl Feed {
         }
     }
 
-    /// Drops the journal from every position. Should it ever return, those who had a gap for it
-    /// start from when it was given up: what lies before they have had, or been told of.
+    /// Drops the journal from every position. Should it ever return, it is met like a new one, and
+    /// clients drop what they have had by the publishers' numbers. Moving the subscriptions' start
+    /// instead would silently skip the events of other journals that they have not met yet.
     pub fn forget(&self, cx: &mut Context<'_>) {
         let forget_us = cx.net.config.forget_after.as_micros() as u64;
         let given_up_us = cx.net.now.unix_us.saturating_sub(forget_us);
         for (_, subscription) in cx.subscriptions.open().filter(|&(key, _)| self.is_settled(key)) {
             subscription.forgotten_us = subscription.forgotten_us.max(given_up_us);
-            if !self.loss.has_ended {
-                subscription.since_us = subscription.since_us.max(given_up_us);
-            }
             subscription.has_moved = true;
         }
     }

@@ -207,6 +207,10 @@ impl Feed {
         self.path.is_some()
     }
 
+    pub fn is_repairing(&self) -> bool {
+        self.is_reachable() && matches!(self.state, State::Repairing(_))
+    }
+
     /// The cursor that most subscriptions share, if there is one.
     pub fn shared_cursor(&self) -> Option<u64> {
         (self.is_reachable() && !matches!(self.state, State::Idle)).then_some(self.cursor)
