@@ -6,6 +6,7 @@
 //! changes an index therefore falls cleanly between two batches, at a known place in the journal.
 
 mod calls;
+mod chores;
 mod edge;
 mod flow;
 mod groups;

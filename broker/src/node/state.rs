@@ -1,4 +1,4 @@
-//! Joins the parts of a broker, and sends each input to the part that it concerns.
+//! Joins the parts of a broker, and sends each control message to the part that it concerns.
 
 use std::time::Duration;
 
@@ -9,25 +9,18 @@ use bfsiena_wire::{
     BrokerId, ClientHello, Greeting, LinkMessage, Now, Purpose, Routed, Text, ToBroker, is_name,
 };
 
-use super::edge::{Edge, Phase};
+use super::edge::Edge;
 use super::groups::Groups;
-use super::home::{Arrival, Home, Wait, Waiter};
+use super::home::{Home, Wait, Waiter};
 use super::matching::Indexes;
-use super::net::{ConnectionId, Loopback, Net, Role};
+use super::net::{ConnectionId, Net, Role};
 use super::tables::Tables;
-use super::{Chores, ticks};
 use crate::Config;
 
-const HEARTBEAT: Duration = Duration::from_millis(500);
-/// How long a shutdown waits for subscribers to get the journal's last events.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
-/// A client that is held back counts as reading for this long. The limit breaks cycles of
-/// clients that each wait for the next.
-const EXCUSE: Duration = Duration::from_secs(10);
 /// The most changes of all clients that may wait for their acknowledgements.
 const MAX_OPEN_ROUNDS: usize = 1_000_000;
 /// The tree is computed at most this often in a tick, however many records come.
-const SPANS_PER_TICK: u32 = 4;
+pub const SPANS_PER_TICK: u32 = 4;
 
 pub struct State {
     pub net: Net,
@@ -38,19 +31,18 @@ pub struct State {
     pub events_matched: u64,
     /// A replay or a held publisher may be able to go on.
     pub may_go_on: bool,
-    life: Life,
-    ticks: u32,
-    spans_left: u32,
+    pub life: Life,
+    pub ticks: u32,
+    pub spans_left: u32,
 }
 
 #[derive(PartialEq)]
-enum Life {
+pub enum Life {
     Running,
     Draining { until: Duration },
     Stopped,
 }
 
-/// Control messages.
 impl State {
     pub fn new(name: Text, config: Config, rng: fastrand::Rng, now: Now) -> Self {
         let mut net = Net::new(name, config, rng, now);
@@ -217,7 +209,7 @@ impl State {
     }
 
     /// Handles a message that is for this broker.
-    fn take(&mut self, from: BrokerId, message: Routed) {
+    pub fn take(&mut self, from: BrokerId, message: Routed) {
         let Self { net, edge, .. } = self;
         match message {
             Routed::Ack { version, head, own_version } => {
@@ -249,7 +241,7 @@ impl State {
     }
 
     /// Tells a home which version of its table is here, and from where in the journal it applies.
-    fn acknowledge(&mut self, home: BrokerId) {
+    pub fn acknowledge(&mut self, home: BrokerId) {
         let Some(table) = self.tables.get(home) else { return };
         if self.tables.holds(home) {
             self.edge.leases.grant(home, self.edge.journal.head());
@@ -261,14 +253,14 @@ impl State {
         );
     }
 
-    fn span_if_allowed(&mut self, indexes: &mut Indexes) {
+    pub fn span_if_allowed(&mut self, indexes: &mut Indexes) {
         if self.net.is_tree_outdated && self.spans_left > 0 {
             self.spans_left -= 1;
             self.span(indexes);
         }
     }
 
-    fn span(&mut self, indexes: &mut Indexes) {
+    pub fn span(&mut self, indexes: &mut Indexes) {
         if self.net.is_tree_outdated && self.net.span() {
             indexes.is_transit = self.net.tree.neighbours().len() > 1;
             self.tables.follow(&mut self.net, &mut indexes.router);
@@ -279,161 +271,5 @@ impl State {
             self.net.query_post();
             self.groups.needs_review = true;
         }
-    }
-}
-
-/// What happens between inputs, and with time.
-impl State {
-    /// Deals with what an input left behind. It follows every input.
-    pub fn settle(&mut self, indexes: &Indexes) {
-        loop {
-            while let Some(message) = self.net.loopback.pop_front() {
-                match message {
-                    Loopback::Routed(message) => self.take(self.net.me, message),
-                    Loopback::Replayed(header, excerpt) => {
-                        let events = excerpt.as_ref().map(|excerpt| excerpt.select());
-                        self.home.receive(
-                            &mut self.net,
-                            Arrival { header: &header, events, indexes },
-                            None,
-                        );
-                    }
-                }
-            }
-            self.end_rounds(false);
-            if self.net.loopback.is_empty() {
-                self.home.end_drains(&mut self.net, false);
-                return self.drain_tunnels();
-            }
-        }
-    }
-
-    pub fn has_work(&self, indexes: &Indexes) -> bool {
-        self.may_go_on
-            || self.net.connections.has_ended()
-            || self.net.is_tree_outdated && self.spans_left > 0
-            || self.tables.owes_acknowledgements()
-            || self.groups.needs_review
-            || self.home.needs_sweep()
-            || indexes.own.needs_sweep()
-            || indexes.router.needs_sweep()
-    }
-
-    /// Does a slice of the work that inputs have put off.
-    pub fn work(&mut self, indexes: &mut Indexes) {
-        self.clear_ended(indexes);
-        self.span_if_allowed(indexes);
-        if self.groups.needs_review {
-            self.review_claims(indexes);
-        }
-        self.home.sweep(&mut indexes.own);
-        indexes.own.sweep();
-        indexes.router.sweep();
-        self.announce(indexes, None);
-        let homes = self.tables.take_unacknowledged();
-        homes.iter().for_each(|&home| self.acknowledge(home));
-        if !homes.is_empty() && self.edge.is_unmarked() {
-            // A subscription that starts or drains at the head need not wait to hear of it.
-            self.mark(indexes);
-        }
-        if std::mem::take(&mut self.may_go_on) {
-            if self.edge.phase == Phase::Unused && self.edge.publishers.held().len() > 0 {
-                self.edge.announce(&mut self.net);
-                let me = self.net.me;
-                self.home.discover(&mut self.net, &[me]);
-                self.announce(indexes, Some(Waiter::Journal.into()));
-            }
-            self.may_go_on |= self.go_on(indexes);
-        }
-    }
-
-    pub fn tick(&mut self, indexes: &mut Indexes) -> Chores {
-        self.ticks = self.ticks.wrapping_add(1);
-        self.spans_left = SPANS_PER_TICK;
-        let is_heartbeat = self.ticks.is_multiple_of(ticks(HEARTBEAT));
-        let abandon = self.net.connections.tick(self.net.config.link_timeout, is_heartbeat);
-        self.clear_ended(indexes);
-        self.span(indexes);
-
-        let Self { net, tables, edge, home, .. } = self;
-        if is_heartbeat {
-            net.beat();
-            for broker in net.topology.forget(net.memory(), net.now) {
-                tables.forget(&mut indexes.router, broker);
-                net.mail.forget(broker);
-            }
-            edge.replays.expire(net);
-            home.remind(net);
-            net.query_post();
-            self.groups.needs_review = true;
-        }
-        for client in edge.publishers.held() {
-            if edge.publishers.held_since(client).is_some_and(|at| net.now.since(at) < EXCUSE) {
-                home.excuse(net, client);
-            }
-        }
-        home.tick(net, is_heartbeat);
-        edge.leases.expire(net.now.uptime, |home| tables.holds(home));
-        edge.publishers.confirm_all(net, &edge.journal);
-        self.may_go_on |= edge.publishers.held().len() > 0 || !edge.replays.is_idle();
-        if edge.is_mark_due(net) {
-            self.mark(indexes);
-        }
-        self.end_rounds(true);
-        self.review_tunnels(false);
-        self.stop_if_drained();
-        let dial = if self.is_running() { self.net.start_dials() } else { Vec::new() };
-        Chores { dial, abandon }
-    }
-
-    /// Takes no more events, and stops once subscribers have those that were confirmed.
-    pub fn shut_down(&mut self, indexes: &Indexes) {
-        if self.is_running() {
-            self.life = Life::Draining { until: self.net.now.uptime + SHUTDOWN_PATIENCE };
-            self.edge.end(&mut self.net);
-            self.mark(indexes);
-            self.settle(indexes);
-            self.stop_if_drained();
-        }
-    }
-
-    fn stop_if_drained(&mut self) {
-        let Life::Draining { until } = self.life else { return };
-        if self.net.now.uptime >= until || self.edge.is_delivered(&self.net, &self.tables) {
-            self.life = Life::Stopped;
-            self.home.take_leave(&mut self.net, self.edge.journal.id);
-            self.review_tunnels(true);
-            for id in self.net.connections.ids() {
-                self.net.connections.close(id, format!("`{}` is shutting down", self.net.name));
-            }
-        }
-    }
-
-    fn end_rounds(&mut self, expire: bool) {
-        for waiter in self.home.end_rounds(&mut self.net, &self.tables, expire) {
-            match waiter {
-                Waiter::Journal if self.edge.phase == Phase::Announcing => {
-                    (self.edge.phase, self.may_go_on) = (Phase::Open, true);
-                }
-                Waiter::Claim { group, born } => {
-                    self.groups.claim_is_known(&group, born, self.net.now.uptime)
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn clear_ended(&mut self, indexes: &mut Indexes) {
-        while let Some(ended) = self.net.connections.take_ended() {
-            if matches!(ended.role, Role::Client | Role::Tunnel) {
-                self.leave_groups(ended.id);
-                self.edge.publishers.disconnect(ended.id);
-                self.home.disconnect(&mut self.net, &mut indexes.own, ended.id);
-            }
-            tracing::debug!(remote = ended.remote, reason = ended.reason, "connection closed");
-            self.tables.disconnect(ended.id);
-            self.net.part(&ended, self.life == Life::Running);
-        }
-        self.announce(indexes, None);
     }
 }
