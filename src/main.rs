@@ -10,6 +10,7 @@ mod output;
 mod plain;
 mod runtime;
 mod stderr;
+mod tls;
 
 use std::process::ExitCode;
 

@@ -25,6 +25,7 @@ pub fn block_on(workers: Workers, command: impl Future<Output = Outcome>) -> Out
     let runtime =
         runtime.map_err(|error| Stopped::failed(format_args!("cannot start: {error}")))?;
     let outcome = runtime.block_on(command);
+    runtime.block_on(bfsiena_transport::wind_down());
     // Dropping the runtime would wait for any name lookup that is still going on.
     runtime.shutdown_background();
     outcome

@@ -35,16 +35,16 @@ pub enum StartError {
 impl Broker {
     /// Starts a broker. It is listening when this returns, and dials its peers from then on.
     pub async fn start(config: Config) -> Result<Self, StartError> {
-        config.check()?;
+        let credentials = config.load()?;
         let mut listeners = Vec::new();
         for address in &config.listen {
-            listeners.push(Listener::bind(address).await?);
+            listeners.push(Listener::bind_with(address, &credentials).await?);
         }
         let addresses: Vec<_> = listeners.iter().map(|l| l.local_address().clone()).collect();
         let name = config.name.clone().unwrap_or_else(|| default_name(&addresses));
         let in_process = listeners.push_mut(Listener::in_process()).local_address().clone();
         let (stop, stopped) = oneshot::channel();
-        let task = tokio::spawn(Runtime::new(&name, config).run(listeners, stopped));
+        let task = tokio::spawn(Runtime::new(&name, config, credentials).run(listeners, stopped));
         Ok(Self { name, addresses, in_process, stop, task })
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bfsiena_routing::router::Strategy;
-use bfsiena_transport::Address;
+use bfsiena_transport::{Address, Credentials, Tls};
 use bfsiena_wire::is_name;
 
 const MIN_JOURNAL_BYTES: u64 = 64 << 10;
@@ -20,6 +20,8 @@ pub struct Config {
     pub listen: Vec<Address>,
     /// The brokers to dial. One side naming the other is enough, and any mesh will do.
     pub peers: Vec<Peer>,
+    /// The certificates for `tls://` and `quic://`, both to listen and to dial.
+    pub tls: Tls,
     /// What this broker stamps on its publishers' events.
     pub routing: Strategy,
     /// How much of its publishers' events it keeps for repair and for slow subscribers: 64 MiB.
@@ -52,6 +54,7 @@ impl Default for Config {
             network: "default".into(),
             listen: Vec::new(),
             peers: Vec::new(),
+            tls: Tls::default(),
             routing: Strategy::default(),
             journal_bytes: 64 << 20,
             link_timeout: Duration::from_secs(5),
@@ -66,8 +69,12 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Checks the settings without starting anything.
+    /// Checks the settings without starting anything. It reads the files that they name.
     pub fn check(&self) -> Result<(), ConfigError> {
+        self.load().map(drop)
+    }
+
+    pub(crate) fn load(&self) -> Result<Credentials, ConfigError> {
         let refuse = |setting, rule: &str| Err(ConfigError { setting, rule: rule.into() });
         for (setting, name) in [("name", self.name.as_ref()), ("network", Some(&self.network))] {
             if name.is_some_and(|name| !is_name(name)) {
@@ -83,7 +90,13 @@ impl Config {
         if self.max_connections == 0 {
             return refuse("connection limit", "must be at least 1");
         }
-        Ok(())
+        let encrypted = self.listen.iter().find(|address| address.is_encrypted());
+        if let Some(address) = encrypted.filter(|_| self.tls.cert.is_none()) {
+            let rule =
+                format!("{address} needs a certificate and its key; `bfsiena cert` makes them");
+            return refuse("listener", &rule);
+        }
+        Credentials::load(&self.tls).or_else(|error| refuse("TLS file", &error.to_string()))
     }
 }
 

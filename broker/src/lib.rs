@@ -20,7 +20,7 @@ pub mod node;
 mod runtime;
 
 pub use bfsiena_routing::router::Strategy;
-pub use bfsiena_transport::{Address, AddressError};
+pub use bfsiena_transport::{Address, AddressError, Tls};
 
 pub use broker::{Broker, StartError};
 pub use config::{Config, ConfigError, Peer};

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bfsiena_transport::{Address, Listener, Reader, Stream, Writer};
+use bfsiena_transport::{Address, Credentials, Listener, Reader, Stream, Writer, connect_with};
 use bfsiena_wire::Now;
 use bytes::BytesMut;
 use parking_lot::Mutex;
@@ -27,15 +27,16 @@ struct Shared {
     node: Node,
     start: Instant,
     peers: Vec<Address>,
+    credentials: Credentials,
     connections: Mutex<HashMap<ConnectionId, AbortHandle>>,
 }
 
 impl Runtime {
-    pub fn new(name: &str, config: Config) -> Self {
+    pub fn new(name: &str, config: Config, credentials: Credentials) -> Self {
         let (start, peers) =
             (Instant::now(), config.peers.iter().map(|p| p.address.clone()).collect());
         let node = Node::new(name, config, bfsiena_wire::random_id(), Now::read(start));
-        Self(Arc::new(Shared { node, start, peers, connections: Mutex::default() }))
+        Self(Arc::new(Shared { node, start, peers, credentials, connections: Mutex::default() }))
     }
 
     /// Serves until `stop` is sent or dropped, and then until the node has stopped.
@@ -100,10 +101,11 @@ impl Runtime {
 
     async fn dial(self, dial: usize) {
         let address = &self.0.peers[dial];
-        let attempt = match timeout(CONNECT_TIMEOUT, bfsiena_transport::connect(address)).await {
-            Ok(attempt) => attempt.map_err(|error| error.to_string()),
-            Err(_) => Err(format!("no answer from {address} in {CONNECT_TIMEOUT:?}")),
-        };
+        let attempt =
+            match timeout(CONNECT_TIMEOUT, connect_with(address, &self.0.credentials)).await {
+                Ok(attempt) => attempt.map_err(|error| error.to_string()),
+                Err(_) => Err(format!("no answer from {address} in {CONNECT_TIMEOUT:?}")),
+            };
         match attempt {
             Ok(stream) => self.attach(self.0.node.dialed(self.now(), dial), stream),
             Err(reason) => self.0.node.dial_failed(self.now(), dial, &reason),

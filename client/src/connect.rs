@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bfsiena_transport::{Address, AddressError};
+use bfsiena_transport::{Address, AddressError, Credentials, Tls};
 use bfsiena_wire::{ClientHello, random_id};
 use tokio::sync::watch;
 
@@ -21,6 +21,7 @@ pub struct Connect {
     name: Option<String>,
     may_be_held: bool,
     reconnect_for: Option<Duration>,
+    tls: Tls,
 }
 
 /// One or more brokers: an [`Address`], a list of them, or text such as `"a:4050,b:4050"`.
@@ -46,12 +47,19 @@ impl Connect {
         self
     }
 
+    /// Sets the certificates for `tls://` and `quic://`. By default, the system's roots are
+    /// trusted and nothing is presented.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.tls = tls;
+        self
+    }
+
     pub(crate) fn new(Brokers(addresses): Brokers) -> Self {
-        Self { addresses, name: None, may_be_held: true, reconnect_for: None }
+        Self { addresses, name: None, may_be_held: true, reconnect_for: None, tls: Tls::default() }
     }
 
     async fn open(self) -> Result<Client, Error> {
-        let Self { addresses, name, may_be_held, reconnect_for } = self;
+        let Self { addresses, name, may_be_held, reconnect_for, tls } = self;
         let name = name.unwrap_or_else(default_name).into();
         let secret = (u128::from(random_id()) << 64 | u128::from(random_id())).to_le_bytes();
         let hello = ClientHello { name, secret, may_be_held };
@@ -61,6 +69,7 @@ impl Connect {
         let connection = Connection {
             shared: shared.clone(),
             addresses: addresses?,
+            credentials: Credentials::load(&tls)?,
             reconnect_for,
             state: sender,
         };

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use bfsiena_transport::{Address, Reader, Writer};
+use bfsiena_transport::{Address, Credentials, Reader, Writer, connect_with};
 use bytes::BytesMut;
 use tokio::sync::watch;
 use tokio::task::yield_now;
@@ -58,6 +58,7 @@ impl StateChanges {
 pub(crate) struct Connection {
     pub(crate) shared: Shared,
     pub(crate) addresses: Vec<Address>,
+    pub(crate) credentials: Credentials,
     pub(crate) reconnect_for: Option<Duration>,
     pub(crate) state: watch::Sender<ConnectionState>,
 }
@@ -150,7 +151,7 @@ impl Connection {
 
     /// One connection, from its start to the reason for its end.
     async fn converse(&self, address: &Address) -> Result<Infallible, String> {
-        let stream = timeout(CONNECT_TIMEOUT, bfsiena_transport::connect(address)).await;
+        let stream = timeout(CONNECT_TIMEOUT, connect_with(address, &self.credentials)).await;
         let stream =
             stream.map_err(|_| format!("no answer from {address} in {CONNECT_TIMEOUT:?}"))?;
         let (reader, writer) = stream.map_err(|error| error.to_string())?.split();

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use bfsiena_model::{EventError, FilterError};
-use bfsiena_transport::AddressError;
+use bfsiena_transport::{AddressError, TlsError};
 
 /// Why an operation failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -12,6 +12,9 @@ pub enum Error {
     /// A broker's address does not parse.
     #[error(transparent)]
     Address(#[from] AddressError),
+    /// A certificate or key cannot be used.
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     /// A filter does not parse.
     #[error(transparent)]
     Filter(#[from] FilterError),

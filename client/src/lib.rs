@@ -35,7 +35,7 @@ pub use bfsiena_model::{
     Array, Attribute, Condition, DeserializeError, Event, EventError, Explanation, Filter,
     FilterError, FilterWarning, Number, Object, Param, PublisherId, ToEvent, Value, attr, params,
 };
-pub use bfsiena_transport::{Address, AddressError};
+pub use bfsiena_transport::{Address, AddressError, Tls, TlsError};
 pub use bfsiena_wire::GapCause;
 
 pub use client::Client;

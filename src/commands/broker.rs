@@ -10,11 +10,13 @@ use tracing::level_filters::LevelFilter;
 use crate::exit::{Finished, Outcome, Stopped};
 use crate::runtime::{self, Workers};
 use crate::stderr;
+use crate::tls::TlsArgs;
 
 const EXAMPLES: &str = "Examples:
   bfsiena broker
   bfsiena broker --name b --listen 127.0.0.1:4060 --peer 127.0.0.1:4050
   bfsiena broker --listen unix:///tmp/bfsiena.sock --journal-size 1GiB
+  bfsiena broker --listen quic://localhost:4050 --cert certs/localhost.pem --key-file certs/localhost.key
   bfsiena broker --config broker.toml --check
 
 Once it listens, it prints `ready: NAME listens on URL...` on stderr. SIGINT or SIGTERM begins a
@@ -30,7 +32,8 @@ pub struct Args {
     #[arg(long)]
     name: Option<String>,
 
-    /// HOST:PORT (port 0 picks one) or unix:///PATH; may be repeated [default: 127.0.0.1:4050]
+    /// [tls://|quic://]HOST:PORT (port 0 picks one) or unix:///PATH; may be repeated
+    /// [default: 127.0.0.1:4050]
     #[arg(long, value_name = "URL")]
     listen: Vec<Address>,
 
@@ -61,6 +64,9 @@ pub struct Args {
     /// Check the settings and exit, without listening
     #[arg(long)]
     check: bool,
+
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -106,6 +112,7 @@ impl Args {
         broker.network = self.network.unwrap_or(broker.network);
         broker.routing = self.routing.unwrap_or(broker.routing);
         broker.journal_bytes = self.journal_size.unwrap_or(broker.journal_bytes);
+        broker.tls = self.tls.over(broker.tls);
         if !self.listen.is_empty() {
             broker.listen = self.listen;
         }

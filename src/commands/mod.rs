@@ -2,6 +2,7 @@
 
 mod bench;
 mod broker;
+mod cert;
 mod demo;
 mod explain;
 mod r#match;
@@ -23,6 +24,7 @@ pub enum Command {
     Explain(explain::Args),
     Match(r#match::Args),
     Bench(bench::Args),
+    Cert(cert::Args),
 }
 
 impl Command {
@@ -37,6 +39,7 @@ impl Command {
             Self::Explain(args) => explain::run(args),
             Self::Match(args) => r#match::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::Cert(args) => cert::run(args),
         }
     }
 }

@@ -9,12 +9,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::door::Door;
 
-/// Where to listen or connect: `tcp://HOST:PORT`, a bare `HOST:PORT`, or `unix:///PATH`.
+/// Where to listen or connect: `HOST:PORT` after `tcp://` (the default), `tls://` or `quic://`,
+/// or `unix:///PATH`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Address {
     /// A TCP port.
     Tcp(Endpoint),
+    /// A TCP port that speaks TLS.
+    Tls(Endpoint),
+    /// A UDP port that speaks QUIC.
+    Quic(Endpoint),
     /// The file of a Unix domain socket.
     Unix(PathBuf),
     /// A listener in this process. It has no text form that parses.
@@ -41,21 +46,38 @@ impl Address {
     /// Whether only this machine can be at the other end. Resolves nothing: of all names, only
     /// `localhost` counts.
     pub fn is_loopback(&self) -> bool {
-        match self {
-            Self::Tcp(Endpoint { host, .. }) => match host.parse::<IpAddr>() {
-                Ok(ip) => ip.to_canonical().is_loopback(),
-                Err(_) => host == "localhost",
-            },
-            Self::Unix(_) | Self::InProcess(_) => true,
-        }
+        self.endpoint().is_none_or(|Endpoint { host, .. }| match host.parse::<IpAddr>() {
+            Ok(ip) => ip.to_canonical().is_loopback(),
+            Err(_) => host == "localhost",
+        })
+    }
+
+    /// Whether the scheme is `tls://` or `quic://`.
+    pub fn is_encrypted(&self) -> bool {
+        matches!(self, Self::Tls(_) | Self::Quic(_))
     }
 
     /// The port, if the scheme has one.
     pub fn port(&self) -> Option<u16> {
+        self.endpoint().map(|endpoint| endpoint.port)
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
         match self {
-            Self::Tcp(endpoint) => Some(endpoint.port),
+            Self::Tcp(endpoint) | Self::Tls(endpoint) | Self::Quic(endpoint) => Some(endpoint),
             Self::Unix(_) | Self::InProcess(_) => None,
         }
+    }
+}
+
+impl Endpoint {
+    pub(crate) fn of(socket: SocketAddr) -> Self {
+        // A dual-stack socket reports its IPv4 peers as `::ffff:a.b.c.d`.
+        Self { host: socket.ip().to_canonical().to_string(), port: socket.port() }
+    }
+
+    pub(crate) fn at(&self, port: u16) -> Self {
+        Self { host: self.host.clone(), port }
     }
 }
 
@@ -66,6 +88,8 @@ impl FromStr for Address {
         let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
         match scheme.to_ascii_lowercase().as_str() {
             "tcp" => parse_endpoint(rest).map(Self::Tcp),
+            "tls" => parse_endpoint(rest).map(Self::Tls),
+            "quic" => parse_endpoint(rest).map(Self::Quic),
             "unix" if rest.starts_with('/') && rest != "/" => Ok(Self::Unix(rest.into())),
             "unix" => Err(Fault::Path),
             _ => Err(Fault::Scheme(scheme.to_owned())),
@@ -76,8 +100,7 @@ impl FromStr for Address {
 
 impl From<SocketAddr> for Address {
     fn from(socket: SocketAddr) -> Self {
-        // A dual-stack socket reports its IPv4 peers as `::ffff:a.b.c.d`.
-        Self::Tcp(Endpoint { host: socket.ip().to_canonical().to_string(), port: socket.port() })
+        Self::Tcp(Endpoint::of(socket))
     }
 }
 
@@ -85,6 +108,8 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tcp(endpoint) => write!(f, "tcp://{endpoint}"),
+            Self::Tls(endpoint) => write!(f, "tls://{endpoint}"),
+            Self::Quic(endpoint) => write!(f, "quic://{endpoint}"),
             Self::Unix(path) => write!(f, "unix://{}", path.display()),
             Self::InProcess(_) => f.write_str("this process"),
         }
@@ -112,7 +137,7 @@ impl<'de> Deserialize<'de> for Address {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 enum Fault {
-    #[error("unknown scheme `{0}`; use tcp://HOST:PORT or unix:///PATH")]
+    #[error("unknown scheme `{0}`; use tcp://, tls://, quic:// or unix://")]
     Scheme(String),
     #[error("the port is missing; write HOST:PORT, as in 127.0.0.1:4050")]
     NoPort,
@@ -164,6 +189,8 @@ mod tests {
             ("[0:0::1]:1", "tcp://[::1]:1", true),
             ("[::ffff:127.0.0.1]:1", "tcp://[::ffff:127.0.0.1]:1", true),
             ("tcp://[::]:65535", "tcp://[::]:65535", false),
+            ("TLS://Broker:1", "tls://broker:1", false),
+            ("quic://[::1]:1", "quic://[::1]:1", true),
             ("0.0.0.0:1", "tcp://0.0.0.0:1", false),
             ("localhost.example:1", "tcp://localhost.example:1", false),
             ("unix:///run/a b.sock", "unix:///run/a b.sock", true),
@@ -190,8 +217,8 @@ mod tests {
             ("me@broker:1", Fault::Host("me@broker".into())),
             ("broker:65536", Fault::Port("65536".into())),
             ("tcp://broker:1/path", Fault::Port("1/path".into())),
-            ("tls://broker:1", Fault::Scheme("tls".into())),
-            ("quic://broker:1", Fault::Scheme("quic".into())),
+            ("udp://broker:1", Fault::Scheme("udp".into())),
+            ("quic://broker", Fault::NoPort),
             ("unix://relative.sock", Fault::Path),
         ] {
             assert_eq!(text.parse::<Address>(), Err(AddressError { text: text.into(), fault }));

@@ -1,15 +1,18 @@
 //! Accepting connections.
 
 use std::io;
+use std::sync::Arc;
 
+use rustls::ServerConfig;
 use tokio::net::TcpListener;
 
 use crate::address::{Address, Endpoint};
 use crate::door::{Arrivals, door};
 use crate::error::failed;
+use crate::handshakes::Handshakes;
 use crate::stream::Stream;
-use crate::tcp;
 use crate::unix::SocketFile;
+use crate::{Credentials, quic, tcp, tls};
 
 /// Accepts connections at one address until it is dropped.
 #[derive(Debug)]
@@ -24,7 +27,12 @@ impl Listener {
     /// The file of a Unix socket replaces one that a dead listener left behind, but nothing else,
     /// and is removed with the listener.
     pub async fn bind(address: &Address) -> io::Result<Self> {
-        Self::open(address).await.map_err(|cause| failed("listen on", address, cause))
+        Self::bind_with(address, &Credentials::default()).await
+    }
+
+    /// Like [`bind`](Self::bind), with the certificate that `tls://` and `quic://` need.
+    pub async fn bind_with(address: &Address, credentials: &Credentials) -> io::Result<Self> {
+        Self::open(address, credentials).await.map_err(|cause| failed("listen on", address, cause))
     }
 
     /// The address given to [`bind`](Self::bind), with the port that was really taken.
@@ -33,6 +41,7 @@ impl Listener {
     }
 
     /// Waits for a connection, and returns it with a description of its other end. Cancel-safe.
+    /// One whose handshake fails is logged, and not returned.
     ///
     /// An error, such as running out of file descriptors, leaves the listener usable, but is
     /// likely to recur at once: pause before trying again.
@@ -46,12 +55,23 @@ impl Listener {
         Self { socket: Socket::InProcess(arrivals), address: Address::InProcess(door) }
     }
 
-    async fn open(address: &Address) -> io::Result<Self> {
+    async fn open(address: &Address, credentials: &Credentials) -> io::Result<Self> {
         Ok(match address {
             Address::Tcp(endpoint) => {
                 let listener = tcp::bind(endpoint, BACKLOG).await?;
-                let endpoint = Endpoint { port: listener.local_addr()?.port(), ..endpoint.clone() };
+                let endpoint = endpoint.at(listener.local_addr()?.port());
                 Self { socket: Socket::Tcp(listener), address: Address::Tcp(endpoint) }
+            }
+            Address::Tls(endpoint) => {
+                let config = Arc::new(credentials.listening()?);
+                let listener = tcp::bind(endpoint, BACKLOG).await?;
+                let address = Address::Tls(endpoint.at(listener.local_addr()?.port()));
+                Self { socket: Socket::Tls(listener, config, Handshakes::default()), address }
+            }
+            Address::Quic(endpoint) => {
+                let port = quic::Port::bind(endpoint, credentials).await?;
+                let address = Address::Quic(endpoint.at(port.number()?));
+                Self { socket: Socket::Quic(port, Handshakes::default()), address }
             }
             Address::Unix(path) => {
                 let file = SocketFile::bind(path, BACKLOG).await?;
@@ -67,6 +87,24 @@ impl Listener {
                 let (stream, remote) = tcp::accept(listener).await?;
                 let remote = Address::from(remote).to_string();
                 (Stream::tcp(stream, &remote), remote)
+            }
+            Socket::Tls(listener, config, handshakes) => {
+                let arrive = || async {
+                    let (socket, remote) = tcp::accept(listener).await?;
+                    let remote = Address::Tls(Endpoint::of(remote)).to_string();
+                    let handshake = tls::accept(config.clone().into(), socket);
+                    Ok((remote.clone(), async move { Ok(Stream::tls(handshake.await?, &remote)) }))
+                };
+                handshakes.next(arrive).await?
+            }
+            Socket::Quic(port, handshakes) => {
+                let arrive = || async {
+                    let incoming = port.next().await?;
+                    let remote = Address::Quic(Endpoint::of(incoming.remote_address())).to_string();
+                    let handshake = quic::accept(incoming);
+                    Ok((remote.clone(), async move { Ok(Stream::quic(handshake.await?, &remote)) }))
+                };
+                handshakes.next(arrive).await?
             }
             Socket::Unix(file) => {
                 let stream = file.accept().await?;
@@ -88,6 +126,8 @@ const BACKLOG: i32 = 16_384;
 #[derive(Debug)]
 enum Socket {
     Tcp(TcpListener),
+    Tls(TcpListener, Arc<ServerConfig>, Handshakes),
+    Quic(quic::Port, Handshakes),
     Unix(SocketFile),
     InProcess(Arrivals),
 }

@@ -12,7 +12,7 @@ use tokio::net::{tcp, unix};
 
 use crate::capacity::Capacity;
 use crate::error::failed;
-use crate::pipe;
+use crate::{pipe, quic, tls};
 
 /// The receiving half of a [`Stream`](crate::Stream).
 #[derive(Debug)]
@@ -60,6 +60,8 @@ impl Reader {
                 ready!(half.as_ref().poll_read_ready(cx))?;
                 poll_socket(half, cx, buffer, &mut self.capacity)
             }
+            Source::Tls(half) => poll_socket(half, cx, buffer, &mut self.capacity),
+            Source::Quic(half) => poll_socket(half, cx, buffer, &mut self.capacity),
             Source::Pipe(pipe) => pipe.poll_read(cx, buffer, &mut self.capacity).map(Ok),
         }
     }
@@ -69,6 +71,8 @@ impl Reader {
 pub(crate) enum Source {
     Tcp(tcp::OwnedReadHalf),
     Unix(unix::OwnedReadHalf),
+    Tls(tls::Receiver),
+    Quic(Box<quic::Receiver>),
     Pipe(pipe::Receiver),
 }
 

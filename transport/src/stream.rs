@@ -4,20 +4,36 @@ use std::io;
 use std::sync::Arc;
 
 use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsStream;
 
 use crate::address::Address;
 use crate::error::failed;
 use crate::pipe::pipe;
 use crate::reader::{Reader, Source};
-use crate::tcp;
 use crate::writer::{Sink, Writer};
+use crate::{Credentials, quic, tcp, tls};
 
-/// Connects to `address`, trying each IP address of its host in turn. The caller sets the deadline.
+/// Connects with the default [`Credentials`].
 pub async fn connect(address: &Address) -> io::Result<Stream> {
+    connect_with(address, &Credentials::default()).await
+}
+
+/// Connects to `address`, trying each IP address of its host. The caller sets the deadline.
+///
+/// A listener judges this side's certificate after the handshake, so its refusal comes as the
+/// error of the first read.
+pub async fn connect_with(address: &Address, credentials: &Credentials) -> io::Result<Stream> {
     let remote = address.to_string();
     match address {
         Address::Tcp(endpoint) => {
             tcp::connect(endpoint).await.map(|stream| Stream::tcp(stream, &remote))
+        }
+        // Boxed, or every caller's future would have room for a handshake.
+        Address::Tls(endpoint) => {
+            Box::pin(tls::connect(endpoint, credentials)).await.map(|s| Stream::tls(s, &remote))
+        }
+        Address::Quic(endpoint) => {
+            Box::pin(quic::connect(endpoint, credentials)).await.map(|s| Stream::quic(s, &remote))
         }
         Address::Unix(path) => {
             UnixStream::connect(path).await.map(|stream| Stream::unix(stream, &remote))
@@ -56,6 +72,15 @@ impl Stream {
         Self::new(Source::Tcp(source), Sink::Tcp(sink), remote)
     }
 
+    pub(crate) fn tls(stream: TlsStream<TcpStream>, remote: &str) -> Self {
+        let (source, sink) = tls::split(stream);
+        Self::new(Source::Tls(source), Sink::Tls(sink), remote)
+    }
+
+    pub(crate) fn quic(quic::Halves(source, sink): quic::Halves, remote: &str) -> Self {
+        Self::new(Source::Quic(source), Sink::Quic(sink), remote)
+    }
+
     pub(crate) fn unix(stream: UnixStream, remote: &str) -> Self {
         let (source, sink) = stream.into_split();
         Self::new(Source::Unix(source), Sink::Unix(sink), remote)
@@ -89,6 +114,19 @@ mod tests {
             let listener = Listener::bind(&address).await.unwrap();
             let client = connect(listener.local_address()).await.unwrap();
             connections.push((client, listener.accept().await.unwrap().0));
+        }
+        #[cfg(feature = "authority")]
+        for address in ["tls://localhost:0", "quic://localhost:0"] {
+            let (host, _) =
+                crate::authority::issue_for_loopback(&folder.path().join(&address[..3])).unwrap();
+            let credentials = Credentials::load(&host).unwrap();
+            let listener =
+                Listener::bind_with(&address.parse().unwrap(), &credentials).await.unwrap();
+            let (client, server) = tokio::join!(
+                connect_with(listener.local_address(), &credentials),
+                listener.accept()
+            );
+            connections.push((client.unwrap(), server.unwrap().0));
         }
         connections
     }

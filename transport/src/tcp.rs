@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::address::Endpoint;
+use crate::resolve::bind_first;
 
 /// Frees the socket of a peer that vanished within a minute, even where no heartbeat runs.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
@@ -26,21 +27,8 @@ pub(crate) async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
-/// Listens on the first of the host's addresses that this machine has.
 pub(crate) async fn bind(endpoint: &Endpoint, backlog: i32) -> io::Result<TcpListener> {
-    let mut candidates: Vec<_> =
-        lookup_host((endpoint.host.as_str(), endpoint.port)).await?.collect();
-    // Clients that name `127.0.0.1` expect to find a listener on `localhost`.
-    candidates.sort_by_key(SocketAddr::is_ipv6);
-    let mut last_error = io::Error::new(ErrorKind::NotFound, "the host has no address");
-    for candidate in candidates {
-        match listen(candidate, backlog) {
-            // Moving on after any other error would let two listeners share a name and a port.
-            Err(error) if error.kind() == ErrorKind::AddrNotAvailable => last_error = error,
-            outcome => return outcome,
-        }
-    }
-    Err(last_error)
+    bind_first(endpoint, |address| listen(address, backlog)).await
 }
 
 pub(crate) async fn accept(listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr)> {

@@ -12,7 +12,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::{tcp, unix};
 
 use crate::error::failed;
-use crate::pipe;
+use crate::{Datagrams, pipe, quic, tls};
 
 /// The sending half of a [`Stream`](crate::Stream). Dropping it ends its direction.
 #[derive(Debug)]
@@ -30,6 +30,11 @@ impl Writer {
         poll_fn(|cx| match &mut self.sink {
             Sink::Tcp(half) => poll_socket(Pin::new(half), cx, chunks),
             Sink::Unix(half) => poll_socket(Pin::new(half), cx, chunks),
+            Sink::Tls(half) => half.with(|mut stream| {
+                ready!(poll_socket(stream.as_mut(), cx, chunks))?;
+                stream.poll_flush(cx)
+            }),
+            Sink::Quic(half) => half.poll_write(cx, chunks),
             Sink::Pipe(pipe) => pipe.poll_write(cx, chunks),
         })
         .await
@@ -42,12 +47,22 @@ impl Writer {
         match &mut self.sink {
             Sink::Tcp(half) => half.shutdown().await,
             Sink::Unix(half) => half.shutdown().await,
+            Sink::Tls(half) => poll_fn(|cx| half.with(|stream| stream.poll_shutdown(cx))).await,
+            Sink::Quic(half) => {
+                half.finish();
+                Ok(())
+            }
             Sink::Pipe(pipe) => {
                 pipe.close();
                 Ok(())
             }
         }
         .map_err(|cause| failed("close the stream to", &self.remote, cause))
+    }
+
+    /// The connection's datagrams, if it is QUIC.
+    pub fn datagrams(&self) -> Option<Datagrams> {
+        if let Sink::Quic(half) = &self.sink { Some(half.datagrams()) } else { None }
     }
 
     pub(crate) fn new(sink: Sink, remote: Arc<str>) -> Self {
@@ -59,6 +74,8 @@ impl Writer {
 pub(crate) enum Sink {
     Tcp(tcp::OwnedWriteHalf),
     Unix(unix::OwnedWriteHalf),
+    Tls(tls::Sender),
+    Quic(Box<quic::Sender>),
     Pipe(pipe::Sender),
 }
 

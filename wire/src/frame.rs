@@ -49,6 +49,9 @@ pub enum WireError {
     /// The preamble is wrong.
     #[error("the other side does not speak the bfsiena protocol")]
     Foreign,
+    /// A TLS record came in place of the preamble.
+    #[error("the other side speaks TLS; one side has tls:// where the other has tcp://")]
+    Encrypted,
     /// No version in common.
     #[error("the other side speaks protocol versions {oldest} to {newest}, and this one {VERSION}")]
     Version {
@@ -120,6 +123,10 @@ impl Decoder {
 
 fn take_preamble(input: &mut BytesMut) -> Result<bool, WireError> {
     let [magic @ .., _, _] = PREAMBLE;
+    // How an alert and a handshake begin.
+    if matches!(input[..], [0x15 | 0x16, 3, ..]) {
+        return Err(WireError::Encrypted);
+    }
     if input.iter().zip(magic).any(|(&got, expected)| got != expected) {
         return Err(WireError::Foreign);
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 use bfsiena_broker::{Address, Peer};
 use serde::de::value::MapAccessDeserializer;
@@ -19,6 +20,9 @@ pub struct Keys {
     network: Key<String>,
     listen: Key<Vec<Spanned<String>>>,
     peer: Key<Vec<PeerEntry>>,
+    ca: Option<PathBuf>,
+    cert: Option<PathBuf>,
+    key_file: Option<PathBuf>,
     routing: Key<String>,
     journal_size: Key<Quantity>,
     link_timeout: Key<Quantity>,
@@ -45,6 +49,9 @@ impl Keys {
         config.set(self.max_connections, Ok, |c| &mut c.broker.max_connections)?;
         config.set(self.force_drop, Ok, |c| &mut c.broker.force_drop)?;
         config.set(self.log_level, |name| parse_log_level(&name), |c| &mut c.log_level)?;
+        // These are checked together with the flags, which may supply what they lack.
+        let tls = &mut config.broker.tls;
+        (tls.ca, tls.cert, tls.key_file) = (self.ca, self.cert, self.key_file);
         if let Some(list) = self.listen {
             config.broker.listen = addresses(&list)?;
         }

@@ -9,6 +9,7 @@ use std::io::{self, Read};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
+use bfsiena_broker::Address;
 use tracing::level_filters::LevelFilter;
 
 use self::keys::Keys;
@@ -59,24 +60,34 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Reads a TOML file. Keys that it leaves out keep their defaults.
+    /// Reads a TOML file. Keys that it leaves out keep their defaults, and its paths start from
+    /// its own folder.
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
         }
-        Self::parse(&bytes)
+        let mut config = Self::parse(&bytes)?;
+        let tls = &mut config.broker.tls;
+        for file in [&mut tls.ca, &mut tls.cert, &mut tls.key_file].into_iter().flatten() {
+            *file = path.parent().unwrap_or(path).join(&file);
+        }
+        Ok(config)
     }
 
     /// What is allowed, but may not be meant.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.broker.listen.iter().filter(|address| !address.is_loopback()).map(|address| {
-            format!(
-                "{address} is open to other machines, and there is no authentication: \
+        let bfsiena_broker::Config { listen, tls, .. } = &self.broker;
+        let is_guarded = |address: &Address| address.is_encrypted() && tls.ca.is_some();
+        listen.iter().filter(move |address| !address.is_loopback() && !is_guarded(address)).map(
+            |address| {
+                format!(
+                    "{address} is open to other machines, and there is no authentication: \
                  whoever reaches it can read and publish every event"
-            )
-        })
+                )
+            },
+        )
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, FileError> {
