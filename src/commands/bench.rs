@@ -1,12 +1,18 @@
 //! `bfsiena bench`: measurements, one subcommand each.
 
+mod children;
+mod network;
+
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bfsiena_benches::matching::{self, Report};
+use bfsiena_benches::network::relay;
 use bfsiena_benches::workload::{Kind, Workload};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use self::network::Measure;
 use crate::exit::{Finished, Outcome, Stopped};
 use crate::input::{InputArgs, Item};
 use crate::output::Output;
@@ -45,7 +51,16 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Benchmark {
+    /// Time events from a publisher to its subscribers, at a fixed rate
+    #[command(after_help = network::LATENCY_HELP)]
+    Latency(network::Args),
+    /// Count the events a second that reach the subscribers
+    #[command(after_help = network::THROUGHPUT_HELP)]
+    Throughput(network::Args),
     Match(MatchArgs),
+    /// Copy bytes and nothing else, as the floor that brokers are compared with
+    #[command(hide = true)]
+    Relay { next: Option<SocketAddr> },
 }
 
 /// Compare the filter index with a linear scan, on one core; no broker is needed
@@ -87,6 +102,12 @@ pub fn run(args: Args) -> Outcome {
         stderr::warning("this is a debug build; for true figures build with --release");
     }
     match args.benchmark {
+        Benchmark::Latency(args) => network::run(Measure::Latency, args),
+        Benchmark::Throughput(args) => network::run(Measure::Throughput, args),
+        Benchmark::Relay { next } => {
+            let ready = |address| stderr::line(format_args!("ready: a relay listens on {address}"));
+            relay::serve(next, ready).map(|()| Finished::Complete).map_err(Stopped::failed)
+        }
         Benchmark::Match(args) => bench_match(&args),
     }
 }

@@ -1,0 +1,200 @@
+//! Brokers in a row on loopback, each a process.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use bfsiena_broker::Strategy;
+use bfsiena_client::status::Status;
+use tempfile::TempDir;
+
+use super::lane::Lane;
+use super::process::Process;
+use super::{Endpoint, Error, Rig, Route, Traffic, ends};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+/// Debian installs it outside an ordinary user's path.
+const DEBIAN_NATS: &str = "/usr/sbin/nats-server";
+
+/// The shape of a chain of our brokers. All other settings are the defaults.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// At least one.
+    pub brokers: usize,
+    /// Of clients and links alike.
+    pub transport: Transport,
+    /// What the first broker stamps.
+    pub strategy: Strategy,
+}
+
+/// What carries the events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Transport {
+    /// TCP.
+    #[default]
+    Tcp,
+    /// Unix domain sockets.
+    Unix,
+}
+
+/// Running brokers, which end when this is dropped.
+pub struct Chain {
+    /// From the publisher's to the subscribers'.
+    hops: Vec<(Process, Endpoint)>,
+    folder: TempDir,
+}
+
+impl Layout {
+    /// So many brokers, with the default transport and strategy.
+    pub fn of(brokers: usize) -> Self {
+        Self { brokers, transport: Transport::default(), strategy: Strategy::default() }
+    }
+}
+
+impl Transport {
+    /// Every transport.
+    pub const ALL: [Self; 2] = [Self::Tcp, Self::Unix];
+
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tcp => "tcp",
+            Self::Unix => "unix",
+        }
+    }
+}
+
+impl Chain {
+    /// Starts our brokers with the `bfsiena` binary at `program`, and waits until they are linked.
+    pub fn bfsiena(program: &Path, layout: Layout) -> Result<Self, Error> {
+        let (mut chain, mut previous) = (Self::new(layout.brokers)?, None::<String>);
+        for number in 1..=layout.brokers {
+            let name = format!("b{number}");
+            let listen = match layout.transport {
+                Transport::Tcp => "127.0.0.1:0".into(),
+                Transport::Unix => format!("unix://{}", chain.folder.path().join(&name).display()),
+            };
+            let mut command = Command::new(program);
+            command.args(["broker", "--name", &name, "--listen", &listen]);
+            command.args(["--routing", &layout.strategy.to_string()]);
+            command.args(previous.iter().flat_map(|url| ["--peer", url]));
+            let process = Process::start(&mut command)?;
+            let url = process.word_after(" listens on ")?;
+            let endpoint = url.parse().map_err(|error| Error::Setup(format!("{error}")))?;
+            chain.hops.push((process, endpoint));
+            previous = Some(url);
+        }
+        (0..layout.brokers).try_for_each(|hop| chain.await_tree(hop))?;
+        Ok(chain)
+    }
+
+    /// Starts `nats-server` alone, or as a hub with a leaf node at either end.
+    pub fn nats(servers: usize) -> Result<Self, Error> {
+        let mut chain = Self::new(servers)?;
+        if servers == 1 {
+            let server = chain.start_nats("alone", "")?;
+            let endpoint = nats_endpoint(&server)?;
+            chain.hops.push((server, endpoint));
+            return Ok(chain);
+        }
+        if servers != 3 {
+            return Err(Error::Unsuitable("a chain of NATS has one server or three".into()));
+        }
+        let hub = chain.start_nats("hub", "leafnodes { host: 127.0.0.1, port: -1 }")?;
+        let url = hub.word_after("Listening for leafnode connections on ")?;
+        let remote = format!("leafnodes {{ remotes: [{{ url: \"nats-leaf://{url}\" }}] }}");
+        for server in [chain.start_nats("first", &remote)?, hub, chain.start_nats("last", &remote)?]
+        {
+            let endpoint = nats_endpoint(&server)?;
+            chain.hops.push((server, endpoint));
+        }
+        Ok(chain)
+    }
+
+    /// Starts [relays](super::relay), which serve one [`Rig`] with one subscriber.
+    pub fn relays(program: &Path, relays: usize) -> Result<Self, Error> {
+        let (mut chain, mut next) = (Self::new(relays)?, None);
+        for _ in 0..relays {
+            let process =
+                Process::start(Command::new(program).args(["bench", "relay"]).args(&next))?;
+            let address = process.word_after(" listens on ")?;
+            chain.hops.insert(0, (process, Endpoint::Relay(address.clone())));
+            next = Some(address);
+        }
+        Ok(chain)
+    }
+
+    /// What `nats-server` says of its version.
+    pub fn nats_version() -> Result<String, Error> {
+        let missing = |error| Error::Setup(format!("cannot start nats-server: {error}"));
+        let output = nats_server().arg("--version").output().map_err(missing)?;
+        Ok(String::from_utf8_lossy(&output.stdout).trim().replace(':', ""))
+    }
+
+    /// From the first broker to the last.
+    pub fn route(&self) -> Route {
+        Route { from: self.hops[0].1.clone(), to: self.hops[self.hops.len() - 1].1.clone() }
+    }
+
+    /// The processes, from the publisher's to the subscribers'.
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.hops.iter().map(|(process, _)| process)
+    }
+
+    /// Connects a rig, and makes sure that covering has not spared the first broker any filter.
+    pub fn load(&self, traffic: &Traffic, subscribers: usize) -> Result<Rig, Error> {
+        let rig = Rig::connect(&self.route(), traffic, subscribers)?;
+        self.expect_filters(traffic.filters.len())?;
+        Ok(rig)
+    }
+
+    pub(crate) fn expect_filters(&self, expected: usize) -> Result<(), Error> {
+        match self.status(0)?.map(|status| status.filters + status.remote_filters) {
+            Some(held) if held < expected as u64 => {
+                Err(Error::Setup(format!("the first broker holds {held} of {expected} filters")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn new(hops: usize) -> Result<Self, Error> {
+        if hops == 0 {
+            return Err(Error::Unsuitable("a chain needs a broker".into()));
+        }
+        Ok(Self { hops: Vec::new(), folder: TempDir::new()? })
+    }
+
+    /// Only our brokers have one.
+    fn status(&self, hop: usize) -> Result<Option<Status>, Error> {
+        let Endpoint::Bfsiena(address) = self.hops[hop].1.clone() else { return Ok(None) };
+        let ask = async move { Ok(Some(ends::connect(&address).await?.status().await?)) };
+        Lane::start("status")?.run(ask)
+    }
+
+    fn await_tree(&self, hop: usize) -> Result<(), Error> {
+        let start = Instant::now();
+        while self.status(hop)?.is_some_and(|status| status.tree.len() + 1 < self.hops.len()) {
+            if start.elapsed() > PATIENCE {
+                return Err(Error::Setup("the brokers did not link up".into()));
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
+    /// Its limits stay at their defaults, which the rig's window keeps well clear of.
+    fn start_nats(&self, name: &str, settings: &str) -> Result<Process, Error> {
+        let file = self.folder.path().join(name);
+        fs::write(&file, format!("host: 127.0.0.1\nport: -1\n{settings}\n"))?;
+        Process::start(nats_server().arg("--config").arg(file))
+    }
+}
+
+fn nats_server() -> Command {
+    Command::new(if Path::new(DEBIAN_NATS).exists() { DEBIAN_NATS } else { "nats-server" })
+}
+
+fn nats_endpoint(server: &Process) -> Result<Endpoint, Error> {
+    server.word_after("Listening for client connections on ").map(Endpoint::Nats)
+}

@@ -1,0 +1,27 @@
+//! Load on a network of brokers, ours or a peer's.
+//!
+//! A [`Chain`] is the brokers, [`Traffic`] is what goes through them, and a [`Rig`] sends it at one
+//! end and checks it at the other.
+
+mod chain;
+mod ends;
+mod error;
+mod lane;
+mod nats;
+mod probe;
+pub mod process;
+pub mod relay;
+mod report;
+mod rig;
+mod socket;
+mod source;
+mod tally;
+mod traffic;
+
+pub use chain::{Chain, Layout, Transport};
+pub use ends::{Endpoint, Route};
+pub use error::Error;
+pub use report::{Latency, Report};
+pub use rig::Rig;
+pub use source::Load;
+pub use traffic::Traffic;

@@ -1,0 +1,184 @@
+//! A NATS client that does no more than the protocol demands, since a slow one would flatter us.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::Error;
+use super::socket::Socket;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_millis(20);
+const MOST_LINE_BYTES: usize = 64 << 10;
+const MOST_PAYLOAD_BYTES: usize = 64 << 20;
+
+pub struct Nats {
+    pub socket: Socket,
+    subject: String,
+    /// The last `PUB` line and its payload's size, which is seldom another for the next.
+    sent: (Vec<u8>, usize),
+    parser: Parser,
+}
+
+impl Nats {
+    pub async fn connect(address: &str, subject: &str) -> Result<Self, Error> {
+        let mut socket = Socket::connect(address).await?;
+        socket.output.extend(b"CONNECT {\"verbose\":false,\"pedantic\":false,\"echo\":false}\r\n");
+        let (subject, parser) = (subject.to_owned(), Parser::default());
+        let mut nats = Self { socket, subject, sent: (Vec::new(), usize::MAX), parser };
+        nats.ping().await?;
+        Ok(nats)
+    }
+
+    pub async fn subscribe(address: &str, subject: &str) -> Result<Self, Error> {
+        let mut nats = Self::connect(address, subject).await?;
+        nats.socket.output.extend(format!("SUB {subject} 1\r\n").bytes());
+        nats.ping().await?;
+        Ok(nats)
+    }
+
+    /// Waits until the subscriptions made at `to` are known at `from`. NATS does not say when that
+    /// is, so a later one is tried until it works. Servers that link meanwhile exchange theirs in
+    /// any order, hence the second pass.
+    pub async fn await_interest(from: &str, to: &str, subject: &str) -> Result<(), Error> {
+        'pass: for pass in 0..2 {
+            let subject = format!("{subject}.{pass}");
+            let mut subscriber = Self::subscribe(to, &subject).await?;
+            let mut publisher = Self::connect(from, &subject).await?;
+            for _ in 0..PATIENCE.div_duration_f64(RETRY) as u32 {
+                publisher.queue(b"");
+                publisher.socket.write().await?;
+                let mut has_arrived = false;
+                let receiving = subscriber.receive(|_| {
+                    has_arrived = true;
+                    Ok(())
+                });
+                timeout(RETRY, receiving).await.unwrap_or(Ok(()))?;
+                if has_arrived {
+                    continue 'pass;
+                }
+            }
+            return Err(Error::Nats(format!("nothing published at {from} arrives at {to}")));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn queue(&mut self, payload: &[u8]) {
+        if self.sent.1 != payload.len() {
+            let line = format!("PUB {} {}\r\n", self.subject, payload.len());
+            self.sent = (line.into_bytes(), payload.len());
+        }
+        self.socket.output.extend_from_slice(&self.sent.0);
+        self.socket.output.extend_from_slice(payload);
+        self.socket.output.extend_from_slice(b"\r\n");
+    }
+
+    /// Waits until the server has handled everything so far.
+    pub async fn ping(&mut self) -> Result<(), Error> {
+        self.socket.output.extend(b"PING\r\n");
+        self.socket.write().await?;
+        let pongs = self.parser.pongs;
+        while self.parser.pongs == pongs {
+            let answer = timeout(PATIENCE, self.receive(|_| Ok(()))).await;
+            answer.map_err(|_| Error::Nats("the server does not answer".into()))??;
+        }
+        Ok(())
+    }
+
+    /// Reads once, and hands over each payload that is then complete.
+    pub async fn receive(
+        &mut self,
+        each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.socket.read().await?;
+        let parsed = self.parser.parse(&self.socket.input, &mut self.socket.output, each)?;
+        self.socket.input.drain(..parsed);
+        self.socket.write().await
+    }
+}
+
+#[derive(Default)]
+struct Parser {
+    /// The last `MSG` line and its payload's size. One comparison stands in for parsing the next.
+    known: Option<(Vec<u8>, usize)>,
+    pongs: u64,
+}
+
+impl Parser {
+    /// Returns how much of `input` it has used.
+    fn parse(
+        &mut self,
+        input: &[u8],
+        replies: &mut Vec<u8>,
+        mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<usize, Error> {
+        let mut rest = input;
+        loop {
+            if let Some((line, size)) = &self.known
+                && let Some(body) = rest.strip_prefix(&line[..])
+            {
+                let Some((payload, after)) = body.split_at_checked(size + 2) else { break };
+                each(&payload[..*size])?;
+                rest = after;
+                continue;
+            }
+            let Some(end) = rest.iter().position(|&byte| byte == b'\n') else {
+                if rest.len() > MOST_LINE_BYTES {
+                    return Err(unexpected(rest));
+                }
+                break;
+            };
+            let (line, after) = rest.split_at(end + 1);
+            if line.starts_with(b"MSG ") {
+                let size = payload_size(line).ok_or_else(|| unexpected(line))?;
+                self.known = Some((line.to_vec(), size));
+                continue;
+            }
+            match line.trim_ascii_end() {
+                b"PING" => replies.extend(b"PONG\r\n"),
+                b"PONG" => self.pongs += 1,
+                other if other.starts_with(b"INFO ") => {}
+                other => return Err(unexpected(other)),
+            }
+            rest = after;
+        }
+        Ok(input.len() - rest.len())
+    }
+}
+
+fn payload_size(line: &[u8]) -> Option<usize> {
+    let digits = line.trim_ascii_end().rsplit(|&byte| byte == b' ').next()?;
+    str::from_utf8(digits).ok()?.parse().ok().filter(|&size| size <= MOST_PAYLOAD_BYTES)
+}
+
+fn unexpected(line: &[u8]) -> Error {
+    Error::Nats(format!(
+        "the server said {:?}",
+        String::from_utf8_lossy(&line[..line.len().min(80)])
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn input_may_be_split_anywhere() {
+        let input =
+            b"INFO {}\r\nMSG b 1 2\r\n\r\n\r\nPING\r\nMSG b 1 2\r\nab\r\nMSG b 1 1\r\nc\r\n";
+        for split in 0..input.len() {
+            let (mut parser, mut replies, mut payloads) = (Parser::default(), vec![], vec![]);
+            let mut used = 0;
+            for end in [split, input.len()] {
+                let keep = |payload: &[u8]| {
+                    payloads.push(payload.to_vec());
+                    Ok(())
+                };
+                used += parser.parse(&input[used..end], &mut replies, keep).unwrap();
+            }
+            assert_eq!(payloads, [&b"\r\n"[..], b"ab", b"c"]);
+            assert_eq!((used, &replies[..]), (input.len(), &b"PONG\r\n"[..]));
+        }
+    }
+}

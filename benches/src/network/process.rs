@@ -1,0 +1,97 @@
+//! Child processes that never outlive their measurement, and what they cost.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{fs, thread};
+
+use parking_lot::Mutex;
+
+use super::Error;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The children live here, where a signal's handler can reach them. `None` once it has.
+static CHILDREN: Mutex<Option<Vec<Child>>> = Mutex::new(Some(Vec::new()));
+
+/// Ends every child and refuses new ones, for a program that is about to exit without unwinding.
+pub fn end_all() {
+    CHILDREN.lock().take().into_iter().flatten().for_each(end);
+}
+
+/// A running program. Dropping it kills and reaps it.
+pub struct Process {
+    id: u32,
+    log: mpsc::Receiver<String>,
+}
+
+impl Process {
+    pub(crate) fn start(command: &mut Command) -> Result<Self, Error> {
+        let mut children = CHILDREN.lock();
+        let children = children.as_mut().ok_or_else(|| Error::Setup("interrupted".into()))?;
+        let spawned =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+        let program = command.get_program().display();
+        let mut child =
+            spawned.map_err(|error| Error::Setup(format!("cannot start {program}: {error}")))?;
+        let (id, stderr, (lines, log)) = (child.id(), child.stderr.take(), mpsc::channel());
+        children.push(child);
+        // Read to the end, since a full pipe would stop the child.
+        thread::spawn(move || {
+            let stderr = stderr.into_iter().flat_map(|stderr| BufReader::new(stderr).lines());
+            stderr.map_while(Result::ok).for_each(|line| _ = lines.send(line));
+        });
+        Ok(Self { id, log })
+    }
+
+    /// Waits for a line on stderr that holds `marker`, and returns the word after that.
+    pub(crate) fn word_after(&self, marker: &str) -> Result<String, Error> {
+        let mut last = String::from("it said nothing");
+        while let Ok(line) = self.log.recv_timeout(PATIENCE) {
+            match line.split_once(marker).and_then(|(_, rest)| rest.split_whitespace().next()) {
+                Some(word) => return Ok(word.to_owned()),
+                None => last = line,
+            }
+        }
+        Err(Error::Setup(format!("a child process did not get ready: {last}")))
+    }
+
+    /// The time that its present threads have run, to the nanosecond. Needs Linux.
+    pub fn cpu_time(&self) -> Result<Duration, Error> {
+        let mut total_ns = 0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.id))? {
+            // A thread may have ended since it was listed.
+            let text = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
+            total_ns += first_number(&text).unwrap_or(0);
+        }
+        match total_ns {
+            0 => Err(Error::Setup("this kernel does not report the time that threads run".into())),
+            _ => Ok(Duration::from_nanos(total_ns)),
+        }
+    }
+
+    /// Its resident memory. Needs Linux.
+    pub fn resident_bytes(&self) -> Result<u64, Error> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id))?;
+        let kib = status.split_once("VmRSS:").and_then(|(_, rest)| first_number(rest));
+        kib.map(|kib| kib << 10).ok_or_else(|| Error::Setup("a child process has ended".into()))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(children) = CHILDREN.lock().as_mut() {
+            children.extract_if(.., |child| child.id() == self.id).for_each(end);
+        }
+    }
+}
+
+fn end(mut child: Child) {
+    let _ = child.kill();
+    let _ = child.wait();
+}
+
+fn first_number(text: &str) -> Option<u64> {
+    text.split_whitespace().next()?.parse().ok()
+}

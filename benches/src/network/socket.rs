@@ -1,0 +1,49 @@
+//! A TCP connection that writes in batches and is parsed in place, for the peers' clients.
+
+use std::io;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::Error;
+
+/// The size at which our own client closes a batch.
+const BATCH_BYTES: usize = 128 << 10;
+const READ_BYTES: usize = 256 << 10;
+
+pub struct Socket {
+    stream: TcpStream,
+    /// What has not been written yet.
+    pub output: Vec<u8>,
+    /// What has been read and not yet parsed.
+    pub input: Vec<u8>,
+}
+
+impl Socket {
+    pub async fn connect(address: &str) -> Result<Self, Error> {
+        let refused = |error| Error::Setup(format!("cannot connect to {address}: {error}"));
+        let stream = TcpStream::connect(address).await.map_err(refused)?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, output: Vec::new(), input: Vec::new() })
+    }
+
+    #[inline]
+    pub fn has_batch(&self) -> bool {
+        self.output.len() >= BATCH_BYTES
+    }
+
+    pub async fn write(&mut self) -> Result<(), Error> {
+        self.stream.write_all(&self.output).await?;
+        self.output.clear();
+        Ok(())
+    }
+
+    /// Waits for more input. Cancel-safe.
+    pub async fn read(&mut self) -> Result<(), Error> {
+        self.input.reserve(READ_BYTES);
+        match self.stream.read_buf(&mut self.input).await? {
+            0 => Err(io::Error::other("the server closed the connection").into()),
+            _ => Ok(()),
+        }
+    }
+}
