@@ -86,8 +86,8 @@ pub fn measure(workload: &Workload, duration: Duration) -> Result<Report, Measur
     })
 }
 
-/// The index, the id of each filter, and the time spent inside the index.
-fn build(filters: &[String]) -> Result<(Index, Vec<FilterId>, Duration), MeasureError> {
+/// An index of `filters`, the id of each, and the time spent inside the index.
+pub fn build(filters: &[String]) -> Result<(Index, Vec<FilterId>, Duration), MeasureError> {
     let (mut index, mut ids, mut inserting) = (Index::new(), Vec::new(), Duration::ZERO);
     for texts in filters.chunks(256) {
         let normals = texts.iter().map(|text| Ok(Normal::new(&Filter::parse(text)?)));
@@ -158,7 +158,7 @@ fn race(workload: &Workload, index: &Index, records: &[u8], duration: Duration) 
 }
 
 /// Repeats `work`, which handles so many events, for `duration` but at least once.
-fn time_ns(duration: Duration, events: usize, mut work: impl FnMut()) -> f64 {
+pub fn time_ns(duration: Duration, events: usize, mut work: impl FnMut()) -> f64 {
     let (start, mut done) = (Instant::now(), 0);
     loop {
         work();

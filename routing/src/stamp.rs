@@ -66,7 +66,9 @@ pub fn write(kind: Kind, keys: &[u64], out: &mut Vec<u8>) -> bool {
     }
 }
 
-pub(crate) const DENSE_HASHES: usize = 6;
+/// The bits that a key sets in a dense stamp.
+pub const DENSE_HASHES: usize = 6;
+
 const DENSE_BYTES_PER_KEY: usize = 4;
 const MIN_DENSE_BYTES: usize = size_of::<u128>();
 const MAX_DENSE_BYTES: usize = (1 << u16::BITS) / 8;

@@ -19,7 +19,8 @@ use fastrand::Rng;
 pub const MATCHES_PER_EVENT: f64 = 5.0;
 
 /// The generated workloads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// `symbol = S AND price > x AND volume < y`, over up to 5,000 symbols.
     Ticker,
