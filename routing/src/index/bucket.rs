@@ -6,7 +6,7 @@
 //! lane   = i64 i64 i64 i64
 //! ```
 
-use std::{iter, mem};
+use std::mem;
 
 use smallvec::SmallVec;
 
@@ -84,13 +84,10 @@ impl Bucket {
         }
         let query = Query { sieve: self.has_sieve.then(|| subject.sieve()), ranks };
         let occupied = ((1u64 << self.len) - 1) as u32;
-        let mut admitted = kernel::scan(&self.lanes, query) & occupied;
-        let block_len = self.block_len();
-        iter::from_fn(move || {
-            let at = admitted.trailing_zeros() as usize;
-            admitted &= admitted.checked_sub(1)?;
-            Some(Target(self.lanes[at / 4 * block_len + block_len - 1][at % 4]))
-        })
+        let admitted = kernel::scan(&self.lanes, query) & occupied;
+        let (lanes, block_len) = (&*self.lanes, self.block_len());
+        let target = move |at: usize| Target(lanes[at / 4 * block_len + block_len - 1][at % 4]);
+        kernel::ones(admitted.into()).map(target)
     }
 
     #[inline]

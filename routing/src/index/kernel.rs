@@ -33,6 +33,23 @@ pub(super) fn scan(blocks: &[Lane], query: Query<'_>) -> u32 {
     scan_portable(blocks, query)
 }
 
+/// Bit `i` says whether item `i` of at most 64 passes. Which will cannot be predicted, so this and
+/// [`ones`] cost less than a branch for each.
+#[inline(always)]
+pub(super) fn mask<T>(items: &[T], passes: impl Fn(&T) -> bool) -> u64 {
+    items.iter().rfold(0, |bits, item| bits << 1 | u64::from(passes(item)))
+}
+
+/// The places of the bits that are set, ascending.
+#[inline(always)]
+pub(super) fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let at = bits.trailing_zeros() as usize;
+        bits &= bits.checked_sub(1)?;
+        Some(at)
+    })
+}
+
 /// Starts to load `items` into the cache.
 #[inline]
 pub(super) fn prefetch<T>(items: &[T]) {
@@ -86,9 +103,30 @@ fn scan_portable(blocks: &[Lane], query: Query<'_>) -> u32 {
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-fn scan_avx2(mut blocks: &[Lane], query: Query<'_>) -> u32 {
+fn scan_avx2(blocks: &[Lane], query: Query<'_>) -> u32 {
+    // The usual layouts each get a loop of their own, with the ranks in registers.
+    match (query.sieve, query.ranks.len()) {
+        (None, 1) => scan_layout::<1>(blocks, query),
+        (None, 2) => scan_layout::<2>(blocks, query),
+        (None, 3) => scan_layout::<3>(blocks, query),
+        (None, 4) => scan_layout::<4>(blocks, query),
+        _ => scan_layout::<ANY_LAYOUT>(blocks, query),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+const ANY_LAYOUT: usize = 0;
+
+/// Unless it is [`ANY_LAYOUT`], `RANKS` is the number of the query's ranks, and it has no sieve.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+#[inline]
+fn scan_layout<const RANKS: usize>(mut blocks: &[Lane], mut query: Query<'_>) -> u32 {
     use std::arch::x86_64::*;
 
+    if RANKS != ANY_LAYOUT {
+        query = Query { sieve: None, ranks: &query.ranks[..RANKS] };
+    }
     // This compiles to one unaligned load.
     let load = |lane: &Lane| _mm256_setr_epi64x(lane[0], lane[1], lane[2], lane[3]);
     let (mut admitted, mut shift) = (0, 0);

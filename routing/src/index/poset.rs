@@ -8,7 +8,7 @@ use super::arena::{Arena, NONE, block};
 use super::axis::{Aspect, Axis, Key, Rank, Subject};
 use super::bucket::Bucket;
 use super::directory::Directory;
-use super::kernel;
+use super::kernel::{self, mask, ones};
 
 pub(super) type RegionId = u32;
 
@@ -201,33 +201,49 @@ impl Poset {
         subject: &impl Subject,
         visits: &mut Vec<Visit>,
     ) {
-        for &Partition { axis, ref children } in partitions {
-            let label = |key| Label { parent: from.region, axis, key };
-            match *children {
-                Children::Slabs { ref slabs, floor } => {
-                    let rank = subject.rank(axis);
-                    if floor > rank {
-                        continue;
-                    }
-                    let opposite_rank = subject.rank(axis.opposite());
-                    for slab in slabs.iter().take_while(|slab| slab.floor <= rank) {
-                        if slab.opposite_floor <= opposite_rank {
-                            self.queue(from, slab.region, label(Key::default()), visits);
-                        }
+        if let [only] = partitions {
+            return self.follow_one(from, only, subject, visits);
+        }
+        for partitions in partitions.chunks(u64::BITS as usize) {
+            let open = mask(partitions, |partition| match partition.children {
+                Children::Slabs { floor, .. } => floor <= subject.rank(partition.axis),
+                Children::Keyed { .. } => true,
+            });
+            for at in ones(open) {
+                self.follow_one(from, &partitions[at], subject, visits);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn follow_one(
+        &self,
+        from: &Visit,
+        &Partition { axis, ref children }: &Partition,
+        subject: &impl Subject,
+        visits: &mut Vec<Visit>,
+    ) {
+        let label = |key| Label { parent: from.region, axis, key };
+        match *children {
+            Children::Slabs { ref slabs, .. } => {
+                let (rank, opposite_rank) = (subject.rank(axis), subject.rank(axis.opposite()));
+                for slab in slabs.iter().take_while(|slab| slab.floor <= rank) {
+                    if slab.opposite_floor <= opposite_rank {
+                        self.queue(from, slab.region, label(Key::default()), visits);
                     }
                 }
-                Children::Keyed { marks, .. } if axis.aspect() == Aspect::Value => {
-                    if let Some(value) = subject.value(axis.attribute()) {
-                        self.probe(from, label(axis.key(value)), marks, visits);
-                    }
+            }
+            Children::Keyed { marks, .. } if axis.aspect() == Aspect::Value => {
+                if let Some(value) = subject.value(axis.attribute()) {
+                    self.probe(from, label(axis.key(value)), marks, visits);
                 }
-                Children::Keyed { marks, .. } => {
-                    let first = visits.len();
-                    for element in subject.elements(axis.attribute()) {
-                        self.probe(from, label(axis.key(element)), marks, visits);
-                    }
-                    dedup_from(visits, first);
+            }
+            Children::Keyed { marks, .. } => {
+                let first = visits.len();
+                for element in subject.elements(axis.attribute()) {
+                    self.probe(from, label(axis.key(element)), marks, visits);
                 }
+                dedup_from(visits, first);
             }
         }
     }

@@ -201,6 +201,12 @@ impl ReadEvent<'_> {
         }
         self.value(predicate.attribute).is_some_and(|it| predicate.admits(it) != predicate.negated)
     }
+
+    /// Out of line, so that the loops over numeric axes stay small.
+    #[inline(never)]
+    fn text_rank(&self, axis: Axis) -> Rank {
+        self.value(axis.attribute()).map_or(NO_RANK, |value| axis.rank(value))
+    }
 }
 
 impl Subject for ReadEvent<'_> {
@@ -230,11 +236,11 @@ impl Subject for ReadEvent<'_> {
         array.into_iter().flat_map(|array| array.raw_values()).filter_map(Scalar::of)
     }
 
-    #[inline]
+    #[inline(always)]
     fn rank(&self, axis: Axis) -> Rank {
         match axis.chunk() {
             None => axis.orient(self.reading.slots[axis.attribute() as usize].rank),
-            Some(_) => self.value(axis.attribute()).map_or(NO_RANK, |value| axis.rank(value)),
+            Some(_) => self.text_rank(axis),
         }
     }
 
