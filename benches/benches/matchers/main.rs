@@ -31,7 +31,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 struct Options {
     /// Run only the rows whose names, such as `a-tree/boxes/100000`, contain one of these; `/`
-    /// selects all. Without any, the peers run only on ticker, boxes and equality
+    /// selects all. Without any, the peers run only on ticker
     rows: Vec<String>,
     /// How many turns each side takes
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -40,7 +40,7 @@ struct Options {
     #[arg(long, default_value_t = 100)]
     turn_ms: u64,
     /// How long a peer may take to load the filters
-    #[arg(long, default_value_t = 60)]
+    #[arg(long, default_value_t = 120)]
     build_limit_s: u64,
     /// How much memory the process of one row may map
     #[arg(long, default_value_t = 8)]

@@ -37,9 +37,9 @@ impl Row {
         rows
     }
 
-    /// Whether it runs without being named. The peers take long to load each workload.
+    /// Whether it runs without being named. A peer may take a minute to load one workload.
     pub fn is_default(self) -> bool {
-        self.rival == Rival::Scan || !is_awkward(self.workload)
+        self.rival == Rival::Scan || self.workload == Kind::Ticker
     }
 
     /// How many times as fast as its rival the index should be, if a target has been set.
