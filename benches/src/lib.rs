@@ -5,4 +5,5 @@ pub mod matching;
 pub mod network;
 pub mod plot;
 pub mod stamps;
+pub mod suite;
 pub mod workload;

@@ -2,6 +2,7 @@
 
 mod children;
 mod network;
+mod suite;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -58,6 +59,12 @@ enum Benchmark {
     #[command(after_help = network::THROUGHPUT_HELP)]
     Throughput(network::Args),
     Match(MatchArgs),
+    /// Compare with NATS and a bare relay, and check the project's targets
+    #[command(after_help = suite::PEERS_HELP)]
+    Peers(suite::Args),
+    /// Repeat the evaluation of the paper on BFSiena
+    #[command(after_help = suite::PAPER_HELP)]
+    Paper(suite::Args),
     /// Copy bytes and nothing else, as the floor that brokers are compared with
     #[command(hide = true)]
     Relay { next: Option<SocketAddr> },
@@ -104,6 +111,8 @@ pub fn run(args: Args) -> Outcome {
     match args.benchmark {
         Benchmark::Latency(args) => network::run(Measure::Latency, args),
         Benchmark::Throughput(args) => network::run(Measure::Throughput, args),
+        Benchmark::Peers(args) => suite::run_peers(args),
+        Benchmark::Paper(args) => suite::run_paper(args),
         Benchmark::Relay { next } => {
             let ready = |address| stderr::line(format_args!("ready: a relay listens on {address}"));
             relay::serve(next, ready).map(|()| Finished::Complete).map_err(Stopped::failed)

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use bfsiena_broker::Strategy;
+use bfsiena_client::Tls;
 use bfsiena_client::status::Status;
+use bfsiena_transport::authority::issue_for_loopback;
 use tempfile::TempDir;
 
 use super::lane::Lane;
 use super::process::Process;
-use super::{Endpoint, Error, Rig, Route, Traffic, ends};
+use super::{Endpoint, Error, Rig, Route, Traffic};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 /// Debian installs it outside an ordinary user's path.
@@ -36,12 +38,18 @@ pub enum Transport {
     Tcp,
     /// Unix domain sockets.
     Unix,
+    /// TLS over TCP, with certificates on both sides.
+    Tls,
+    /// QUIC's streams.
+    Quic,
 }
 
 /// Running brokers, which end when this is dropped.
 pub struct Chain {
     /// From the publisher's to the subscribers'.
     hops: Vec<(Process, Endpoint)>,
+    /// What its clients trust and present.
+    tls: Tls,
     folder: TempDir,
 }
 
@@ -54,13 +62,15 @@ impl Layout {
 
 impl Transport {
     /// Every transport.
-    pub const ALL: [Self; 2] = [Self::Tcp, Self::Unix];
+    pub const ALL: [Self; 4] = [Self::Tcp, Self::Unix, Self::Tls, Self::Quic];
 
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Tcp => "tcp",
             Self::Unix => "unix",
+            Self::Tls => "tls",
+            Self::Quic => "quic",
         }
     }
 }
@@ -69,16 +79,28 @@ impl Chain {
     /// Starts our brokers with the `bfsiena` binary at `program`, and waits until they are linked.
     pub fn bfsiena(program: &Path, layout: Layout) -> Result<Self, Error> {
         let (mut chain, mut previous) = (Self::new(layout.brokers)?, None::<String>);
+        let mut host = Tls::default();
+        if !matches!(layout.transport, Transport::Tcp | Transport::Unix) {
+            let issued = issue_for_loopback(chain.folder.path());
+            (host, chain.tls) = issued.map_err(|error| Error::Setup(error.to_string()))?;
+        }
         for number in 1..=layout.brokers {
             let name = format!("b{number}");
             let listen = match layout.transport {
                 Transport::Tcp => "127.0.0.1:0".into(),
+                Transport::Tls => "tls://127.0.0.1:0".into(),
+                Transport::Quic => "quic://127.0.0.1:0".into(),
                 Transport::Unix => format!("unix://{}", chain.folder.path().join(&name).display()),
             };
             let mut command = Command::new(program);
             command.args(["broker", "--name", &name, "--listen", &listen]);
             command.args(["--routing", &layout.strategy.to_string()]);
             command.args(previous.iter().flat_map(|url| ["--peer", url]));
+            for (flag, file) in
+                [("--ca", &host.ca), ("--cert", &host.cert), ("--key-file", &host.key_file)]
+            {
+                command.args(file.iter().flat_map(|file| [Path::new(flag), file]));
+            }
             let process = Process::start(&mut command)?;
             let url = process.word_after(" listens on ")?;
             let endpoint = url.parse().map_err(|error| Error::Setup(format!("{error}")))?;
@@ -134,12 +156,20 @@ impl Chain {
 
     /// From the first broker to the last.
     pub fn route(&self) -> Route {
-        Route { from: self.hops[0].1.clone(), to: self.hops[self.hops.len() - 1].1.clone() }
+        Route {
+            from: self.hops[0].1.clone(),
+            to: self.hops[self.hops.len() - 1].1.clone(),
+            tls: self.tls.clone(),
+        }
     }
 
-    /// The processes, from the publisher's to the subscribers'.
-    pub fn processes(&self) -> impl Iterator<Item = &Process> {
-        self.hops.iter().map(|(process, _)| process)
+    /// The process at this place, counted from 0 at the publisher's end.
+    ///
+    /// # Panics
+    ///
+    /// If the chain is not that long.
+    pub fn process(&self, hop: usize) -> &Process {
+        &self.hops[hop].0
     }
 
     /// Connects a rig, and makes sure that covering has not spared the first broker any filter.
@@ -162,13 +192,14 @@ impl Chain {
         if hops == 0 {
             return Err(Error::Unsuitable("a chain needs a broker".into()));
         }
-        Ok(Self { hops: Vec::new(), folder: TempDir::new()? })
+        Ok(Self { hops: Vec::new(), tls: Tls::default(), folder: TempDir::new()? })
     }
 
     /// Only our brokers have one.
     fn status(&self, hop: usize) -> Result<Option<Status>, Error> {
-        let Endpoint::Bfsiena(address) = self.hops[hop].1.clone() else { return Ok(None) };
-        let ask = async move { Ok(Some(ends::connect(&address).await?.status().await?)) };
+        let broker @ Endpoint::Bfsiena(_) = self.hops[hop].1.clone() else { return Ok(None) };
+        let route = self.route();
+        let ask = async move { Ok(Some(route.client(&broker).await?.status().await?)) };
         Lane::start("status")?.run(ask)
     }
 

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use bfsiena_client::{Address, AddressError, Client, Notice, Received, Subscription};
+use bfsiena_client::{Address, AddressError, Client, Notice, Received, Subscription, Tls};
 use bfsiena_model::{EventRef, Records};
 
 use super::nats::Nats;
@@ -34,6 +34,24 @@ pub struct Route {
     pub from: Endpoint,
     /// Where they are subscribed to.
     pub to: Endpoint,
+    /// For `tls://` and `quic://`.
+    pub tls: Tls,
+}
+
+impl Route {
+    /// A route with the default certificates.
+    pub fn new(from: Endpoint, to: Endpoint) -> Self {
+        Self { from, to, tls: Tls::default() }
+    }
+
+    /// A client that gives up with its broker, as a measurement is void by then.
+    pub(super) async fn client(&self, broker: &Endpoint) -> Result<Client, Error> {
+        let Endpoint::Bfsiena(address) = broker else {
+            return Err(Error::Unsuitable(format!("{} has no filters", broker.system())));
+        };
+        let connect = Client::connect(address).name("bench").tls(self.tls.clone());
+        Ok(connect.reconnect_for(Duration::from_secs(1)).await?)
+    }
 }
 
 impl Endpoint {
@@ -68,7 +86,7 @@ impl Publisher {
     /// When this returns, what is sent reaches the subscribers that the route has by now.
     pub async fn connect(route: &Route, subject: &str) -> Result<Self, Error> {
         Ok(match &route.from {
-            Endpoint::Bfsiena(address) => Self::Bfsiena(connect(address).await?),
+            Endpoint::Bfsiena(_) => Self::Bfsiena(route.client(&route.from).await?),
             Endpoint::Nats(from) => {
                 if let Endpoint::Nats(to) = &route.to {
                     Nats::await_interest(from, to, subject).await?;
@@ -131,8 +149,9 @@ impl Subscriber {
     /// Only our brokers get the filters. The others pass everything on.
     pub async fn connect(route: &Route, filters: &[String], subject: &str) -> Result<Self, Error> {
         Ok(match &route.to {
-            Endpoint::Bfsiena(address) => {
-                Self::Bfsiena(Box::new(subscribe(&connect(address).await?, filters).await?))
+            Endpoint::Bfsiena(_) => {
+                let client = route.client(&route.to).await?;
+                Self::Bfsiena(Box::new(subscribe(&client, filters).await?))
             }
             Endpoint::Nats(address) => Self::Nats(Nats::subscribe(address, subject).await?),
             Endpoint::Relay(address) => Self::Relay(Socket::connect(address).await?),
@@ -167,11 +186,6 @@ impl Subscriber {
 /// The NATS subject of this traffic: as short as can be, unless it has to be private.
 pub fn subject(traffic: &Traffic) -> String {
     traffic.topic.as_ref().map_or("b".into(), |topic| topic.replace('$', "_"))
-}
-
-/// A client that gives up with its broker, as a measurement is void by then.
-pub async fn connect(address: &Address) -> Result<Client, Error> {
-    Ok(Client::connect(address).name("bench").reconnect_for(Duration::from_secs(1)).await?)
 }
 
 /// Subscribes to a set, and insists that every broker has all of it.

@@ -4,10 +4,14 @@
 //! end and checks it at the other.
 
 mod chain;
+pub mod churn;
 mod ends;
 mod error;
+pub mod file;
+pub mod idle;
 mod lane;
 mod nats;
+pub mod overlap;
 mod probe;
 pub mod process;
 pub mod relay;
@@ -15,6 +19,7 @@ mod report;
 mod rig;
 mod socket;
 mod source;
+pub mod subscribing;
 mod tally;
 mod traffic;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::Error;
 
@@ -18,6 +19,13 @@ static CHILDREN: Mutex<Option<Vec<Child>>> = Mutex::new(Some(Vec::new()));
 /// Ends every child and refuses new ones, for a program that is about to exit without unwinding.
 pub fn end_all() {
     CHILDREN.lock().take().into_iter().flatten().for_each(end);
+}
+
+/// Lets this process, and the children that it starts from now on, open as many files as they may.
+pub fn raise_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 /// A running program. Dropping it kills and reaps it.

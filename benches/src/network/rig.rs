@@ -95,7 +95,8 @@ impl Rig {
     }
 }
 
-async fn receive(mut subscriber: Subscriber, tally: Arc<Tally>, place: usize) {
+/// Checks a subscriber's events for as long as it lives.
+pub(super) async fn receive(mut subscriber: Subscriber, tally: Arc<Tally>, place: usize) {
     let mut checker = Checker::new(tally.clone(), place);
     loop {
         if let Err(error) = subscriber.receive(&mut checker).await {

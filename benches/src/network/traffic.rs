@@ -100,14 +100,14 @@ impl Traffic {
 
 /// One symbol's alerts form a staircase: each asks for a higher price than the last and admits a
 /// higher volume. So none covers another, and the corner of each step belongs to it alone.
-struct Alert {
+pub(super) struct Alert {
     symbol: usize,
     above_cents: u64,
     below_volume: u64,
 }
 
 impl Alert {
-    fn new(number: usize) -> Self {
+    pub fn new(number: usize) -> Self {
         let (step, mut rng) = ((number / SYMBOLS) as u64, Rng::with_seed(number as u64));
         let mut bound = || (step + 1) * STEP + rng.u64(..STEP / 2);
         Self {
@@ -117,7 +117,13 @@ impl Alert {
         }
     }
 
-    fn write_quote(
+    /// An alert whose quotes have too high a volume for this step and too low a price for the next.
+    pub fn just_beyond(self) -> Self {
+        Self { below_volume: self.below_volume + STEP / 2, ..self }
+    }
+
+    /// Writes a quote that matches this alert and no other.
+    pub fn write_quote(
         &self,
         note: &str,
         topic: Option<&str>,
@@ -147,7 +153,7 @@ impl Alert {
 }
 
 /// The longest note with which a quote fits in `size_bytes`.
-fn padding(size_bytes: usize, topic: Option<&str>) -> Result<String, Error> {
+pub(super) fn padding(size_bytes: usize, topic: Option<&str>) -> Result<String, Error> {
     let size_with = |note: &str| {
         let mut writer = Writer::default();
         Alert::new(0).write_quote(note, topic, &mut writer, &mut Rng::with_seed(0))?;

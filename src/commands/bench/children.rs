@@ -11,6 +11,7 @@ use crate::stderr;
 
 /// Runs `work` with a line for its progress, and leaves no child behind if a signal comes first.
 pub fn supervise(work: impl FnOnce(&ProgressBar) -> Outcome + Send + 'static) -> Outcome {
+    process::raise_file_limit();
     let progress = stderr::live_text();
     let outcome = runtime::block_on(Workers::None, async {
         let (mut signals, progress) = (runtime::catch_signals()?, progress.clone());

@@ -174,7 +174,7 @@ impl Args {
         let rig = match &self.pub_at {
             Some(from) => {
                 let to = self.sub_at.as_ref().unwrap_or(from).clone();
-                Rig::connect(&Route { from: from.clone(), to }, traffic, subscribers)
+                Rig::connect(&Route::new(from.clone(), to), traffic, subscribers)
             }
             None => {
                 let Self { transport, strategy, .. } = *self;
