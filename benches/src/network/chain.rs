@@ -42,6 +42,8 @@ pub enum Transport {
     Tls,
     /// QUIC's streams.
     Quic,
+    /// QUIC's streams, and its datagrams from the last broker to the subscribers.
+    Datagrams,
 }
 
 /// Running brokers, which end when this is dropped.
@@ -50,6 +52,7 @@ pub struct Chain {
     hops: Vec<(Process, Endpoint)>,
     /// What its clients trust and present.
     tls: Tls,
+    datagrams: bool,
     folder: TempDir,
 }
 
@@ -62,7 +65,7 @@ impl Layout {
 
 impl Transport {
     /// Every transport.
-    pub const ALL: [Self; 4] = [Self::Tcp, Self::Unix, Self::Tls, Self::Quic];
+    pub const ALL: [Self; 5] = [Self::Tcp, Self::Unix, Self::Tls, Self::Quic, Self::Datagrams];
 
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
@@ -71,6 +74,7 @@ impl Transport {
             Self::Unix => "unix",
             Self::Tls => "tls",
             Self::Quic => "quic",
+            Self::Datagrams => "datagrams",
         }
     }
 }
@@ -79,6 +83,7 @@ impl Chain {
     /// Starts our brokers with the `bfsiena` binary at `program`, and waits until they are linked.
     pub fn bfsiena(program: &Path, layout: Layout) -> Result<Self, Error> {
         let (mut chain, mut previous) = (Self::new(layout.brokers)?, None::<String>);
+        chain.datagrams = layout.transport == Transport::Datagrams;
         let mut host = Tls::default();
         if !matches!(layout.transport, Transport::Tcp | Transport::Unix) {
             let issued = issue_for_loopback(chain.folder.path());
@@ -89,7 +94,7 @@ impl Chain {
             let listen = match layout.transport {
                 Transport::Tcp => "127.0.0.1:0".into(),
                 Transport::Tls => "tls://127.0.0.1:0".into(),
-                Transport::Quic => "quic://127.0.0.1:0".into(),
+                Transport::Quic | Transport::Datagrams => "quic://127.0.0.1:0".into(),
                 Transport::Unix => format!("unix://{}", chain.folder.path().join(&name).display()),
             };
             let mut command = Command::new(program);
@@ -160,6 +165,7 @@ impl Chain {
             from: self.hops[0].1.clone(),
             to: self.hops[self.hops.len() - 1].1.clone(),
             tls: self.tls.clone(),
+            datagrams: self.datagrams,
         }
     }
 
@@ -192,7 +198,12 @@ impl Chain {
         if hops == 0 {
             return Err(Error::Unsuitable("a chain needs a broker".into()));
         }
-        Ok(Self { hops: Vec::new(), tls: Tls::default(), folder: TempDir::new()? })
+        Ok(Self {
+            hops: Vec::new(),
+            tls: Tls::default(),
+            datagrams: false,
+            folder: TempDir::new()?,
+        })
     }
 
     /// Only our brokers have one.

@@ -28,7 +28,8 @@ pub fn during<T>(
             ticks.tick().await;
             let client = client.clone();
             lives.spawn(async move {
-                let _held = ends::subscribe(&client, &[Traffic::ticker_filter(number)]).await?;
+                let _held =
+                    ends::subscribe(&client, &[Traffic::ticker_filter(number)], false).await?;
                 sleep(LIFETIME).await;
                 Ok::<(), Error>(())
             });

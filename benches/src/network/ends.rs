@@ -36,12 +36,14 @@ pub struct Route {
     pub to: Endpoint,
     /// For `tls://` and `quic://`.
     pub tls: Tls,
+    /// Whether the last hop is by QUIC's datagrams, which may be lost.
+    pub datagrams: bool,
 }
 
 impl Route {
-    /// A route with the default certificates.
+    /// A route by streams, with the default certificates.
     pub fn new(from: Endpoint, to: Endpoint) -> Self {
-        Self { from, to, tls: Tls::default() }
+        Self { from, to, tls: Tls::default(), datagrams: false }
     }
 
     /// A client that gives up with its broker, as a measurement is void by then.
@@ -151,7 +153,7 @@ impl Subscriber {
         Ok(match &route.to {
             Endpoint::Bfsiena(_) => {
                 let client = route.client(&route.to).await?;
-                Self::Bfsiena(Box::new(subscribe(&client, filters).await?))
+                Self::Bfsiena(Box::new(subscribe(&client, filters, route.datagrams).await?))
             }
             Endpoint::Nats(address) => Self::Nats(Nats::subscribe(address, subject).await?),
             Endpoint::Relay(address) => Self::Relay(Socket::connect(address).await?),
@@ -189,9 +191,13 @@ pub fn subject(traffic: &Traffic) -> String {
 }
 
 /// Subscribes to a set, and insists that every broker has all of it.
-pub async fn subscribe(client: &Client, filters: &[String]) -> Result<Subscription, Error> {
-    let subscription =
-        client.subscribe_set((0..).zip(filters)).deadline(SUBSCRIBE_DEADLINE).await?;
+pub async fn subscribe(
+    client: &Client,
+    filters: &[String],
+    datagrams: bool,
+) -> Result<Subscription, Error> {
+    let set = client.subscribe_set((0..).zip(filters)).deadline(SUBSCRIBE_DEADLINE);
+    let subscription = if datagrams { set.datagrams() } else { set }.await?;
     if let Some((_, error)) = subscription.ready().rejected.first() {
         return Err(error.clone().into());
     }

@@ -32,7 +32,7 @@ impl Rig {
             return Err(Error::Unsuitable("both ends must be of the same system".into()));
         }
         let (sending, receiving) = (Lane::start("send")?, Lane::start("receive")?);
-        let (tally, start) = (Tally::new(subscribers, false), Instant::now());
+        let (tally, start) = (Tally::new(subscribers, route.datagrams), Instant::now());
         for place in 0..subscribers {
             let (route, filters) = (route.clone(), traffic.filters.clone());
             let subject = ends::subject(traffic);

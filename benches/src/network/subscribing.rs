@@ -12,7 +12,7 @@ pub fn time(chain: &Chain, filters: usize) -> Result<Duration, Error> {
     let (lane, route) = (Lane::start("subscribe")?, chain.route());
     let (elapsed, _subscription) = lane.run(async move {
         let (client, start) = (route.client(&route.to).await?, Instant::now());
-        let subscription = ends::subscribe(&client, &texts).await?;
+        let subscription = ends::subscribe(&client, &texts, false).await?;
         Ok((start.elapsed(), subscription))
     })?;
     chain.expect_filters(filters).map(|()| elapsed)

@@ -22,7 +22,7 @@ pub const ROWS: &[Row] = &[
 const SIZE_BYTES: usize = 740;
 const BROKERS: [usize; 3] = [1, 2, 3];
 /// The paper compares TCP with UDP. QUIC's streams tell the cost of QUIC from that of datagrams.
-const TRANSPORTS: [Transport; 2] = [Transport::Tcp, Transport::Quic];
+const TRANSPORTS: [Transport; 3] = [Transport::Tcp, Transport::Quic, Transport::Datagrams];
 
 type Findings = Result<Vec<Finding>, Error>;
 

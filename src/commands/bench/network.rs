@@ -19,6 +19,7 @@ use super::children::{self, stopped};
 use super::print_line;
 use crate::exit::{Finished, Outcome, Stopped};
 use crate::input::{InputArgs, Item};
+use crate::tls::TlsArgs;
 use crate::{filters, stderr};
 
 pub const LATENCY_HELP: &str = "\
@@ -50,7 +51,7 @@ pub enum Measure {
     Throughput,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 pub struct Args {
     /// Start a chain of so many brokers; a list measures each length
     #[arg(long, value_name = "N,...", default_value = "1", value_delimiter = ',')]
@@ -113,6 +114,9 @@ pub struct Args {
 
     #[command(flatten)]
     input: InputArgs,
+
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 pub fn run(measure: Measure, args: Args) -> Outcome {
@@ -144,7 +148,7 @@ impl Args {
     fn traffic(&self) -> Result<(Traffic, Finished), Stopped> {
         let topic = self.pub_at.as_ref().map(|_| Traffic::private_topic());
         if self.events.is_empty() {
-            // The topic takes more than 100 bytes leave.
+            // Ten attributes and a topic do not fit in 100 bytes.
             let size = self.size.unwrap_or(if topic.is_some() { 128 } else { 100 });
             let traffic = Traffic::ticker(self.filters as usize, size, topic.as_deref());
             return Ok((traffic.map_err(stopped)?, Finished::Complete));
@@ -174,7 +178,9 @@ impl Args {
         let rig = match &self.pub_at {
             Some(from) => {
                 let to = self.sub_at.as_ref().unwrap_or(from).clone();
-                Rig::connect(&Route::new(from.clone(), to), traffic, subscribers)
+                let mut route = Route::new(from.clone(), to);
+                route.tls = self.tls.over(route.tls);
+                Rig::connect(&route, traffic, subscribers)
             }
             None => {
                 let Self { transport, strategy, .. } = *self;
