@@ -121,6 +121,9 @@ impl Runtime {
 
     async fn serve(self, port: Port, stream: Stream) {
         let (id, (reader, writer)) = (port.id(), stream.split());
+        if writer.datagrams().is_some() {
+            self.0.node.allow_datagrams(id);
+        }
         // Reading goes on after the last write: closing on unread bytes would reset the
         // connection, and the other side might never see why it was closed.
         let write_all = async {
@@ -157,6 +160,9 @@ impl Runtime {
         let (mut chunks, mut is_open) = (VecDeque::new(), true);
         while is_open {
             is_open = poll_fn(|cx| self.0.node.poll_transmit(id, cx.waker(), &mut chunks)).await;
+            if let Some(datagrams) = writer.datagrams() {
+                self.0.node.take_datagrams(id).into_iter().for_each(|bytes| datagrams.send(bytes));
+            }
             is_open &= writer.write(&mut chunks).await.is_ok();
         }
         let _ = writer.shutdown().await;

@@ -73,10 +73,12 @@ impl Connect {
             reconnect_for,
             state: sender,
         };
+        let is_quic =
+            connection.addresses.iter().all(|address| matches!(address, Address::Quic(_)));
         tokio::spawn(connection.run(stopped));
         let _ = state.changed().await;
         shared.with(|session| session.failure())?;
-        Ok(Client::new(Arc::new(Handle { shared, state, stop })))
+        Ok(Client::new(Arc::new(Handle { shared, state, stop, is_quic })))
     }
 }
 

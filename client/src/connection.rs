@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use bfsiena_transport::{Address, Credentials, Reader, Writer, connect_with};
+use bfsiena_transport::{Address, Credentials, Datagrams, Reader, Writer, connect_with};
 use bytes::BytesMut;
 use tokio::sync::watch;
 use tokio::task::yield_now;
@@ -21,6 +21,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(1);
 const LAST_FLUSH: Duration = Duration::from_secs(5);
 /// After a read of this size more is likely to be waiting, and readers must get a turn first.
 const BUSY_READ_BYTES: usize = 4 << 10;
+/// The same for datagrams.
+const BUSY_DATAGRAMS: usize = 256;
 
 /// Whether a client has a broker.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -158,6 +160,7 @@ impl Connection {
         self.shared.with(Session::connected);
         tokio::select! {
             biased;
+            end = self.receive(writer.datagrams(), address) => end,
             end = self.read(reader, address) => end,
             never = self.write(writer) => match never {},
         }
@@ -179,6 +182,22 @@ impl Connection {
             if bytes >= BUSY_READ_BYTES {
                 yield_now().await;
             }
+        }
+    }
+
+    async fn receive(
+        &self,
+        from: Option<Datagrams>,
+        address: &Address,
+    ) -> Result<Infallible, String> {
+        let Some(datagrams) = from else { return std::future::pending().await };
+        loop {
+            for _ in 0..BUSY_DATAGRAMS {
+                let datagram = datagrams.receive().await;
+                let received = self.shared.with(|session| session.receive_datagram(&datagram));
+                received.map_err(|reason| format!("{address}: {reason}"))?;
+            }
+            yield_now().await;
         }
     }
 

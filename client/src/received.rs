@@ -169,6 +169,7 @@ impl fmt::Display for Gap {
             GapCause::Slow => "the subscriber was too slow",
             GapCause::MemberLost => "a member left the group with events unread",
             GapCause::GroupInterrupted => "the group was interrupted",
+            GapCause::DatagramLost => "a datagram was lost",
             _ => "they could not be delivered",
         })
     }

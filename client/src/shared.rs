@@ -23,6 +23,8 @@ pub(crate) struct Handle {
     pub(crate) state: watch::Receiver<ConnectionState>,
     /// Set to end the connection task at once.
     pub(crate) stop: watch::Sender<bool>,
+    /// Whether every broker on its list can send datagrams.
+    pub(crate) is_quic: bool,
 }
 
 impl Shared {

@@ -72,6 +72,16 @@ impl Subscribe {
         self
     }
 
+    /// Takes the last hop by unreliable QUIC datagrams, so that a lost packet holds up no later
+    /// event. What is lost or overtaken is a gap, in its place and with its count. Events of over
+    /// about 950 bytes still come on the stream, in order with the others.
+    ///
+    /// Every address of the client must be `quic://`, and a [`group`](Self::group) cannot have it.
+    pub fn datagrams(mut self) -> Self {
+        self.settings.datagrams = true;
+        self
+    }
+
     /// Sets how much may have arrived and not been read: 8 MiB by default, 1 GiB at most.
     pub fn buffer_bytes(mut self, bytes: u64) -> Self {
         self.settings.buffer_bytes = bytes;
@@ -115,6 +125,12 @@ impl Subscribe {
         let Self { handle, mut filters, settings, group, replace, deadline } = self;
         if group.as_ref().is_some_and(|name| !wire::is_name(name)) {
             let reason = "a group's name must be 1 to 255 bytes, without control characters".into();
+            return Err(Error::Refused { reason });
+        }
+        if settings.datagrams && group.is_some() {
+            return Err(Error::Refused { reason: "a group's member cannot take datagrams".into() });
+        } else if settings.datagrams && !handle.is_quic {
+            let reason = "datagrams need quic:// in the address of every broker".into();
             return Err(Error::Refused { reason });
         }
         let group = group.map(|name| Membership::new(&name, replace));

@@ -6,6 +6,7 @@ mod bench;
 mod broker;
 mod chain;
 mod demo;
+mod encryption;
 mod faults;
 mod groups;
 mod inspecting;

@@ -4,6 +4,7 @@
 
 mod call;
 mod control;
+mod datagram;
 mod events;
 mod excerpt;
 mod fields;
@@ -24,6 +25,7 @@ pub use bfsiena_model::PublisherId;
 
 pub use call::*;
 pub use control::{Blob, Text};
+pub use datagram::*;
 pub use events::*;
 pub use excerpt::*;
 pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Message, VERSION, WireError};

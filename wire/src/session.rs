@@ -6,7 +6,8 @@ use bfsiena_model::MAX_FILTER_BYTES;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Blob, Call, Handover, JournalId, Position, ReplyAddress, SubscriptionId, Text, is_name,
+    Answer, Blob, Call, Handover, JournalId, Position, ReplyAddress, SubscriptionId, Tally, Text,
+    is_name,
 };
 
 /// The largest buffer of a subscription.
@@ -77,10 +78,11 @@ pub struct Join {
 impl Join {
     /// Whether its names, filter and key are of lengths that a group could have.
     pub fn is_within_limits(&self) -> bool {
-        let Subscribe { key, resume, .. } = &self.settings;
+        let Subscribe { key, resume, datagrams, .. } = &self.settings;
         let texts = key.iter().chain([&self.filter]);
         is_name(&self.group)
             && resume.is_none()
+            && !datagrams
             && texts.map(|t| t.len()).max() <= Some(MAX_FILTER_BYTES)
     }
 }
@@ -104,6 +106,8 @@ pub struct Subscribe {
     pub read: u64,
     /// Where to go on from, after a reconnection.
     pub resume: Option<Position>,
+    /// Whether its events come as [`Datagram`](crate::Datagram)s.
+    pub datagrams: bool,
 }
 
 impl Subscribe {
@@ -126,6 +130,7 @@ impl Default for Subscribe {
             received: 0,
             read: 0,
             resume: None,
+            datagrams: false,
         }
     }
 }
@@ -258,6 +263,8 @@ pub enum Update {
     Rejoin,
     /// Nothing more will come: it has drained, or failed for this reason.
     Closed(Option<Text>),
+    /// What follows on the stream comes after this many datagrams.
+    Mark(Tally),
 }
 
 /// Events that a subscription will not get.
@@ -285,4 +292,6 @@ pub enum GapCause {
     MemberLost,
     /// The group's owner was lost, or this member was cut off while the group had a gap.
     GroupInterrupted,
+    /// The subscription asked for datagrams, and one was lost or overtaken.
+    DatagramLost,
 }

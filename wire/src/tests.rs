@@ -274,6 +274,24 @@ fn control_messages_round_trip() {
 }
 
 /// The sixth event of a journal, `{"x":7}`.
+#[test]
+fn a_full_datagram_fits_and_a_cut_one_is_an_error() {
+    let mut excerpt = golden_excerpt();
+    let handover = Handover { journal: JournalId(8), through: u64::MAX, time_us: u64::MAX };
+    (excerpt.source.handovers, excerpt.source.origin.time_us) = (vec![handover; 3], u64::MAX);
+    let len = Datagram::room(excerpt.select()) - Datagram::RUN_BYTES - excerpt.labels.len();
+    (excerpt.runs[0].first, excerpt.runs[0].bytes) = (1 << 62, 0..len);
+    excerpt.records = vec![0; len].into();
+    let most = u64::MAX;
+    let before = Tally { datagrams: most, events: most, weight: most, fences: most };
+    let (subscription, journal) = (SubscriptionId(most), JournalId(8));
+    let bytes = Datagram::encode(before, subscription, (journal, most), excerpt.select());
+    assert!(bytes.len() <= MAX_DATAGRAM_BYTES);
+    let delivery = Delivery { subscription, journal, through: most, excerpt };
+    assert_eq!(Datagram::decode(&bytes), Ok(Datagram { before, delivery }));
+    assert!((0..bytes.len()).all(|len| Datagram::decode(&bytes.slice(..len)).is_err()));
+}
+
 fn golden_excerpt() -> Excerpt {
     let origin = Origin { publisher: PublisherId(2), time_us: 3, user: Some("u".into()) };
     let records = Bytes::copy_from_slice(Event::from_json(r#"{"x":7}"#).unwrap().view().record());
@@ -482,6 +500,7 @@ fn subscribe(rng: &mut Rng) -> Subscribe {
         received: number(rng),
         read: number(rng),
         resume: rng.bool().then(|| position(rng)),
+        datagrams: rng.bool(),
     }
 }
 

@@ -161,6 +161,17 @@ impl Node {
         self.guarded.lock().state.net.connections.poll_transmit(id, waker, chunks)
     }
 
+    /// A connection can carry datagrams. Its driver must then [take](Self::take_datagrams) them
+    /// whenever [`poll_transmit`](Self::poll_transmit) is ready, and send them first.
+    pub fn allow_datagrams(&self, id: ConnectionId) {
+        self.guarded.lock().state.net.connections.allow_datagrams(id);
+    }
+
+    /// The datagrams that should be sent on a connection.
+    pub fn take_datagrams(&self, id: ConnectionId) -> Vec<Bytes> {
+        self.guarded.lock().state.net.connections.take_datagrams(id)
+    }
+
     /// Whether [`work`](Self::work) has anything to do. If not, `waker` is woken when it has.
     pub fn poll_work(&self, waker: &Waker) -> Poll<()> {
         let (indexes, mut guarded) = (self.indexes.read(), self.guarded.lock());

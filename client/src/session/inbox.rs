@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bfsiena_model::{Event, Origin, Records, varint};
-use bfsiena_wire::{Delivery, Excerpt, RecentPublishers, Run, SHARE_FROM_BYTES};
+use bfsiena_wire::{Delivery, Excerpt, MAX_BUFFER_BYTES, RecentPublishers, Run, SHARE_FROM_BYTES};
 use bytes::Bytes;
 use smallvec::SmallVec;
 
@@ -22,7 +22,7 @@ pub struct Inbox {
     publishers: RecentPublishers,
     /// The weight of all deliveries.
     pub received: u64,
-    /// The weight of those that held only duplicates.
+    /// The weight of those that held only duplicates, or were lost.
     discarded: u64,
     /// The weight that the [`Reader`] has been through. It takes no lock to say so, which lets
     /// the broker see that a subscriber is alive even in the middle of a large delivery.
@@ -92,6 +92,14 @@ impl Inbox {
             Events { runs: runs.into_iter(), labels, records, origin, is_redelivered, weight };
         self.items.push_back(Item::Events(events));
         self.notices_in_a_row = 0;
+    }
+
+    /// Counts deliveries that will never come as received and read, which frees their room.
+    pub fn write_off(&mut self, weight: u64) {
+        // A broker has no more in flight, and these sums must not overflow.
+        let weight = weight.min(2 * MAX_BUFFER_BYTES);
+        self.received += weight;
+        self.discarded += weight;
     }
 
     /// A group's new owner may be behind the old one, and what it sends is then no repeat.

@@ -2,6 +2,7 @@
 //! the subscriptions with their positions, and the events that were not confirmed.
 
 mod inbox;
+mod merge;
 mod publisher;
 mod subscriber;
 mod waiters;
@@ -12,12 +13,13 @@ use std::time::Duration;
 
 use bfsiena_model::{Filter, Origin};
 use bfsiena_wire::{
-    Answer, Blob, BrokerId, Call, ClientHello, Decoder, Frame, Greeting, Outbox, ReplyAddress,
-    Subscribe, SubscriptionId, Text, ToBroker, ToClient, Update,
+    Answer, Blob, BrokerId, Call, ClientHello, Datagram, Decoder, Frame, Greeting, Outbox,
+    ReplyAddress, Subscribe, SubscriptionId, Text, ToBroker, ToClient,
 };
 use bytes::{Bytes, BytesMut};
 
 pub use self::inbox::{Item, Reader};
+use self::merge::{Merge, Step};
 use self::publisher::Publisher;
 pub use self::subscriber::Membership;
 use self::subscriber::Subscriber;
@@ -99,6 +101,7 @@ impl Session {
     /// The connection, or an attempt at one, has failed.
     pub fn disconnected(&mut self, reason: String) {
         (self.connection, self.offline.1) = (None, reason);
+        self.each_merge(Merge::stop_waiting);
     }
 
     /// The name of the broker that has admitted this client.
@@ -127,12 +130,30 @@ impl Session {
                     if let Some(subscriber) =
                         self.subscribers.get_mut(&delivery.subscription).filter(|s| !s.is_closed)
                     {
-                        subscriber.deliver(delivery);
-                        subscriber.reader.release(&mut self.due);
+                        if let Some(merge) = &mut subscriber.merge {
+                            // The mark that follows it will hand it on.
+                            merge.push_stream(Step::Delivery(delivery));
+                        } else {
+                            subscriber.deliver(delivery);
+                            subscriber.reader.release(&mut self.due);
+                        }
                     }
                 }
                 Some(_) => return Err("the broker sent a frame that is out of place".into()),
             }
+        }
+        Ok(())
+    }
+
+    /// Takes one datagram. An error ends the connection.
+    pub fn receive_datagram(&mut self, bytes: &Bytes) -> Result<(), String> {
+        let datagram = Datagram::decode(bytes).map_err(|error| error.to_string())?;
+        let id = datagram.delivery.subscription;
+        self.connection.iter_mut().for_each(|connection| connection.unheard = Duration::ZERO);
+        let open = self.subscribers.get_mut(&id).filter(|s| !s.is_closed);
+        if let Some(merge) = open.and_then(|subscriber| subscriber.merge.as_mut()) {
+            merge.push_datagram(datagram);
+            self.advance(id, None);
         }
         Ok(())
     }
@@ -157,6 +178,7 @@ impl Session {
             self.offline.0 += TICK;
             self.expire();
         }
+        self.each_merge(Merge::tick);
         let Some(connection) = &mut self.connection else { return Ok(()) };
         connection.unheard += TICK;
         connection.unspoken += TICK;
@@ -249,20 +271,11 @@ impl Session {
                 else {
                     return;
                 };
-                let is_news = !matches!(update, Update::Moved(_));
-                subscriber.update(update);
-                match outbox(&mut self.connection) {
-                    // What has arrived is the application's now, whether it reads it or not.
-                    Some(outbox) if subscriber.is_closed => {
-                        subscriber.leave(outbox, subscriber.inbox.received)
-                    }
-                    Some(outbox) => subscriber.ask_to_drain(outbox),
-                    None => {}
+                match &mut subscriber.merge {
+                    Some(merge) => merge.push_stream(Step::Update(update)),
+                    None => return self.advance(id, Some(Step::Update(update))),
                 }
-                if is_news {
-                    subscriber.reader.release(&mut self.due);
-                    subscriber.waiters.release(&mut self.due);
-                }
+                self.advance(id, None);
             }
             ToClient::Progress { cursors, except } => {
                 let shared =
@@ -270,6 +283,39 @@ impl Session {
                 shared.for_each(|(_, subscriber)| subscriber.progress(&cursors));
             }
         }
+    }
+
+    /// Gives a subscription `first`, and then whatever its merge has in order.
+    fn advance(&mut self, id: SubscriptionId, mut first: Option<Step>) {
+        let Some(subscriber) = self.subscribers.get_mut(&id) else { return };
+        while !subscriber.is_closed
+            && let Some(step) = first.take().or_else(|| subscriber.merge.as_mut()?.pop())
+        {
+            let is_news = subscriber.step(step);
+            match outbox(&mut self.connection) {
+                // What has arrived is the application's now, whether it reads it or not.
+                Some(outbox) if subscriber.is_closed => {
+                    subscriber.leave(outbox, subscriber.inbox.received)
+                }
+                Some(outbox) => subscriber.ask_to_drain(outbox),
+                None => {}
+            }
+            if is_news {
+                subscriber.reader.release(&mut self.due);
+                subscriber.waiters.release(&mut self.due);
+            }
+        }
+    }
+
+    fn each_merge(&mut self, act: fn(&mut Merge)) {
+        let mut merging = Vec::new();
+        for (&id, subscriber) in &mut self.subscribers {
+            if let Some(merge) = &mut subscriber.merge {
+                act(merge);
+                merging.push(id);
+            }
+        }
+        merging.into_iter().for_each(|id| self.advance(id, None));
     }
 
     /// Fails what has waited too long for a connection.

@@ -9,6 +9,7 @@ use bfsiena_wire::{
 };
 
 use super::inbox::Inbox;
+use super::merge::{Merge, Step};
 use super::waiters::Waiters;
 use crate::{Error, Gap, Notice, Ready};
 
@@ -24,6 +25,8 @@ pub struct Subscriber {
     pub deadline: Duration,
     filters: BTreeMap<u64, Text>,
     pub inbox: Inbox,
+    /// With datagrams, what has arrived on this connection and is not yet in order.
+    pub merge: Option<Box<Merge>>,
     last_round: u64,
     /// The rounds that someone waits for, and their outcomes once they have ended.
     rounds: BTreeMap<u64, Option<Result<Ready, Error>>>,
@@ -58,6 +61,7 @@ impl Membership {
 impl Subscriber {
     pub fn new(settings: Subscribe, group: Option<Membership>, deadline: Duration) -> Self {
         Self {
+            merge: None,
             settings,
             group,
             is_resuming: false,
@@ -84,6 +88,7 @@ impl Subscriber {
     pub fn open(&mut self, out: &mut Outbox) {
         (self.settings.received, self.settings.read) = (self.inbox.received, self.inbox.read());
         (self.is_resuming, self.has_asked_to_drain) = (self.has_been_ready, false);
+        self.merge = self.settings.datagrams.then(Box::default);
         match &mut self.group {
             Some(group) => group.must_rejoin = false,
             None => out.push(&ToBroker::Subscribe(self.settings.clone())),
@@ -161,6 +166,21 @@ impl Subscriber {
         self.inbox.deliver(excerpt, self.settings.resume.as_ref().map_or(0, |p| p.forgotten_us));
     }
 
+    /// Takes what is next in order, and says whether that is more than a change of position.
+    pub fn step(&mut self, step: Step) -> bool {
+        let is_news = !matches!(step, Step::Update(Update::Moved(_)));
+        match step {
+            Step::Delivery(delivery) => self.deliver(delivery),
+            Step::Update(update) => self.update(update),
+            Step::Lost { events, weight } => {
+                self.inbox.write_off(weight);
+                let gap = Gap { cause: GapCause::DatagramLost, broker: None, missed: Some(events) };
+                self.inbox.notify(Notice::Gap(gap));
+            }
+        }
+        is_news
+    }
+
     /// Moves the cursors that it shares with its connection.
     pub fn progress(&mut self, cursors: &[(JournalId, u64)]) {
         let Some(Position { cursors: own, .. }) = &mut self.settings.resume else { return };
@@ -171,7 +191,7 @@ impl Subscriber {
         }
     }
 
-    pub fn update(&mut self, update: Update) {
+    fn update(&mut self, update: Update) {
         match update {
             Update::Ready { round, unanswered } => self.ready(round, &unanswered),
             Update::Refused { filter, reason } => {
@@ -188,7 +208,8 @@ impl Subscriber {
             }
             Update::Joined { epoch } => {
                 let Some(group) = &mut self.group else { return };
-                group.replace = false;
+                // What was reported while the group had no owner reached nobody.
+                (group.replace, self.settings.read) = (false, 0);
                 if group.epoch.replace(epoch).is_some_and(|known| known != epoch) {
                     let gap = Gap { cause: GapCause::GroupInterrupted, broker: None, missed: None };
                     self.inbox.notify(Notice::Gap(gap));
@@ -205,6 +226,7 @@ impl Subscriber {
                 (self.filters, self.settings.key) = ([(0, filter)].into(), key);
             }
             Update::Unoffered => self.inbox.notify(Notice::Unoffered),
+            Update::Mark(_) => {}
             Update::Closed(reason) => {
                 self.close(reason.map(|r| Error::Refused { reason: r.to_string() }))
             }

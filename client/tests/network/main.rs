@@ -5,6 +5,7 @@
 
 mod brokers;
 mod events;
+mod lossy;
 mod proxy;
 mod waiting;
 
@@ -12,6 +13,7 @@ mod admission;
 mod advertisements;
 mod bad_frames;
 mod closing;
+mod datagrams;
 mod field_faults;
 mod filter_sets;
 mod groups;

@@ -75,6 +75,10 @@ pub struct Args {
     #[arg(value_parser = |arg: &str| parse_path(arg).map(|_| arg.to_owned()))]
     key: Option<String>,
 
+    /// Take the last hop by unreliable datagrams, on quic:// only; a lost one is a gap
+    #[arg(long, conflicts_with = "group")]
+    datagrams: bool,
+
     /// Answer every request that is printed with this JSON object
     #[arg(long, value_name = "JSON")]
     reply: Option<Event>,
@@ -127,6 +131,9 @@ async fn subscribe(args: Args, wanted: Wanted) -> Outcome {
     }
     if args.replace {
         subscribe = subscribe.replace();
+    }
+    if args.datagrams {
+        subscribe = subscribe.datagrams();
     }
     let subscription = subscribe.await.map_err(|error| match error {
         Error::Refused { reason, .. } => Stopped::usage(plain(&reason)),

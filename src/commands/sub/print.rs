@@ -103,6 +103,7 @@ fn to_json(notice: &Notice) -> serde_json::Value {
             let cause = match gap.cause {
                 GapCause::Evicted => "evicted",
                 GapCause::BrokerLost => "broker-lost",
+                GapCause::DatagramLost => "datagram-lost",
                 GapCause::Slow => "slow",
                 GapCause::MemberLost => "member-lost",
                 GapCause::GroupInterrupted => "group-interrupted",

@@ -129,7 +129,7 @@ impl Client {
         let (mut except, mut has_sent) = (Vec::new(), false);
         for (&number, &key) in &self.subscriptions {
             let subscription = &mut subscriptions.slab[key];
-            let is_apart = || subscription.receivers.has_backlog() || feeds.is_behind(key);
+            let is_apart = || subscription.receivers.is_apart() || feeds.is_behind(key);
             // A member has no position, and its frames may be mixed into another connection's.
             if has_progressed && (subscription.receivers.group().is_some() || is_apart()) {
                 except.push(number);

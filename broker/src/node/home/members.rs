@@ -43,7 +43,7 @@ impl Home {
     /// Ends a group, and has its members look for its new owner.
     pub fn disband(&mut self, net: &mut Net, name: &Text) {
         let Some(&key) = self.groups.get(name) else { return };
-        for outlet in self.subscriptions.slab[key].receivers.outlets() {
+        for outlet in self.subscriptions.slab[key].receivers.outlets_mut() {
             outlet.tell(net, Update::Rejoin);
             self.clients.forget(outlet.window.connection, outlet.window.id);
         }

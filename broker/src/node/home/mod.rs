@@ -2,6 +2,7 @@
 //! matches exactly before it delivers.
 
 mod clients;
+mod datagrams;
 mod deliver;
 mod feed;
 mod feeds;
@@ -132,12 +133,16 @@ impl Home {
     }
 
     /// Sends backlogs for which a connection has room again, and closes those that have too much.
+    /// Marks the last datagrams on the way.
     fn flush_backlogs(&mut self, net: &mut Net) {
         let mut kept_bytes = BTreeMap::new();
         let outlets = self.subscriptions.open().flat_map(|(_, s)| s.receivers.outlets_mut());
-        for outlet in outlets.filter(|outlet| outlet.has_backlog()) {
-            outlet.flush(net);
-            *kept_bytes.entry(outlet.window.connection).or_insert(0) += outlet.kept_bytes();
+        for outlet in outlets {
+            if outlet.has_backlog() {
+                outlet.flush(net);
+                *kept_bytes.entry(outlet.window.connection).or_insert(0) += outlet.kept_bytes();
+            }
+            outlet.window.mark(net);
         }
         for (client, _) in kept_bytes.into_iter().filter(|&(_, bytes)| bytes > MAX_BUFFER_BYTES) {
             net.connections
@@ -291,6 +296,7 @@ impl Home {
             self.draining.insert((client, number), heads);
             return;
         }
+        receivers.outlets_mut().for_each(|outlet| outlet.window.mark(net));
         match receivers.group_mut() {
             Some(group) => group.retire(net, client, number),
             None => self.unsubscribe(net, client, number, false),

@@ -7,6 +7,7 @@ use bfsiena_wire::{
     SubscriptionId, ToClient, Update,
 };
 
+use super::datagrams::Datagrams;
 use super::key::Key;
 use super::latest::Latest;
 use crate::node::net::{ConnectionId, Net};
@@ -30,6 +31,7 @@ pub struct Window {
     read: u64,
     /// When it last read, or last had nothing to read.
     active_at: Duration,
+    datagrams: Option<Box<Datagrams>>,
 }
 
 enum Overflow {
@@ -63,17 +65,37 @@ impl Window {
         if self.unread() == 0 {
             self.active_at = net.now.uptime;
         }
+        if let Some(datagrams) = &mut self.datagrams {
+            self.sent = self.sent.saturating_add(datagrams.send(net, cursor, events));
+            return;
+        }
         self.sent = self.sent.saturating_add(Delivery::weight(events));
         Delivery::encode(self.id, cursor, events, net.connections.outbox(self.connection));
     }
 
-    pub fn tell(&self, net: &mut Net, update: Update) {
-        net.tell(self.connection, &ToClient::Subscription(self.id, update));
+    pub fn tell(&mut self, net: &mut Net, update: Update) {
+        let (connection, message) = (self.connection, ToClient::Subscription(self.id, update));
+        match &mut self.datagrams {
+            Some(datagrams) => datagrams.fence(net, |net| net.tell(connection, &message)),
+            None => net.tell(connection, &message),
+        }
+    }
+
+    pub fn has_datagrams(&self) -> bool {
+        self.datagrams.is_some()
+    }
+
+    /// Tells the client of any datagrams that it has not been told of.
+    pub fn mark(&mut self, net: &mut Net) {
+        self.datagrams.iter_mut().for_each(|datagrams| datagrams.mark(net));
     }
 }
 
 impl Outlet {
     pub fn new(net: &Net, connection: ConnectionId, request: &Subscribe) -> Result<Self, String> {
+        if request.datagrams && !net.connections.has_datagrams(connection) {
+            return Err("datagrams need a quic:// connection".into());
+        }
         let size = request.window_bytes();
         let overflow = match request.policy {
             Policy::Wait if !net.config.force_drop => Overflow::Wait,
@@ -86,7 +108,9 @@ impl Outlet {
             }
         };
         let (id, sent, read) = (request.subscription, request.received, request.read);
-        let window = Window { connection, id, size, sent, read, active_at: net.now.uptime };
+        let datagrams = request.datagrams.then(|| Box::new(Datagrams::new(connection, id)));
+        let window =
+            Window { connection, id, size, sent, read, active_at: net.now.uptime, datagrams };
         Ok(Self { window, overflow, gaps: 0 })
     }
 
@@ -151,7 +175,7 @@ impl Outlet {
         self.window.active_at = net.now.uptime;
     }
 
-    pub fn tell(&self, net: &mut Net, update: Update) {
+    pub fn tell(&mut self, net: &mut Net, update: Update) {
         self.window.tell(net, update);
     }
 

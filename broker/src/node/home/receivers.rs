@@ -68,6 +68,11 @@ impl Receivers {
         self.outlets().any(Outlet::has_backlog)
     }
 
+    /// Whether its position must be told in order with its events, not in a shared message.
+    pub fn is_apart(&self) -> bool {
+        self.outlets().any(|outlet| outlet.has_backlog() || outlet.window.has_datagrams())
+    }
+
     /// The bytes to ask of a replay, if it is time for one.
     pub fn appetite(&self, net: &Net) -> Option<u64> {
         match self {
@@ -83,8 +88,8 @@ impl Receivers {
         }
     }
 
-    pub fn tell(&self, net: &mut Net, update: &Update) {
-        self.outlets().for_each(|outlet| outlet.tell(net, update.clone()));
+    pub fn tell(&mut self, net: &mut Net, update: &Update) {
+        self.outlets_mut().for_each(|outlet| outlet.tell(net, update.clone()));
     }
 
     pub fn tell_gap(&mut self, net: &mut Net, gap: Gap) {

@@ -14,6 +14,8 @@ use crate::node::{TICK, ticks};
 const ROOM_BYTES: usize = 32 << 20;
 /// A connection is closed when this much waits for its socket.
 const MAX_OUTBOX_BYTES: usize = 128 << 20;
+/// Further datagrams are lost while this many wait for a connection's writer.
+const MAX_DATAGRAMS: usize = 32_768;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a closed connection gets to take its last bytes.
@@ -51,6 +53,8 @@ pub struct Connections {
     /// The tunnels written to since they were last drained.
     written_tunnels: Vec<ConnectionId>,
     ended: VecDeque<Ended>,
+    /// What waits for each connection that has datagrams. Most have none, and pay nothing.
+    datagrams: HashMap<ConnectionId, Vec<Bytes>, FixedState>,
     /// Takes what is written to connections that are gone.
     void: Outbox,
 }
@@ -147,6 +151,27 @@ impl Connections {
         self.open.get(&id).is_some_and(|connection| connection.outbox.len() < ROOM_BYTES)
     }
 
+    pub fn allow_datagrams(&mut self, id: ConnectionId) {
+        if self.open.contains_key(&id) {
+            self.datagrams.insert(id, Vec::new());
+        }
+    }
+
+    pub fn has_datagrams(&self, id: ConnectionId) -> bool {
+        self.datagrams.contains_key(&id)
+    }
+
+    pub fn send_datagram(&mut self, id: ConnectionId, datagram: Bytes) {
+        self.outbox(id);
+        if let Some(queue) = self.datagrams.get_mut(&id).filter(|q| q.len() < MAX_DATAGRAMS) {
+            queue.push(datagram);
+        }
+    }
+
+    pub fn take_datagrams(&mut self, id: ConnectionId) -> Vec<Bytes> {
+        self.datagrams.get_mut(&id).map(std::mem::take).unwrap_or_default()
+    }
+
     /// Closes a connection that has done something wrong.
     pub fn refuse(&mut self, id: ConnectionId, reason: String) {
         if let Some(connection) = self.open.get(&id) {
@@ -175,6 +200,7 @@ impl Connections {
     pub fn remove(&mut self, id: ConnectionId, reason: String) {
         self.end(id, reason);
         self.open.remove(&id);
+        self.datagrams.remove(&id);
     }
 
     pub fn has_ended(&self) -> bool {
@@ -193,7 +219,9 @@ impl Connections {
         chunks: &mut VecDeque<Bytes>,
     ) -> Poll<bool> {
         let Some(connection) = self.open.get_mut(&id) else { return Poll::Ready(false) };
-        if connection.outbox.is_empty() && connection.role != Role::Closed {
+        let is_idle =
+            connection.outbox.is_empty() && self.datagrams.get(&id).is_none_or(Vec::is_empty);
+        if is_idle && connection.role != Role::Closed {
             connection.writer = Some(waker.clone());
             return Poll::Pending;
         }
