@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bfsiena_model::Records;
 use bfsiena_wire::{Run, Selection};
 
 use crate::{FilterId, Index, Scratch};
@@ -18,6 +19,7 @@ pub struct Matches {
 
 impl Matches {
     /// Each run, with its targets.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&Run, &[u32])> {
         self.runs.iter().map(|(run, targets)| (run, &self.targets[targets.clone()]))
     }
@@ -30,9 +32,9 @@ impl Matches {
             .map_or(&[], |(_, at)| &self.targets[at.clone()])
     }
 
-    /// The number of targets stored.
-    pub fn size(&self) -> usize {
-        self.targets.len()
+    /// The targets of all runs.
+    pub fn targets(&self) -> &[u32] {
+        &self.targets
     }
 
     /// Adds a run. It joins the last one if nothing tells them apart.
@@ -58,7 +60,7 @@ impl Matches {
     #[inline]
     pub fn label_of(&self, targets: &[u32]) -> Option<Range<usize>> {
         let (last, known) = self.runs.last()?;
-        (self.targets[known.clone()] == *targets).then(|| last.label.clone())
+        self.targets[known.clone()].iter().eq(targets).then(|| last.label.clone())
     }
 
     /// Leaves the events unstamped if their stamps would take more than this on the wire.
@@ -95,11 +97,22 @@ pub fn each_match(
 ) {
     // The index overlaps the cache misses of records that it is given together.
     for runs in events.runs.chunk_by(|run, next| run.bytes.end == next.bytes.start) {
-        let mut singles = runs.iter().flat_map(|run| run.singles(events.records));
+        let (mut rest, mut at, mut left) = (runs, runs[0].bytes.start, runs[0].count);
         let records = &events.records[runs[0].bytes.start..runs[runs.len() - 1].bytes.end];
+        let mut lengths = Records(records).map(<[u8]>::len);
         index.match_records(records, Some(&events.source.origin), scratch, |_, filters| {
-            if let Some(single) = singles.next().filter(|_| !filters.is_empty()) {
-                each(single, filters);
+            let (Some(run), Some(len)) = (rest.first(), lengths.next()) else { return };
+            if !filters.is_empty() {
+                let first = run.last() + 1 - u64::from(left);
+                each(
+                    Run { first, count: 1, bytes: at..at + len, label: run.label.clone() },
+                    filters,
+                );
+            }
+            (at, left) = (at + len, left - 1);
+            if left == 0 {
+                rest = &rest[1..];
+                left = rest.first().map_or(0, |next| next.count);
             }
         });
     }

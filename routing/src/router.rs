@@ -59,12 +59,17 @@ pub type Slot = u32;
 /// The slot of the router's own broker.
 pub const HERE: Slot = 0;
 
+const SEVERAL: u16 = u16::MAX;
+
 /// The filters of all other homes, and the links that lead to them.
 pub struct Router {
     strategy: Strategy,
     index: Index,
     /// By [`FilterId`]: the homes that announce it.
     announced_by: Vec<SmallVec<[Slot; 2]>>,
+    /// By [`FilterId`]: the home, if only one announces it, or else [`SEVERAL`]. Every match looks
+    /// here, and at two bytes a filter it stays in the cache.
+    sole_home: Vec<u16>,
     /// By [`FilterId`], under [`Strategy::EdgePredicates`] only.
     predicate_keys: Vec<Box<[u64]>>,
     by_home: SbsTree,
@@ -194,15 +199,20 @@ impl Router {
     }
 
     #[inline]
-    fn homes_of<'a>(&'a self, filters: &[FilterId], buffer: &'a mut Vec<Slot>) -> &'a [Slot] {
-        if let [only] = filters {
-            return &self.announced_by[only.index()];
+    fn homes_of<'a>(&self, filters: &[FilterId], homes: &'a mut Vec<Slot>) -> &'a [Slot] {
+        homes.clear();
+        for filter in filters {
+            match self.sole_home[filter.index()] {
+                SEVERAL => homes.extend(&self.announced_by[filter.index()]),
+                home if homes.last() == Some(&home.into()) => {}
+                home => homes.push(home.into()),
+            }
         }
-        buffer.clear();
-        buffer.extend(filters.iter().flat_map(|filter| &self.announced_by[filter.index()]));
-        buffer.sort_unstable();
-        buffer.dedup();
-        buffer
+        if homes.len() > 1 {
+            homes.sort_unstable();
+            homes.dedup();
+        }
+        homes
     }
 
     /// An event whose stamp would be too large gets none.
@@ -237,6 +247,7 @@ impl Router {
             strategy,
             index: Index::default(),
             announced_by: Vec::new(),
+            sole_home: Vec::new(),
             predicate_keys: Vec::new(),
             by_home: SbsTree::new(Kind::Dense),
             by_predicates: SbsTree::new(Kind::Sparse),
@@ -314,6 +325,7 @@ impl Router {
         if let Ok(at) = homes.binary_search(&slot) {
             homes.remove(at);
         }
+        self.sole_home[filter.index()] = sole(homes);
         if let Some(keys) = self.predicate_keys.get(filter.index()) {
             self.by_predicates.remove(keys, slot);
         }
@@ -333,6 +345,7 @@ impl Installer for HomeInstaller<'_> {
         let id = router.index.insert_normal(filter);
         let homes = grown(&mut router.announced_by, id);
         homes.insert(homes.partition_point(|home| home < slot), *slot);
+        *grown(&mut router.sole_home, id) = sole(homes);
         if let Some(keys) = keys {
             router.by_predicates.insert(&keys, *slot);
             *grown(&mut router.predicate_keys, id) = keys.into();
@@ -343,6 +356,10 @@ impl Installer for HomeInstaller<'_> {
     fn retire(&mut self, filter: FilterId) {
         self.router.retired.push_back((self.slot, Some(filter)));
     }
+}
+
+fn sole(homes: &[Slot]) -> u16 {
+    if let &[home] = homes { home.try_into().unwrap_or(SEVERAL) } else { SEVERAL }
 }
 
 fn grown<T: Default>(by_filter: &mut Vec<T>, id: FilterId) -> &mut T {

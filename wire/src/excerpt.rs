@@ -94,6 +94,7 @@ pub struct Run {
 
 impl Run {
     /// The journal number of the last event.
+    #[inline]
     pub fn last(&self) -> u64 {
         self.first + u64::from(self.count) - 1
     }

@@ -167,11 +167,11 @@ fn in_pieces(
     work_on(sample, &mut out);
     let mut done = 0;
     if start.elapsed() * others.len() as u32 >= WORTH_SHARING {
-        let found = AtomicUsize::new(out.size());
+        let found = AtomicUsize::new(out.targets().len());
         let share = |piece: &&[Run]| {
             let mut part = (found.load(Relaxed) < limit).then(Matches::default)?;
             work_on(piece, &mut part);
-            found.fetch_add(part.size(), Relaxed);
+            found.fetch_add(part.targets().len(), Relaxed);
             Some(part)
         };
         for part in
@@ -181,7 +181,7 @@ fn in_pieces(
             done += 1;
         }
     }
-    while done < others.len() && out.size() < limit {
+    while done < others.len() && out.targets().len() < limit {
         work_on(others[done], &mut out);
         done += 1;
     }

@@ -1,5 +1,7 @@
 //! Hands the events of one batch to the subscriptions whose filters they match.
 
+use std::hint::black_box;
+
 use bfsiena_model::varint;
 use bfsiena_wire::{BatchHeader, Handover, JournalId, Run, Selection};
 
@@ -70,6 +72,9 @@ impl Deliverer {
         // Nothing for anyone lies before the first event, and a cursor there is safer from eviction.
         let floor = events.runs.first().map_or(0, |run| run.first - 1);
         loop {
+            // Reading them all first lets their cache misses overlap.
+            let filters = hits.filters.targets().iter();
+            black_box(filters.map(|&filter| users[filter as usize].len()).sum::<usize>());
             for (run, filters) in hits.filters.iter() {
                 for user in filters.iter().flat_map(|&filter| &users[filter as usize]) {
                     let subscription = &mut slab[user.key];
