@@ -122,6 +122,12 @@ impl Announcer {
         self.draft.removed.push(entry);
     }
 
+    /// Whether the changes so far should go out now. A few removals can wait for company: all
+    /// that they cost meanwhile is some events sent in vain.
+    pub fn is_urgent(&self) -> bool {
+        !self.draft.added.is_empty() || self.draft.removed.len() >= 256
+    }
+
     /// Makes the changes so far a delta. There is none if nothing changed and nobody waits.
     pub fn cut(&mut self, acknowledge: bool) -> Option<Delta> {
         if !acknowledge && self.draft.added.is_empty() && self.draft.removed.is_empty() {

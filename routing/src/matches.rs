@@ -32,6 +32,12 @@ impl Matches {
             .map_or(&[], |(_, at)| &self.targets[at.clone()])
     }
 
+    /// Each run, with the place of its targets in [`targets`](Self::targets).
+    #[inline]
+    pub fn runs(&self) -> &[(Run, Range<usize>)] {
+        &self.runs
+    }
+
     /// The targets of all runs.
     pub fn targets(&self) -> &[u32] {
         &self.targets

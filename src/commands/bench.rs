@@ -67,7 +67,9 @@ enum Benchmark {
     Paper(suite::Args),
     /// Copy bytes and nothing else, as the floor that brokers are compared with
     #[command(hide = true)]
-    Relay { next: Option<SocketAddr> },
+    Relay {
+        next: Option<SocketAddr>,
+    },
 }
 
 /// Compare the filter index with a linear scan, on one core; no broker is needed

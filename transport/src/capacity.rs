@@ -35,8 +35,9 @@ impl Capacity {
         let next = if received == offered {
             4 * self.read_bytes
         } else {
-            // The source is drained, so this allocation is unlikely to get any fuller.
-            if spare(buffer) > buffer.len() {
+            // The source is drained, so this allocation is unlikely to get any fuller. A large
+            // read is not worth copying for that.
+            if spare(buffer) > buffer.len() && buffer.len() < MAX_READ_BYTES / 4 {
                 self.reallocate(buffer, 0);
             }
             // With headroom, because a read that fills its room must be followed by another.

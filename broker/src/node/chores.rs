@@ -62,12 +62,14 @@ impl State {
         self.home.sweep(&mut indexes.own);
         indexes.own.sweep();
         indexes.router.sweep();
-        self.announce(indexes, None);
+        if indexes.own.is_urgent() {
+            self.announce(indexes, None);
+        }
         let homes = self.tables.take_unacknowledged();
         homes.iter().for_each(|&home| self.acknowledge(home));
         if !homes.is_empty() && self.edge.is_unmarked() {
             // A subscription that starts or drains at the head need not wait to hear of it.
-            self.mark(indexes);
+            self.send_mark(indexes, &self.edge.quiet_mark(&self.net));
         }
         if std::mem::take(&mut self.may_go_on) {
             if self.edge.phase == Phase::Unused && self.edge.publishers.held().len() > 0 {
@@ -86,6 +88,7 @@ impl State {
         let is_heartbeat = self.ticks.is_multiple_of(ticks(HEARTBEAT));
         let abandon = self.net.connections.tick(self.net.config.link_timeout, is_heartbeat);
         self.clear_ended(indexes);
+        self.announce(indexes, None);
         self.span(indexes);
 
         let Self { net, tables, edge, home, .. } = self;
@@ -167,6 +170,5 @@ impl State {
             self.tables.disconnect(ended.id);
             self.net.part(&ended, self.life == Life::Running);
         }
-        self.announce(indexes, None);
     }
 }

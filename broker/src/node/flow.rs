@@ -1,6 +1,8 @@
 //! The way of an event through a broker, once it has been matched.
 
-use bfsiena_wire::{Answer, Batch, BrokerId, Excerpt, Selection, Stamps, ToClient, Way};
+use bfsiena_wire::{
+    Answer, Batch, BatchHeader, BrokerId, Excerpt, Selection, Stamps, ToClient, Way,
+};
 
 use super::edge::{Journal, Lead, Offer, Phase, Sources};
 use super::home::Arrival;
@@ -54,13 +56,13 @@ impl State {
     /// Sends every home a progress mark.
     pub fn mark(&mut self, indexes: &Indexes) {
         if let Some(header) = self.edge.mark(&self.net) {
-            self.net.forward(&indexes.router, self.net.me, &header, None);
-            self.home.receive(
-                &mut self.net,
-                Arrival { header: &header, events: None, indexes },
-                None,
-            );
+            self.send_mark(indexes, &header);
         }
+    }
+
+    pub fn send_mark(&mut self, indexes: &Indexes, header: &BatchHeader) {
+        self.net.forward(&indexes.router, self.net.me, header, None);
+        self.home.receive(&mut self.net, Arrival { header, events: None, indexes }, None);
     }
 
     /// Gives replays and held publishers a slice each, and says whether they got anywhere.

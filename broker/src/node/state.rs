@@ -135,7 +135,9 @@ impl State {
             wait = None;
             self.net.connections.refuse(client, "too many changes wait for silent brokers".into());
         }
-        self.announce(indexes, wait);
+        if wait.is_some() || indexes.own.is_urgent() {
+            self.announce(indexes, wait);
+        }
     }
 
     /// `normals` holds the entries that the message brings.

@@ -162,7 +162,9 @@ impl Reader {
             let mut label = &events.labels[run.label];
             self.run = run.bytes;
             self.filters.clear();
-            self.filters.extend(std::iter::from_fn(|| varint::take(&mut label)));
+            while let Some(id) = varint::take(&mut label) {
+                self.filters.push(id);
+            }
             self.filters.sort_unstable();
         };
         let record = events.records.slice(self.run.start..self.run.start + len);

@@ -11,7 +11,7 @@ use bfsiena_wire::{
 use crate::Error;
 
 /// A batch is closed at this size. Smaller ones go whenever the connection is free.
-const BATCH_BYTES: usize = 128 << 10;
+const BATCH_BYTES: usize = 64 << 10;
 /// What a batch costs beside its events, so that the window also bounds many small ones.
 const BATCH_OVERHEAD_BYTES: usize = 256;
 

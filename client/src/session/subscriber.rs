@@ -158,9 +158,9 @@ impl Subscriber {
     }
 
     pub fn deliver(&mut self, Delivery { journal, through, excerpt, .. }: Delivery) {
-        if through > 0 {
-            let cursor = self.settings.resume.get_or_insert_default().cursors.entry(journal);
-            let cursor = cursor.or_default();
+        // Before its first position it is not ready, and would start afresh on a new connection.
+        if let Some(position) = self.settings.resume.as_mut().filter(|_| through > 0) {
+            let cursor = position.cursors.entry(journal).or_default();
             cursor.through = cursor.through.max(Some(through));
         }
         self.inbox.deliver(excerpt, self.settings.resume.as_ref().map_or(0, |p| p.forgotten_us));

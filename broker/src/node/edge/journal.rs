@@ -7,12 +7,12 @@ use bytes::Bytes;
 
 pub struct Journal {
     pub id: JournalId,
-    entries: VecDeque<Entry>,
+    /// Boxed, so that growing the ring is too quick to delay an event.
+    entries: VecDeque<Box<Entry>>,
     capacity_bytes: u64,
     /// The last event dropped, and when it was taken.
     evicted: (u64, u64),
     head: u64,
-    /// The weight of everything ever appended.
     end_offset: u64,
 }
 
@@ -62,11 +62,11 @@ impl Journal {
         }
         let run = Run { first: self.head + 1, count, bytes: 0..records.len(), label: 0..0 };
         self.head = run.last();
-        self.entries.push_back(Entry { source, run, records, time_us, offset });
+        self.entries.push_back(Box::new(Entry { source, run, records, time_us, offset }));
     }
 
     pub fn newest(&self) -> Option<&Entry> {
-        self.entries.back()
+        self.entries.back().map(Box::as_ref)
     }
 
     /// The number of the newest event.
@@ -93,12 +93,19 @@ impl Journal {
 
     /// The entries with events beyond `position`.
     pub fn after(&self, position: u64) -> impl Iterator<Item = &Entry> {
-        self.entries.range(self.entries.partition_point(|entry| entry.run.last() <= position)..)
+        self.entries
+            .range(self.entries.partition_point(|entry| entry.run.last() <= position)..)
+            .map(Box::as_ref)
     }
 
     /// The weight of the entries with events beyond `position`.
     pub fn bytes_after(&self, position: u64) -> u64 {
         self.after(position).next().map_or(0, |entry| self.end_offset - entry.offset)
+    }
+
+    /// The weight of everything ever appended.
+    pub fn end_offset(&self) -> u64 {
+        self.end_offset
     }
 
     /// The position before the first event taken at `time_us` or later; 0 if that one is gone.

@@ -1,9 +1,12 @@
 //! Leases: how homes with slow subscribers keep publishers from evicting what they need.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bfsiena_wire::{BrokerId, Report, Text};
+
+use super::Journal;
 
 /// A lease lapses when its home has been asked for a report and stays silent this long.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -12,6 +15,8 @@ const PATIENCE: Duration = Duration::from_millis(1500);
 pub struct Leases {
     by_home: BTreeMap<BrokerId, Lease>,
     lowest: Option<u64>,
+    /// A position and its offset in the journal, so that not every batch has to search for it.
+    located: Cell<(u64, u64)>,
 }
 
 pub struct Lease {
@@ -27,6 +32,17 @@ impl Leases {
     /// The lowest position of any lease.
     pub fn lowest(&self) -> Option<u64> {
         self.lowest
+    }
+
+    /// How far the journal has run ahead of the lowest lease.
+    pub fn bytes_ahead(&self, journal: &Journal) -> u64 {
+        let Some(position) = self.lowest.filter(|&position| position < journal.head()) else {
+            return 0;
+        };
+        if self.located.get().0 != position {
+            self.located.set((position, journal.end_offset() - journal.bytes_after(position)));
+        }
+        journal.end_offset() - self.located.get().1
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (BrokerId, &Lease)> {

@@ -111,7 +111,7 @@ impl Edge {
         if self.phase != Phase::Open {
             return 0;
         }
-        let ahead = self.leases.lowest().map_or(0, |position| self.journal.bytes_after(position));
+        let ahead = self.leases.bytes_ahead(&self.journal);
         let capacity = self.journal.capacity_bytes();
         match lead {
             // Or an event larger than the lead would wait for ever.
@@ -164,6 +164,11 @@ impl Edge {
         let period =
             if self.is_unmarked() || self.is_mark_in_doubt { MARK_DELAY } else { IDLE_MARK_PERIOD };
         self.is_waiting() || net.now.since(self.marked.1) >= period
+    }
+
+    /// A mark that asks for no reports, and does not stand in for the next that does.
+    pub fn quiet_mark(&self, net: &Net) -> BatchHeader {
+        self.header(net, self.journal.head(), Stamps::None, false)
     }
 
     /// The next progress mark, if the journal is in use.

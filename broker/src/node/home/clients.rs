@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use bfsiena_wire::{ClientHello, PublisherId, SubscriptionId, ToClient, Update};
+use bfsiena_wire::{ClientHello, Position, PublisherId, SubscriptionId, ToClient, Update};
 
 use super::feeds::Feeds;
 use super::subscriptions::{Key, Subscription, Subscriptions};
@@ -147,8 +147,19 @@ impl Client {
 }
 
 impl Subscription {
+    /// A client must have some position before it is told that it is ready, if only its start.
+    pub fn tell_first_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) {
+        if !self.tell_position(net, feeds, key)
+            && !self.is_resumed
+            && self.receivers.group().is_none()
+        {
+            let start = Position { since_us: self.since_us, ..Position::default() };
+            self.receivers.tell(net, &Update::Moved(start));
+        }
+    }
+
     /// Sends its client its whole position, unless that would pass events that are still kept here.
-    pub fn tell_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) -> bool {
+    fn tell_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) -> bool {
         let may_tell = self.receivers.group().is_none() && !self.receivers.has_backlog();
         if may_tell {
             self.has_moved = false;

@@ -1,11 +1,9 @@
 //! Hands the events of one batch to the subscriptions whose filters they match.
 
-use std::hint::black_box;
-
 use bfsiena_model::varint;
 use bfsiena_wire::{BatchHeader, Handover, JournalId, Run, Selection};
 
-use super::subscriptions::{Key, Subscription, Subscriptions};
+use super::subscriptions::{Key, Subscription, Subscriptions, User};
 use crate::node::matching::{Hits, Indexes};
 use crate::node::net::Net;
 
@@ -33,6 +31,8 @@ pub struct Stall {
 #[derive(Default)]
 pub struct Deliverer {
     picks: Vec<Pick>,
+    /// For each filter hit, its user if it has just one.
+    sole_users: Vec<Option<User>>,
     batches: u64,
     pub events_delivered: u64,
 }
@@ -71,12 +71,21 @@ impl Deliverer {
         let (mut used, mut stalls) = (0, Vec::new());
         // Nothing for anyone lies before the first event, and a cursor there is safer from eviction.
         let floor = events.runs.first().map_or(0, |run| run.first - 1);
+        let mut sole_users = std::mem::take(&mut self.sole_users);
         loop {
-            // Reading them all first lets their cache misses overlap.
-            let filters = hits.filters.targets().iter();
-            black_box(filters.map(|&filter| users[filter as usize].len()).sum::<usize>());
-            for (run, filters) in hits.filters.iter() {
-                for user in filters.iter().flat_map(|&filter| &users[filter as usize]) {
+            // Looking them all up first lets their cache misses overlap.
+            let filters = hits.filters.targets();
+            sole_users.clear();
+            sole_users.extend(filters.iter().map(|&filter| match users[filter as usize][..] {
+                [user] => Some(user),
+                _ => None,
+            }));
+            let users_at = |at: usize| match &sole_users[at] {
+                Some(user) => std::slice::from_ref(user),
+                None => &users[filters[at] as usize],
+            };
+            for (run, targets) in hits.filters.runs() {
+                for user in targets.clone().flat_map(users_at) {
                     let subscription = &mut slab[user.key];
                     if subscription.pick.0 != self.batches {
                         subscription.pick = (self.batches, used);
@@ -113,6 +122,7 @@ impl Deliverer {
             }
             hits = indexes.hits(events.with(&hits.rest, events.labels));
         }
+        self.sole_users = sole_users;
         for pick in self.picks[..used].iter_mut().filter(|pick| !pick.runs.is_empty()) {
             let (subscription, through) = (&mut slab[pick.key], header.through);
             self.events_delivered +=

@@ -258,7 +258,7 @@ impl Home {
                 feed.start(context!(self, net), key);
                 feed.schedule(context!(self, net));
             }
-            self.subscriptions.slab[key].tell_position(net, &self.feeds, key);
+            self.subscriptions.slab[key].tell_first_position(net, &self.feeds, key);
         }
         start != Start::Started
     }

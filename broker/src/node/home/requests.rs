@@ -198,7 +198,6 @@ impl Home {
         }
         let key = self.insert(net, own, subscription, request.resume.as_ref())?;
         self.clients.remember(client, request.subscription, key);
-        self.subscriptions.slab[key].tell_position(net, &self.feeds, key);
         Ok(())
     }
 }
