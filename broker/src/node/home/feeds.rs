@@ -157,8 +157,7 @@ impl Feeds {
             return true;
         }
         // Only a publisher that makes a handover up keeps a live subscription waiting this long.
-        if self.get(handover.journal).is_some_and(|feed| feed.is_behind(key) || feed.is_repairing())
-        {
+        if self.get(handover.journal).is_some_and(|feed| !feed.is_live() || feed.is_behind(key)) {
             subscription.awaiting_since = None;
         }
         let since = *subscription.awaiting_since.get_or_insert(cx.net.now.uptime);

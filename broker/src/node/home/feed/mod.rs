@@ -207,8 +207,8 @@ impl Feed {
         self.path.is_some()
     }
 
-    pub fn is_repairing(&self) -> bool {
-        self.is_reachable() && matches!(self.state, State::Repairing(_))
+    pub fn is_live(&self) -> bool {
+        self.is_reachable() && matches!(self.state, State::Live)
     }
 
     /// The cursor that most subscriptions share, if there is one.
