@@ -16,7 +16,7 @@ sabotage() {
     source=$(<"$2")
     [[ $source == *"$3"* ]] || { echo "$2 no longer has: $3" >&2; exit 1; }
     echo "${source/"$3"/"$4"}" >"$2"
-    cargo build --quiet --locked -p bfsiena-sim
+    cargo build --quiet --locked --workspace --bin bfsiena-sim
     report=$("$CARGO_TARGET_DIR/debug/bfsiena-sim" seeds 0 60 2>&1) || true
     echo "$source" >"$2"
     [[ $report == *"$5"* ]] || { echo "not caught: $1" >&2; exit 1; }
