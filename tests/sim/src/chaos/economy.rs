@@ -25,6 +25,7 @@ impl Chaos {
             // Long enough for a new link to end its probation.
             *now - quiet_since > secs(3) && *now - start > secs(12)
         });
+        let gaps = self.gaps();
         for _ in 0..3 {
             let (before, publisher) = (self.events_sent(), self.publishers[0]);
             let attributes = (self.world.rng.u32(..100), self.world.rng.u32(..10));
@@ -34,8 +35,17 @@ impl Chaos {
             let mut sent = self.events_sent();
             sent.iter_mut().for_each(|(link, count)| *count -= before.get(link).unwrap_or(&0));
             sent.retain(|_, count| *count > 0);
-            assert_eq!(sent, self.links_needed(publisher), "not filtered at the source");
+            let needed = self.links_needed(publisher);
+            if sent != needed {
+                // It is no steady state if the probes showed someone a lost journal to wait for.
+                (0..500).for_each(|_| self.step());
+                assert!(self.gaps() > gaps, "not filtered at the source: {sent:?}, not {needed:?}");
+            }
         }
+    }
+
+    fn gaps(&self) -> usize {
+        self.world.apps.iter().flat_map(|app| &app.subscriptions).map(|s| s.gaps()).sum()
     }
 
     fn events_sent(&self) -> BTreeMap<(String, String), u64> {
