@@ -62,3 +62,11 @@ fn the_promises_hold_through_random_faults() {
     let Tally { events, gaps } = run_seeds(0..300, false);
     assert!(events > 300_000 && gaps > 300, "the runs were idle: {events} events, {gaps} gaps");
 }
+
+/// Each of these once showed a fault, in the protocol or in the checks.
+#[test]
+fn the_promises_hold_in_runs_that_once_failed() {
+    for seed in [3_861, 5_920, 7_341, 8_632, 9_383, 9_727] {
+        assert!(run_seeds(seed..seed + 1, false).events > 0);
+    }
+}

@@ -11,6 +11,9 @@ use crate::node::net::Net;
 
 /// How long a publisher's later events wait for earlier ones in a journal that is out of reach.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a journal that only a client has named may go without an announcement from the broker
+/// of its name.
+const RECORD_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Loss {
@@ -88,7 +91,8 @@ impl Feed {
             Some(_) => subscription.since_us > handover.time_us,
             None => subscription.is_beyond(handover),
         };
-        self.is_settled(key)
+        // A journal that is back is waited for again, also before the next review says so.
+        self.is_settled(key) && !self.is_reachable()
             || self.cursor_of(key).map_or(by_time, |cursor| cursor >= handover.through)
     }
 
@@ -162,7 +166,10 @@ impl Feed {
     }
 
     fn is_replaced(&self, net: &Net) -> bool {
-        net.topology.is_name_taken(&self.name, self.edge)
+        // The record that announces a journal may be a moment behind the client that names it.
+        let is_known =
+            self.edge.is_some() || self.name == net.name || self.lost_for(net) >= RECORD_PATIENCE;
+        is_known && net.topology.is_name_taken(&self.name, self.edge)
     }
 
     /// The journal's last number, if its broker has shut down cleanly.
