@@ -32,7 +32,8 @@ pub fn refusal(error: FilterError) -> Stopped {
     Stopped::usage(unlabelled(&error.render()))
 }
 
-/// Reads one filter from each line that is not blank. Every bad line is named before this fails.
+/// Reads one filter from each line that is not blank or a comment. Every bad line is named before
+/// this fails.
 pub fn read_file(path: &Path) -> Result<Vec<NumberedFilter>, Stopped> {
     let name = path.display();
     let cannot_read =
@@ -55,7 +56,7 @@ pub fn read_file(path: &Path) -> Result<Vec<NumberedFilter>, Stopped> {
             }
         };
         let text = event.attributes().get("line").and_then(Value::as_str).unwrap_or_default();
-        if text.trim().is_empty() {
+        if text.trim().is_empty() || text.trim_start().starts_with("--") {
             continue;
         }
         let report = |earlier: usize, brief: &dyn Display, full: String| match earlier {

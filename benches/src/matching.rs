@@ -61,8 +61,7 @@ pub fn measure(workload: &Workload, duration: Duration) -> Result<Report, Measur
     }
     let (mut index, ids, inserting) = build(&workload.filters)?;
     let bytes = index.size_bytes();
-    let records = workload.events.iter().flat_map(|event| event.view().record());
-    let records: Vec<u8> = records.copied().collect();
+    let records = Workload::records(&workload.events);
 
     let (matches, events_verified) = verify(workload, &index, &ids, &records, duration / 4)?;
     let [index_ns, index_single_ns, scan_ns] = race(workload, &index, &records, duration * 3 / 4);
@@ -173,7 +172,7 @@ pub fn time_ns(duration: Duration, events: usize, mut work: impl FnMut()) -> f64
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workload::Kind;
+    use crate::workload::{Kind, Rule};
 
     #[test]
     fn every_workload_is_distinct_tuned_and_matched_exactly() {
@@ -183,12 +182,24 @@ mod tests {
             let (index, ids, _) = build(&workload.filters).unwrap();
             assert_eq!(index.len(), 3000, "{kind}");
 
-            let records = workload.events.iter().flat_map(|event| event.view().record());
-            let records: Vec<u8> = records.copied().collect();
+            let records = Workload::records(&workload.events);
             let (matches, verified) =
                 verify(&workload, &index, &ids, &records, Duration::MAX).unwrap();
             assert_eq!(verified, 1000, "{kind}");
             assert!((4000..6000).contains(&matches), "{kind}: {matches} matches");
+        }
+    }
+
+    #[test]
+    fn every_kind_of_rule_is_tuned_and_matched_exactly() {
+        let alone = Rule::all().map(|rule| (rule.name(), vec![rule]));
+        for (name, rules) in alone.chain([("mixed", Rule::indexed())]) {
+            let workload = Workload::of_rules(name, &rules, 1000, 200, 1);
+            let (index, ids, _) = build(&workload.filters).unwrap();
+            assert!(index.len() >= 990, "{name}: {} filters", index.len());
+            let records = Workload::records(&workload.events);
+            let (matches, _) = verify(&workload, &index, &ids, &records, Duration::MAX).unwrap();
+            assert!((500..1400).contains(&matches), "{name}: {matches} matches");
         }
     }
 

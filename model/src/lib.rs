@@ -23,10 +23,11 @@ pub use event::{EventRef, Origin, RawValue, Records, Validator, Writer};
 #[doc(hidden)]
 pub use filter::ast::{self, AttributePath};
 pub use filter::{
-    Attribute, Condition, Explanation, Filter, FilterError, FilterWarning, MAX_FILTER_BYTES,
-    MAX_FILTER_DEPTH, MAX_LIKE_PART_CHARS, MAX_QUANTIFIER_DEPTH, MAX_QUANTIFIER_STEPS,
-    MAX_REGEXP_BYTES, MAX_REGEXP_COMPILED_BYTES, Param, attr,
+    Attribute, Condition, Explanation, Filter, FilterError, FilterWarning, Location,
+    MAX_FILTER_BYTES, MAX_FILTER_DEPTH, MAX_LIKE_PART_CHARS, MAX_POLYGON_VERTICES,
+    MAX_QUANTIFIER_DEPTH, MAX_QUANTIFIER_STEPS, MAX_REGEXP_BYTES, MAX_REGEXP_COMPILED_BYTES,
+    MAX_WORDS_BYTES, Param, REGEXP_BUDGET_BYTES, attr, location,
 };
 #[doc(hidden)]
-pub use filter::{Datum, Type};
+pub use filter::{Datum, Input, Known, Program, Type};
 pub use number::Number;

@@ -26,6 +26,6 @@ pub mod tree;
 #[doc(no_inline)]
 pub use bfsiena_model::{Event, EventError, Filter, FilterError};
 
-pub use index::{FilterId, Index, Scratch};
+pub use index::{FilterId, Index, Indexing, Scratch};
 #[doc(hidden)]
-pub use normal::Normal;
+pub use normal::{Clue, Normal};

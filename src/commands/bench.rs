@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use bfsiena_benches::matching::{self, Report};
 use bfsiena_benches::network::relay;
-use bfsiena_benches::workload::{Kind, Workload};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use bfsiena_benches::workload::{Kind, Rule, Workload};
+use clap::builder::PossibleValuesParser;
 
 use self::network::Measure;
 use crate::exit::{Finished, Outcome, Stopped};
@@ -25,18 +25,21 @@ const EVENTS: usize = 20_000;
 /// How long one row of the table is measured, once its index is built.
 const MEASURING: Duration = Duration::from_secs(2);
 
-const MATCH_HELP: &str = "Workloads, each with distinct filters and about 5 matches an event:
+const MIXED: &str = "mixed";
+
+const KINDS_HELP: &str = "Workloads, each with distinct filters and about 5 matches an event:
   ticker     symbol = S AND price > x AND volume < y
   boxes      lat BETWEEN a AND b AND lon BETWEEN c AND d
   equality   3 to 5 of the 10 attributes, each = or IN three values
   zipf       like ticker, with symbols skewed by Zipf's law
   one-sided  3 of the 10 attributes, each > or <
-  prefix     path LIKE 'prefix%'
+  prefix     path LIKE 'prefix%'";
 
+const MATCH_HELP: &str = "\
 Columns: the time for an event in a batch, for one matched alone, and for one by linear scan; scan over batch;
 matches an event; the time to insert and to remove a filter; and the index's memory for a filter.
-The scan of a workload above is compiled for it and reads decoded events. The scan of your own filters
-evaluates each in turn. Index and scan are first checked to agree.
+The scan of each of the first six workloads is compiled for it and reads decoded events. Any other scan
+evaluates each filter in turn. Index and scan are first checked to agree.
 
 Examples:
   bfsiena bench match
@@ -66,6 +69,9 @@ enum Benchmark {
     /// Compare with NATS and a bare relay, and check the project's targets
     #[command(after_help = suite::PEERS_HELP)]
     Peers(suite::Args),
+    /// Time every kind of filter against plain ones, and check the targets
+    #[command(after_help = suite::FILTERS_HELP)]
+    Filters(suite::Args),
     /// Repeat the evaluation of the paper on BFSiena
     #[command(after_help = suite::PAPER_HELP)]
     Paper(suite::Args),
@@ -87,11 +93,11 @@ enum Benchmark {
 
 /// Compare the filter index with a linear scan, on one core; no broker is needed
 #[derive(clap::Args)]
-#[command(after_help = MATCH_HELP)]
+#[command(after_help = match_help())]
 struct MatchArgs {
-    /// What to generate; may be repeated [default: all]
-    #[arg(long = "workload", value_name = "NAME", value_parser = kind_parser())]
-    workloads: Vec<Kind>,
+    /// What to generate; may be repeated [default: the first six]
+    #[arg(long = "workload", value_name = "NAME", value_parser = workload_names(), hide_possible_values = true)]
+    workloads: Vec<String>,
 
     /// How many filters to generate; may be repeated
     #[arg(long, value_name = "N", default_value = "100000")]
@@ -127,6 +133,7 @@ pub fn run(args: Args) -> Outcome {
         Benchmark::Latency(args) => network::run(Measure::Latency, args),
         Benchmark::Throughput(args) => network::run(Measure::Throughput, args),
         Benchmark::Peers(args) => suite::run_peers(args),
+        Benchmark::Filters(args) => suite::run_filters(args),
         Benchmark::Paper(args) => suite::run_paper(args),
         Benchmark::Streams(args) => suite::run_streams(args),
         Benchmark::Storage(args) => suite::run_storage(args),
@@ -155,9 +162,10 @@ fn bench_match(args: &MatchArgs) -> Outcome {
     if let Some((workload, finished)) = own {
         return measure(&workload).map(|()| finished);
     }
-    for &kind in if args.workloads.is_empty() { &Kind::ALL[..] } else { &args.workloads } {
+    let first_six = Kind::ALL.map(|kind| kind.name().to_owned());
+    for name in if args.workloads.is_empty() { &first_six[..] } else { &args.workloads } {
         for &filters in &args.filters {
-            measure(&Workload::generate(kind, filters as usize, EVENTS, args.seed))?;
+            measure(&generate(name, filters as usize, args.seed))?;
         }
     }
     Ok(Finished::Complete)
@@ -178,9 +186,26 @@ fn read_workload(path: &Path, args: &MatchArgs) -> Result<(Workload, Finished), 
     Ok((Workload::custom("custom".into(), filters, events), finished))
 }
 
-fn kind_parser() -> impl TypedValueParser<Value = Kind> {
-    PossibleValuesParser::new(Kind::ALL.map(Kind::name))
-        .try_map(|name| Kind::ALL.into_iter().find(|kind| kind.name() == name).ok_or("unknown"))
+fn generate(name: &str, filters: usize, seed: u64) -> Workload {
+    if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == name) {
+        return Workload::generate(kind, filters, EVENTS, seed);
+    }
+    let rules =
+        Rule::all().find(|rule| rule.name() == name).map_or_else(Rule::indexed, |it| vec![it]);
+    Workload::of_rules(name, &rules, filters, EVENTS, seed)
+}
+
+fn workload_names() -> PossibleValuesParser {
+    let kinds = Kind::ALL.into_iter().map(Kind::name);
+    PossibleValuesParser::new(kinds.chain(Rule::all().map(Rule::name)).chain([MIXED]))
+}
+
+fn match_help() -> String {
+    let rules = Rule::all().map(|rule| format!("\n  {:10} {}", rule.name(), rule.example()));
+    let rules: String = rules.collect();
+    format!(
+        "{KINDS_HELP}\nand on events with a text of 200 bytes:{rules}\n  {MIXED:10} all of these but circle\n\n{MATCH_HELP}"
+    )
 }
 
 const HEADINGS: [&str; 10] = [
@@ -205,7 +230,7 @@ fn cells(report: &Report) -> [String; HEADINGS.len()] {
 
 fn table_row([name, figures @ ..]: [impl AsRef<str>; HEADINGS.len()]) -> String {
     let figures = figures.map(|figure| format!(" {:>8}", figure.as_ref()));
-    format!("{:9}{}", name.as_ref(), figures.concat())
+    format!("{:10}{}", name.as_ref(), figures.concat())
 }
 
 fn time(ns: f64) -> String {

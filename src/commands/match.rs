@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bfsiena_model::{EventRef, Filter};
-use bfsiena_routing::{Index, Scratch};
+use bfsiena_routing::{Index, Indexing, Scratch};
 
 use crate::exit::{Outcome, Stopped};
 use crate::input::{InputArgs, Item, Place};
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     filters: Option<PathBuf>,
 
-    /// Say on stderr why each event does or does not match
+    /// Say on stderr how each filter is indexed, and why each event does or does not match
     #[arg(long)]
     explain: bool,
 
@@ -57,6 +57,9 @@ pub fn run(mut args: Args) -> Outcome {
 }
 
 fn match_one(filter: &Filter, args: &Args) -> Outcome {
+    if args.explain {
+        stderr::line(format_args!("the filter is {}", Indexing::of(filter)));
+    }
     for_each_event(args, |event, place, output| {
         if args.explain {
             output.flush()?;
@@ -73,6 +76,10 @@ fn match_many(path: &Path, args: &Args) -> Outcome {
     let mut lines_by_id = vec![Vec::new(); filters.len()];
     for numbered in &filters {
         lines_by_id[index.insert(&numbered.filter).index()].push(numbered.line);
+        if args.explain {
+            let indexing = Indexing::of(&numbered.filter);
+            stderr::line(format_args!("filter {} is {indexing}", numbered.line));
+        }
     }
     let (mut scratch, mut lines) = (Scratch::default(), Vec::new());
     for_each_event(args, |event, place, output| {

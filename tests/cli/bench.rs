@@ -96,6 +96,13 @@ fn the_comparison_with_peers_runs() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
+fn every_kind_of_filter_is_measured() {
+    let charts = ["match-20-words", "growth-polygon", "substrings-200", "mixed", "shared-rule"];
+    check_suite("filters match-short growth substrings mixed shared subscribe", &charts);
+}
+
+#[test]
 #[ignore = "needs DuckDB"]
 fn the_stream_engine_is_measured() {
     // The row against Flink starts three JVMs, so it is left to `.ci/release`.

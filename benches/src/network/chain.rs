@@ -16,8 +16,6 @@ use super::process::Process;
 use super::{Endpoint, Error, Rig, Route, Traffic};
 
 const PATIENCE: Duration = Duration::from_secs(15);
-/// Debian installs it outside an ordinary user's path.
-const DEBIAN_NATS: &str = "/usr/sbin/nats-server";
 
 /// The shape of a chain of our brokers. All other settings are the defaults.
 #[derive(Clone, Copy, Debug)]
@@ -163,6 +161,11 @@ impl Chain {
         Ok(String::from_utf8_lossy(&output.stdout).trim().replace(':', ""))
     }
 
+    /// The resident memory of each broker.
+    pub(super) fn resident_bytes(&self) -> Result<Vec<u64>, Error> {
+        self.hops.iter().map(|(process, _)| process.resident_bytes()).collect()
+    }
+
     /// From the first broker to the last.
     pub fn route(&self) -> Route {
         Route {
@@ -245,7 +248,12 @@ impl Chain {
 }
 
 fn nats_server() -> Command {
-    Command::new(if Path::new(DEBIAN_NATS).exists() { DEBIAN_NATS } else { "nats-server" })
+    // Debian installs it outside an ordinary user's path.
+    let mut path = std::env::var_os("PATH").unwrap_or_default();
+    path.push(":/usr/sbin");
+    let mut command = Command::new("nats-server");
+    command.env("PATH", path);
+    command
 }
 
 fn nats_endpoint(server: &Process) -> Result<Endpoint, Error> {

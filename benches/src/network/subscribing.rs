@@ -1,19 +1,31 @@
-//! The time that many filters take to cross a network.
+//! What it costs for many filters to cross a network.
 
 use std::time::{Duration, Instant};
 
 use super::lane::Lane;
-use super::{Chain, Error, Traffic, ends};
+use super::{Chain, Error, ends};
 
-/// From the texts of so many ticker filters at a client of the last broker, until every broker has
-/// acknowledged them.
-pub fn time(chain: &Chain, filters: usize) -> Result<Duration, Error> {
-    let texts: Vec<_> = (0..filters).map(Traffic::ticker_filter).collect();
-    let (lane, route) = (Lane::start("subscribe")?, chain.route());
-    let (elapsed, _subscription) = lane.run(async move {
+/// What [`cost`] found.
+pub struct Cost {
+    /// From the filters' texts at a client of the last broker, until every broker has acknowledged.
+    pub time: Duration,
+    /// The most that the resident memory of any broker grew.
+    pub bytes: u64,
+}
+
+/// Subscribes to `filters` in a chain that has had none.
+pub fn cost(chain: &Chain, filters: &[String]) -> Result<Cost, Error> {
+    let (lane, route, texts) = (Lane::start("subscribe")?, chain.route(), filters.to_vec());
+    let before = chain.resident_bytes()?;
+    let (time, _subscription) = lane.run(async move {
         let (client, start) = (route.client(&route.to).await?, Instant::now());
         let subscription = ends::subscribe(&client, &texts, false).await?;
         Ok((start.elapsed(), subscription))
     })?;
-    chain.expect_filters(filters).map(|()| elapsed)
+    let growth = chain
+        .resident_bytes()?
+        .into_iter()
+        .zip(before)
+        .map(|(now, before)| now.saturating_sub(before));
+    Ok(Cost { time, bytes: growth.max().unwrap_or(0) })
 }

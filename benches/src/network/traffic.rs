@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bfsiena_model::{Event, EventError, Filter, Records, Writer};
+use bfsiena_model::{Event, EventError, EventRef, Filter, Records, Writer};
 use bfsiena_routing::{Index, Normal, Scratch};
 use fastrand::Rng;
 
@@ -80,6 +80,26 @@ impl Traffic {
                 Err(Error::Unsuitable("no event matches a filter, so none would arrive".into()))
             }
         }
+    }
+
+    /// The same ticker traffic, with some more texts at the start of each event.
+    pub fn with_attributes(&self, attributes: &[(&str, &str)]) -> Result<Self, Error> {
+        let (mut writer, mut records) = (Writer::default(), Vec::new());
+        for event in self.records().map(|record| EventRef::new(record, None)) {
+            write_envelope(event.topic(), &mut writer)?;
+            for (name, text) in attributes {
+                writer.name(name);
+                writer.string(text)?;
+            }
+            // The probe is the last two, and has to keep its width.
+            for (name, value) in event.attributes().iter().take(8) {
+                writer.name(name);
+                writer.value(value)?;
+            }
+            Probe::reserve(&mut writer, ["seq", "at"]);
+            writer.finish_into(&mut records)?;
+        }
+        Ok(Self { records, ..self.clone() })
     }
 
     /// A reserved topic that no other run has.
@@ -196,8 +216,6 @@ fn count_matches(filters: &[String], records: &[u8]) -> Result<Vec<usize>, Error
 
 #[cfg(test)]
 mod tests {
-    use bfsiena_model::EventRef;
-
     use super::*;
 
     #[test]

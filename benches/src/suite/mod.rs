@@ -1,6 +1,7 @@
 //! Sets of measurements that one command runs: against the [`peers`], the [`paper`]'s, and those
-//! of [`streams`], of [`storage`] and of the [`gateways`].
+//! of [`filters`], of [`streams`], of [`storage`] and of the [`gateways`].
 
+pub mod filters;
 mod finding;
 pub mod gateways;
 pub mod paper;

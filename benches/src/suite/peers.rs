@@ -131,7 +131,12 @@ fn idle_memory(plan: &Plan) -> Findings {
 
 fn subscribe(plan: &Plan) -> Findings {
     let mut sizes = [LOADED, 10 * LOADED].map(|size| plan.scaled(size));
-    let times = plan.in_turn(&mut sizes, |&mut size| subscribing::time(&ours(plan, 3)?, size))?;
+    let times = plan.in_turn(&mut sizes, |&mut size| {
+        let (chain, filters) =
+            (ours(plan, 3)?, Vec::from_iter((0..size).map(Traffic::ticker_filter)));
+        let cost = subscribing::cost(&chain, &filters)?;
+        chain.expect_filters(size).map(|()| cost.time)
+    })?;
     let finding = Finding::new("subscribe", "subscribing across 3 brokers", "s").with(
         sizes.map(|size| count(size, "filter")),
         &times,

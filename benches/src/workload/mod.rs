@@ -1,12 +1,15 @@
 //! Sets of filters with events to match, each with the fastest linear scan that we can write for it.
 //!
-//! In a generated workload the filters all differ, an event has ten attributes and matches about
-//! five filters, and the same arguments give the same data.
+//! In a generated workload the filters all differ, an event matches about five of
+//! them, and the same arguments give the same data.
 
 mod boxes;
 mod equality;
+mod keywords;
 mod one_sided;
 mod prefix;
+mod prose;
+mod rules;
 mod ticker;
 
 use std::collections::HashSet;
@@ -14,6 +17,9 @@ use std::{fmt, iter};
 
 use bfsiena_model::{Event, EventError, Filter, Writer};
 use fastrand::Rng;
+
+pub use self::prose::Prose;
+pub use self::rules::{Posts, Rule};
 
 /// The mean number of filters that a generated event matches, given a thousand or more.
 pub const MATCHES_PER_EVENT: f64 = 5.0;
@@ -86,6 +92,25 @@ impl Workload {
             Kind::OneSided => size.generate(one_sided::OneSided::new(filters)),
             Kind::Prefix => size.generate(prefix::Prefix::new(filters)),
         }
+    }
+
+    /// Generates posts with texts of 200 bytes, and filters of some kinds for them. Its scan
+    /// evaluates each filter in turn.
+    pub fn of_rules(name: &str, rules: &[Rule], filters: usize, events: usize, seed: u64) -> Self {
+        let (prose, mut rng) = (&Prose::generate(seed), Rng::with_seed(seed));
+        let posts = Posts { rules, filters, prose, text_bytes: 200 };
+        let events = posts.events(events, &mut rng);
+        let parse = |text: &String| Filter::parse(text).expect("generated filters are valid");
+        Self::custom(
+            name.into(),
+            posts.filters(&events, &mut rng).iter().map(parse).collect(),
+            events,
+        )
+    }
+
+    /// The encodings of events, end to end.
+    pub fn records(events: &[Event]) -> Vec<u8> {
+        events.iter().flat_map(|event| event.view().record()).copied().collect()
     }
 
     /// A user's own workload. Its scan evaluates each filter in turn.

@@ -59,6 +59,19 @@ impl Ticker {
     }
 }
 
+impl Quote {
+    /// Writes the three attributes that alerts read, and no others.
+    pub fn write_own(&self, writer: &mut Writer) -> Result<(), EventError> {
+        writer.name("symbol");
+        writer.string(&format!("S{:04}", self.symbol))?;
+        writer.name("price");
+        writer.float(self.price)?;
+        writer.name("volume");
+        writer.int(self.volume.into());
+        Ok(())
+    }
+}
+
 impl Generator for Ticker {
     type Filter = Alert;
     type Event = Quote;

@@ -91,7 +91,7 @@ impl Wanted {
     /// Without a filter, all events are.
     pub fn new(filter: Option<Filter>, has_watermarks: bool) -> Self {
         let watermarks = Filter::parse(Watermark::FILTER).ok().filter(|_| has_watermarks);
-        let probes = filter.iter().chain(&watermarks).map(|filter| Probe::of(filter.expr()));
+        let probes = filter.iter().chain(&watermarks).map(Probe::of);
         let probe = if filter.is_some() { Probe::Any(probes.collect()) } else { Probe::ANYTHING };
         Self { filter, has_watermarks, probe }
     }

@@ -6,8 +6,9 @@
 
 use std::hash::{Hash, Hasher};
 
-use bfsiena_model::ast::{Comparison, EnvelopeName, Expr, Literal, Step};
-use bfsiena_model::{EventRef, Number, Object, Records, Value};
+use bfsiena_model::ast::Step;
+use bfsiena_model::{AttributePath, EventRef, Filter, Number, Object, Records, Value};
+use bfsiena_routing::{Clue, Normal};
 use bloomfilter::Bloom;
 use foldhash::HashSet;
 use memchr::memmem::Finder;
@@ -35,8 +36,10 @@ pub struct Keys {
 
 /// What a block must have for a filter to match any of its events.
 pub enum Probe {
-    /// With the text that it stands for, if any.
-    Key(u64, Option<Box<Finder<'static>>>),
+    /// In its summary.
+    Key(u64),
+    /// In its records.
+    Text(Box<Finder<'static>>),
     All(Vec<Probe>),
     Any(Vec<Probe>),
 }
@@ -53,7 +56,8 @@ impl Hash for Probe {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::mem::discriminant(self).hash(state);
         match self {
-            Self::Key(key, _) => key.hash(state),
+            Self::Key(key) => key.hash(state),
+            Self::Text(text) => text.needle().hash(state),
             Self::All(probes) | Self::Any(probes) => probes.hash(state),
         }
     }
@@ -69,7 +73,8 @@ impl Summary {
 
     pub fn admits(&self, probe: &Probe) -> bool {
         match probe {
-            Probe::Key(key, _) => self.0.check(&Key(*key)),
+            Probe::Key(key) => self.0.check(&Key(*key)),
+            Probe::Text(_) => true,
             Probe::All(probes) => probes.iter().all(|probe| self.admits(probe)),
             Probe::Any(probes) => probes.iter().any(|probe| self.admits(probe)),
         }
@@ -104,28 +109,18 @@ impl Keys {
 const SEED: [u8; 32] = *b"the first hash, and the second..";
 
 impl Probe {
-    pub fn of(condition: &Expr) -> Self {
-        let each = |operands: &[Expr]| operands.iter().map(Self::of).collect();
-        match condition {
-            Expr::And(operands) => Self::All(each(operands)),
-            Expr::Or(operands) => Self::Any(each(operands)),
-            Expr::InSet(value, set) => {
-                Self::Any(set.iter().map(|i| Self::equal(value, i)).collect())
-            }
-            Expr::Compare(Comparison::Eq, sides) => match &**sides {
-                [value, Expr::Literal(literal)] | [Expr::Literal(literal), value] => {
-                    Self::equal(value, literal)
-                }
-                _ => Self::ANYTHING,
-            },
-            _ => Self::ANYTHING,
-        }
+    pub fn of(filter: &Filter) -> Self {
+        let normal = Normal::new(filter);
+        Self::Any(
+            normal.clues().map(|clues| Self::All(clues.map(Self::of_clue).collect())).collect(),
+        )
     }
 
     /// Records hold text as it is, and searching them is many times faster than evaluating a filter.
     pub fn may_be_in(&self, records: &[u8]) -> bool {
         match self {
-            Self::Key(_, text) => text.as_ref().is_none_or(|text| text.find(records).is_some()),
+            Self::Key(_) => true,
+            Self::Text(text) => text.find(records).is_some(),
             Self::All(probes) => probes.iter().all(|probe| probe.may_be_in(records)),
             Self::Any(probes) if probes.len() > MAX_SEARCHES => true,
             Self::Any(probes) => probes.iter().any(|probe| probe.may_be_in(records)),
@@ -134,29 +129,35 @@ impl Probe {
 
     pub const ANYTHING: Self = Self::All(Vec::new());
 
-    fn equal(value: &Expr, literal: &Literal) -> Self {
-        let path = match value {
-            Expr::Envelope(EnvelopeName::Topic) => Some(TOPIC),
-            Expr::Path(path) => {
-                let top = child(ATTRIBUTES, path.name.as_bytes());
-                path.steps.iter().try_fold(top, |parent, step| match step {
-                    Step::Name(name) => Some(child(parent, name.as_bytes())),
-                    Step::Index(_) => None,
-                })
+    fn of_clue(clue: Clue<'_>) -> Self {
+        match clue {
+            Clue::Value(path, values) => {
+                Self::Any(values.into_iter().map(|value| Self::equal(path, value)).collect())
             }
-            _ => None,
-        };
-        let key = path.and_then(|path| match literal {
-            Literal::String(text) => Some(text_key(path, text.as_bytes())),
-            Literal::Number(number) => number_key(path, *number),
-            Literal::Bool(truth) => Some(truth_key(path, *truth)),
-            Literal::Null | Literal::Time(_) => None,
+            Clue::Text(texts) if texts.len() > MAX_SEARCHES => Self::ANYTHING,
+            Clue::Text(texts) => {
+                let search = |text| Self::Text(Box::new(Finder::new(text).into_owned()));
+                Self::Any(texts.into_iter().map(search).collect())
+            }
+        }
+    }
+
+    /// Without a path, it is the topic that has the value.
+    fn equal(path: Option<&AttributePath>, value: Value<'_>) -> Self {
+        let path = path.map_or(Some(TOPIC), |path| {
+            let top = child(ATTRIBUTES, path.name.as_bytes());
+            path.steps.iter().try_fold(top, |parent, step| match step {
+                Step::Name(name) => Some(child(parent, name.as_bytes())),
+                Step::Index(_) => None,
+            })
         });
-        let text = match literal {
-            Literal::String(text) => Some(Box::new(Finder::new(text.as_bytes()).into_owned())),
+        let key = path.and_then(|path| match value {
+            Value::String(text) => Some(text_key(path, text.as_bytes())),
+            Value::Number(number) => number_key(path, number),
+            Value::Bool(truth) => Some(truth_key(path, truth)),
             _ => None,
-        };
-        key.map_or(Self::ANYTHING, |key| Self::Key(key, text))
+        });
+        key.map_or(Self::ANYTHING, Self::Key)
     }
 }
 

@@ -17,14 +17,18 @@ pub fn apply(operator: Operator, left: Number, right: Number) -> Option<Number> 
             return Some(integer(exact));
         }
     }
-    let (a, b) = (left.as_f64(), right.as_f64());
-    float(match operator {
+    float(inexact(operator, left.as_f64(), right.as_f64()))
+}
+
+#[inline]
+pub fn inexact(operator: Operator, a: f64, b: f64) -> f64 {
+    match operator {
         Operator::Add => a + b,
         Operator::Subtract => a - b,
         Operator::Multiply => a * b,
         Operator::Divide => a / b,
         Operator::Remainder => a % b,
-    })
+    }
 }
 
 pub fn negate(number: Number) -> Number {

@@ -10,10 +10,13 @@ pub use jiff::Timestamp;
 pub use smol_str::SmolStr;
 
 pub use super::error::abridge;
-pub use super::like::{LikePattern, LikeShape};
+pub use super::network::{Address, Network};
 pub use super::parser::{Cursor, Notes, Spanned, Term};
 pub use super::path::{AttributePath, Step};
+pub use super::pattern::Pattern;
+pub use super::place::{Area, Bounds, Point};
 pub use super::regexp::Regexp;
+pub use super::text::{LikePattern, Need, Needle, NeedleKind, Needs, Place, Words, fold};
 use super::{FilterError, parser};
 use crate::Number;
 
@@ -71,6 +74,13 @@ pub enum Expr {
     Case(Box<Case>),
     /// A function with a number of arguments that it accepts.
     Call(Function, Box<[Expr]>),
+}
+
+impl Expr {
+    /// Parses the whole of `text` as an expression of any type.
+    pub fn parse(text: &str) -> Result<Self, FilterError> {
+        parser::parse_value(text)
+    }
 }
 
 /// A constant. Numbers are equal by value, and the order across types serves only for sorting.
@@ -230,6 +240,14 @@ pub enum Function {
     Coalesce,
     /// `in_cidr(address, network)`
     InCidr,
+    /// `has_words(text, words)`
+    HasWords,
+    /// `has_phrase(text, words)`
+    HasPhrase,
+    /// `distance(lat, lon, lat2, lon2)`
+    Distance,
+    /// `in_polygon(lat, lon, polygon)`
+    InPolygon,
 }
 
 /// A call of something other than a [`Function`], such as an aggregate.

@@ -143,6 +143,21 @@ impl Attribute {
         self.like_literally("%", text, "%")
     }
 
+    /// Text that has each of `words`, in any order and case.
+    pub fn has_words(self, words: &str) -> Condition {
+        self.call("has_words", words)
+    }
+
+    /// Text in which `words` follow one another, in any case.
+    pub fn has_phrase(self, words: &str) -> Condition {
+        self.call("has_phrase", words)
+    }
+
+    /// An IP address within a network such as `10.0.0.0/8`.
+    pub fn in_cidr(self, network: &str) -> Condition {
+        self.call("in_cidr", network)
+    }
+
     /// Null or absent.
     pub fn is_null(self) -> Condition {
         self.followed_by("IS NULL")
@@ -156,6 +171,10 @@ impl Attribute {
     /// Absent.
     pub fn is_missing(self) -> Condition {
         self.followed_by("IS MISSING")
+    }
+
+    fn call(self, function: &str, constant: &str) -> Condition {
+        self.condition(Ok(format!("{function}({}, {})", self.0, print::text(constant))))
     }
 
     fn like_literally(self, before: &str, text: &str, after: &str) -> Condition {
@@ -184,6 +203,38 @@ impl Attribute {
             )
         });
         Condition { text, precedence: Precedence::Is }
+    }
+}
+
+/// Starts a condition on the place that two attributes give, in degrees.
+///
+/// ```
+/// use bfsiena_model::{attr, location};
+///
+/// let near = location(attr("lat"), attr("lon")).distance_to(55.7, 13.2).le(500).build()?;
+/// assert_eq!(near.text(), "distance(lat, lon, 55.7, 13.2) <= 500");
+/// # Ok::<(), bfsiena_model::FilterError>(())
+/// ```
+pub fn location(lat: Attribute, lon: Attribute) -> Location {
+    Location(Attribute(format!("{}, {}", lat.0, lon.0)))
+}
+
+/// A latitude and a longitude of the event. [`location`] makes one.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Location(Attribute);
+
+impl Location {
+    /// The metres from there to another place, for comparing with a number.
+    pub fn distance_to(self, lat: f64, lon: f64) -> Attribute {
+        // As a name, `NaN` would be an attribute. The parser refuses this number with its place.
+        let [lat, lon] = [lat, lon].map(|it| if it.is_finite() { it } else { f64::MAX });
+        Attribute(format!("distance({}, {lat:?}, {lon:?})", self.0.0))
+    }
+
+    /// Inside or on the border of a polygon, given as WKT or GeoJSON.
+    pub fn in_polygon(self, polygon: &str) -> Condition {
+        self.0.call("in_polygon", polygon)
     }
 }
 

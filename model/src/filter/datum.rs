@@ -88,9 +88,14 @@ impl Datum<'_> {
 
 impl<'a> Datum<'a> {
     #[inline(always)]
+    pub(super) fn from_utf8(text: &'a [u8]) -> Self {
+        str::from_utf8(text).map_or(Self::Null, |text| Self::String(text.into()))
+    }
+
+    #[inline(always)]
     pub(super) fn from_raw(value: RawValue<'a>) -> Self {
         match (value.text(), value.number()) {
-            (Some(text), _) => str::from_utf8(text).map_or(Self::Null, |t| Self::String(t.into())),
+            (Some(text), _) => Self::from_utf8(text),
             (_, Some(number)) => Self::Number(number),
             _ => value.decode().into(),
         }

@@ -1,15 +1,19 @@
 //! Says why a filter does or does not match an event. Every result comes from the evaluator that
 //! matching uses; this file only adds the words.
 
-use std::fmt;
+use std::{fmt, ptr};
+
+use foldhash::HashMap;
 
 use super::ast::{
-    AttributePath, CastType, Comparison, Expr, Function, LikePattern, Quantified, Step,
+    AttributePath, CastType, Comparison, Expr, Function, LikePattern, Literal, Quantified, Step,
 };
 use super::datum::Datum;
 use super::error::{abridge, abridge_to};
-use super::eval::Evaluator;
 use super::limits::MAX_QUANTIFIER_STEPS;
+use super::place::Coordinate;
+use super::program::{Evaluator, NodeId, Program};
+use super::text::Words;
 use super::types::Type;
 use super::{Filter, function, print};
 use crate::{EventRef, Value};
@@ -29,6 +33,10 @@ impl Explanation {
     }
 
     pub(super) fn new(filter: &Filter, event: EventRef<'_>) -> Self {
+        let mut nodes = HashMap::default();
+        let program = Program::with_nodes(filter.expr(), |expr, id| {
+            _ = nodes.insert(ptr::from_ref(expr), id)
+        });
         let mut explainer = Explainer { event, lines: Vec::new(), depth: 0 };
         if filter.is_blind_to(event) {
             let topic = abridge(event.topic().unwrap_or_default());
@@ -36,7 +44,8 @@ impl Explanation {
             explainer
                 .hint(format!("only a filter with `$topic = {}` sees it", print::text(&topic)));
         } else {
-            explainer.condition(&Evaluator::new(event), filter.expr());
+            let at = Scope { evaluator: Evaluator::new(&program, event, ()), nodes: &nodes };
+            explainer.condition(&at, filter.expr());
         }
         Self { matched: filter.matches_ref(event), lines: explainer.lines }
     }
@@ -51,6 +60,38 @@ impl fmt::Display for Explanation {
 /// Beyond this many operands of one node, only the one that settled its result is shown.
 const MAX_OPERANDS_SHOWN: usize = 20;
 
+/// Evaluates the parts of a filter, with the variables of the quantifiers around them.
+struct Scope<'a> {
+    evaluator: Evaluator<'a>,
+    nodes: &'a HashMap<*const Expr, NodeId>,
+}
+
+impl<'a> Scope<'a> {
+    fn node(&self, expr: &Expr) -> NodeId {
+        self.nodes[&ptr::from_ref(expr)]
+    }
+
+    fn test(&self, expr: &Expr) -> Option<bool> {
+        self.evaluator.fork().test(self.node(expr))
+    }
+
+    fn value(&self, expr: &'a Expr) -> Datum<'a> {
+        match expr {
+            Expr::Literal(literal) => literal.into(),
+            _ => self.evaluator.fork().value(self.node(expr)),
+        }
+    }
+
+    fn is_missing(&self, expr: &Expr) -> bool {
+        self.evaluator.fork().is_missing(self.node(expr))
+    }
+
+    fn with_variable(&self, element: Value<'a>) -> Self {
+        let evaluator = self.evaluator.fork().with_variable(element, |inner| inner.fork());
+        Self { evaluator, nodes: self.nodes }
+    }
+}
+
 struct Explainer<'a> {
     event: EventRef<'a>,
     lines: Vec<String>,
@@ -58,8 +99,8 @@ struct Explainer<'a> {
 }
 
 impl<'a> Explainer<'a> {
-    fn condition(&mut self, at: &Evaluator<'a>, expr: &'a Expr) {
-        let result = at.fork().test(expr);
+    fn condition(&mut self, at: &Scope<'a>, expr: &'a Expr) {
+        let result = at.test(expr);
         let verdict = result.map_or("unknown", |truth| if truth { "true" } else { "false" });
         let heading = match expr {
             Expr::And(_) => "AND".into(),
@@ -73,15 +114,15 @@ impl<'a> Explainer<'a> {
             Expr::And(operands) | Expr::Or(operands) => self.operands(at, operands, result),
             Expr::Not(operand) if operand.has_negated_form() => self.predicate(at, operand),
             Expr::Not(operand) => self.condition(at, operand),
-            Expr::Quantified(quantified) => self.quantified(at, quantified),
+            Expr::Quantified(quantified) => self.quantified(at, expr, quantified),
             _ => self.predicate(at, expr),
         }
         self.depth -= 1;
     }
 
-    fn operands(&mut self, at: &Evaluator<'a>, operands: &'a [Expr], result: Option<bool>) {
+    fn operands(&mut self, at: &Scope<'a>, operands: &'a [Expr], result: Option<bool>) {
         let (shown, rest) = operands.split_at(operands.len().min(MAX_OPERANDS_SHOWN));
-        let agrees = |operand: &&'a Expr| at.fork().test(operand) == result;
+        let agrees = |operand: &&'a Expr| at.test(operand) == result;
         let decisive = rest.iter().find(agrees).filter(|_| !shown.iter().any(|x| agrees(&x)));
         shown.iter().chain(decisive).for_each(|operand| self.condition(at, operand));
         let hidden = rest.len() - usize::from(decisive.is_some());
@@ -90,13 +131,13 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn quantified(&mut self, at: &Evaluator<'a>, quantified: &'a Quantified) {
+    fn quantified(&mut self, at: &Scope<'a>, expr: &Expr, quantified: &'a Quantified) {
         let Quantified { variable, array, condition, .. } = quantified;
         self.values(at, array);
-        let Datum::Array(elements) = at.fork().value(array) else {
+        let Datum::Array(elements) = at.value(array) else {
             return self.expect(at, array, Type::Array);
         };
-        let search = at.fork().search(quantified);
+        let search = at.evaluator.fork().search(at.node(expr));
         if search.gave_up {
             return self
                 .hint(format!("it takes more than the limit of {MAX_QUANTIFIER_STEPS} steps"));
@@ -105,16 +146,16 @@ impl<'a> Explainer<'a> {
             search.witness.or_else(|| elements.iter().enumerate().next())
         {
             self.line("", format!("with {} as element {index}:", print::name(variable)));
-            at.fork().with_variable(variable, element, |at| self.condition(at, condition));
+            self.condition(&at.with_variable(element), condition);
         }
     }
 
-    fn predicate(&mut self, at: &Evaluator<'a>, expr: &'a Expr) {
+    fn predicate(&mut self, at: &Scope<'a>, expr: &'a Expr) {
         self.values(at, expr);
-        if at.fork().test(expr) == Some(true) && !matches!(expr, Expr::Compare(Comparison::Ne, _)) {
+        if at.test(expr) == Some(true) && !matches!(expr, Expr::Compare(Comparison::Ne, _)) {
             return;
         }
-        let value = |expr| at.fork().value(expr);
+        let value = |expr| at.value(expr);
         match expr {
             Expr::Compare(comparison, operands) => {
                 // Advice is about the side that comes from the event.
@@ -122,7 +163,8 @@ impl<'a> Explainer<'a> {
                 let (subject, other) =
                     if let Expr::Literal(_) = left { (right, left) } else { (left, right) };
                 self.mismatch(at, subject, &[value(other)]);
-                if let (Expr::Path(path), true) = (other, at.fork().is_missing(other))
+                if let Expr::Path(path) = other
+                    && at.is_missing(other)
                     && matches!(comparison, Comparison::Eq | Comparison::Ne)
                     && path.steps.is_empty()
                 {
@@ -147,18 +189,30 @@ impl<'a> Explainer<'a> {
                 }
             }
             Expr::Regexp(subject, _) => self.expect(at, subject, Type::String),
+            Expr::Call(Function::InCidr, arguments) => self.expect(at, &arguments[0], Type::String),
+            Expr::Call(Function::HasWords | Function::HasPhrase, arguments) => {
+                self.expect(at, &arguments[0], Type::String);
+                if let (Datum::String(text), Expr::Literal(Literal::String(words))) =
+                    (value(&arguments[0]), &arguments[1])
+                    && let Ok(words) = Words::new(words, false)
+                {
+                    self.hint(match words.first_missing(&text) {
+                        Some(word) => format!("it lacks the word {}", print::text(word)),
+                        None => "the words are there, but not in a row; try has_words".into(),
+                    });
+                }
+            }
             Expr::Path(_) | Expr::Variable(_) => self.expect(at, expr, Type::Bool),
             _ => {}
         }
     }
 
     /// Shows the values that `expr` reads, and where a computation on them came to nothing.
-    fn values(&mut self, at: &Evaluator<'a>, expr: &'a Expr) {
+    fn values(&mut self, at: &Scope<'a>, expr: &'a Expr) {
         let name = || abridge(&expr.to_string()).into_owned();
         if let Expr::Path(_) | Expr::Variable(_) | Expr::Envelope(_) = expr {
-            if !at.fork().is_missing(expr) {
-                return self
-                    .line("", format!("{} is {}", name(), describe(&at.fork().value(expr))));
+            if !at.is_missing(expr) {
+                return self.line("", format!("{} is {}", name(), describe(&at.value(expr))));
             }
             self.line("", format!("{} is absent", name()));
             if let Expr::Path(path) = expr
@@ -171,6 +225,10 @@ impl<'a> Explainer<'a> {
         let operands = operands_of(expr);
         operands.iter().take(MAX_OPERANDS_SHOWN).for_each(|operand| self.values(at, operand));
         let wanted = match expr {
+            Expr::Call(Function::HasWords | Function::HasPhrase, _) => return,
+            Expr::Call(Function::InPolygon, arguments) => {
+                return self.coordinates(at, &arguments[..2]);
+            }
             Expr::Arithmetic(..)
             | Expr::Negate(_)
             | Expr::Call(Function::Abs | Function::Round, _) => Some(Type::Number),
@@ -180,18 +238,31 @@ impl<'a> Explainer<'a> {
             Expr::Cast(..) | Expr::Call(..) | Expr::Case(_) => None,
             _ => return,
         };
-        match at.fork().value(expr) {
+        match at.value(expr) {
             Datum::Null => self.line("", format!("{} is unknown", name())),
             value => self.line("", format!("{} is {}", name(), describe(&value))),
         }
         if let Some(wanted) = wanted {
             operands.iter().for_each(|operand| self.expect(at, operand, wanted));
+        } else if let Expr::Call(Function::Distance, arguments) = expr {
+            self.coordinates(at, arguments);
+        }
+    }
+
+    /// Gives a hint for each of some latitudes and longitudes that is none.
+    fn coordinates(&mut self, at: &Scope<'a>, arguments: &'a [Expr]) {
+        for (argument, coordinate) in arguments.iter().zip(Coordinate::BOTH.into_iter().cycle()) {
+            self.expect(at, argument, Type::Number);
+            if at.value(argument).as_number().is_some_and(|it| !coordinate.admits(it.as_f64())) {
+                let name = argument.to_string();
+                self.hint(format!("{} is not {}", abridge(&name), coordinate.description()));
+            }
         }
     }
 
     /// Looks for a reason why `subject` equals none of `candidates`, other than its value.
-    fn mismatch(&mut self, at: &Evaluator<'a>, subject: &'a Expr, candidates: &[Datum]) {
-        let value = at.fork().value(subject);
+    fn mismatch(&mut self, at: &Scope<'a>, subject: &'a Expr, candidates: &[Datum]) {
+        let value = at.value(subject);
         let mut types = candidates.iter().map(Datum::type_of).filter(|&found| found != Type::Null);
         if let Some(wanted) = types.clone().next()
             && types.all(|other| other != value.type_of())
@@ -214,8 +285,8 @@ impl<'a> Explainer<'a> {
     }
 
     /// Gives a hint if `subject` has a value of another type than `wanted`.
-    fn expect(&mut self, at: &Evaluator<'a>, subject: &'a Expr, wanted: Type) {
-        let value = at.fork().value(subject);
+    fn expect(&mut self, at: &Scope<'a>, subject: &'a Expr, wanted: Type) {
+        let value = at.value(subject);
         let found = value.type_of();
         if found == wanted || found == Type::Null {
             return;

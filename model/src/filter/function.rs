@@ -1,13 +1,13 @@
 //! Functions and casts on values already computed. `None` is unknown.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
 
 use jiff::tz::TimeZone;
 
 use super::arithmetic;
 use super::ast::{CastType, Function};
 use super::datum::Datum;
+use super::place::Point;
 use crate::{MAX_EVENT_BYTES, Number, time};
 
 pub fn call<'a>(function: Function, first: Datum<'a>, second: Option<Datum>) -> Option<Datum<'a>> {
@@ -30,11 +30,6 @@ pub fn call<'a>(function: Function, first: Datum<'a>, second: Option<Datum>) -> 
         (Function::Round, Datum::Number(number)) => {
             let digits = second.map_or(Some(0), |digits| digits.as_number()?.as_integer())?;
             Datum::Number(arithmetic::round(number, digits)?)
-        }
-        (Function::InCidr, address) => {
-            let Datum::String(network) = second? else { return None };
-            let network = Network::parse(&network)?;
-            Datum::Bool(matches!(address, Datum::String(address) if network.contains(&address)))
         }
         _ => return None,
     })
@@ -65,37 +60,9 @@ pub fn cast(value: Datum<'_>, to: CastType) -> Option<Datum<'_>> {
     })
 }
 
-/// A block of IP addresses. IPv4 lives at its place within IPv6, so that an address matches also
-/// as a dual-stack socket reports it.
-pub struct Network {
-    address: u128,
-    host_bits: u32,
-    is_ipv4: bool,
-}
-
-impl Network {
-    /// Reads `10.0.0.0/8`, `2001:db8::/32`, or one address.
-    pub fn parse(text: &str) -> Option<Self> {
-        let (address, prefix) = text.split_once('/').map_or((text, None), |(a, p)| (a, Some(p)));
-        let address: IpAddr = address.parse().ok()?;
-        let width: u32 = if address.is_ipv4() { 32 } else { 128 };
-        let host_bits = prefix.map_or(Some(0), |prefix| width.checked_sub(prefix.parse().ok()?))?;
-        Some(Self { address: bits(address), host_bits, is_ipv4: address.to_canonical().is_ipv4() })
-    }
-
-    fn contains(&self, address: &str) -> bool {
-        address.parse().is_ok_and(|address: IpAddr| {
-            address.to_canonical().is_ipv4() == self.is_ipv4
-                && (bits(address) ^ self.address).unbounded_shr(self.host_bits) == 0
-        })
-    }
-}
-
-fn bits(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
-        IpAddr::V6(address) => address.to_bits(),
-    }
+/// `None` unless both are numbers, and name a place on earth.
+pub fn point(lat: &Datum, lon: &Datum) -> Option<Point> {
+    Point::new(lat.as_number()?.as_f64(), lon.as_number()?.as_f64())
 }
 
 /// Allocates only if something may change.

@@ -1,7 +1,7 @@
 //! The filter language: SQL conditions over nested events.
 //!
 //! ```text
-//! param, builder -> text -> lexer -> parser -> ast -> eval     true, false or unknown
+//! param, builder -> text -> lexer -> parser -> ast -> program  true, false or unknown
 //!                                                  -> explain  the same, with reasons
 //!                                                  -> print    text again
 //! ```
@@ -12,36 +12,41 @@
 mod arithmetic;
 pub mod ast;
 mod builder;
+mod constant;
 mod datum;
 mod error;
-mod eval;
 mod explain;
 mod function;
 mod lexer;
-mod like;
 mod limits;
 mod names;
+mod network;
 mod param;
 mod parser;
 mod path;
+mod pattern;
+mod place;
 mod print;
+mod program;
 mod regexp;
 #[cfg(test)]
 mod tests;
+mod text;
 mod types;
 mod walk;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-pub use builder::{Attribute, Condition, attr};
+pub use builder::{Attribute, Condition, Location, attr, location};
 pub use datum::Datum;
 pub use error::{FilterError, FilterWarning};
 pub use explain::Explanation;
 pub use limits::*;
 pub use param::Param;
+pub use program::{Input, Known, Program};
 pub use types::Type;
 
 use crate::{Event, EventRef};
@@ -63,6 +68,8 @@ pub struct Filter(Arc<Parsed>);
 
 struct Parsed {
     expr: Expr,
+    /// Most filters go into an index, and are never evaluated whole.
+    program: OnceLock<Box<Program>>,
     text: Box<str>,
     warnings: Box<[FilterWarning]>,
     names_reserved_topic: bool,
@@ -74,7 +81,13 @@ impl Filter {
         let (expr, warnings) = parser::parse_filter(text)?;
         let names_reserved_topic = names_reserved_topic(&expr, false);
         let (text, warnings) = (text.into(), warnings.into());
-        Ok(Self(Arc::new(Parsed { expr, text, warnings, names_reserved_topic })))
+        Ok(Self(Arc::new(Parsed {
+            expr,
+            program: OnceLock::new(),
+            text,
+            warnings,
+            names_reserved_topic,
+        })))
     }
 
     /// Parses a filter in which `$1`, `$2` and so on stand for `params`, each of which must be
@@ -102,7 +115,7 @@ impl Filter {
 
     /// Whether the filter is true of `event`, rather than false or unknown.
     ///
-    /// This allocates only if the filter makes text, or folds the case of long or non-ASCII text.
+    /// The first call compiles the filter. Later ones allocate only to make or fold text.
     pub fn matches(&self, event: &Event) -> bool {
         self.matches_ref(event.view())
     }
@@ -129,7 +142,8 @@ impl Filter {
     #[doc(hidden)]
     #[inline]
     pub fn matches_ref(&self, event: EventRef<'_>) -> bool {
-        self.0.expr.test(event) == Some(true) && !self.is_blind_to(event)
+        let program = self.0.program.get_or_init(|| Box::new(Program::new(self.expr())));
+        program.test(event) == Some(true) && !self.is_blind_to(event)
     }
 
     #[doc(hidden)]

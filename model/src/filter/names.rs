@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::ast::{CastType, EnvelopeName, Function};
 
 impl Function {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 11] = [
         Self::Lower,
         Self::Upper,
         Self::Length,
@@ -13,6 +13,10 @@ impl Function {
         Self::Round,
         Self::Coalesce,
         Self::InCidr,
+        Self::HasWords,
+        Self::HasPhrase,
+        Self::Distance,
+        Self::InPolygon,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -24,6 +28,10 @@ impl Function {
             Self::Round => "round",
             Self::Coalesce => "coalesce",
             Self::InCidr => "in_cidr",
+            Self::HasWords => "has_words",
+            Self::HasPhrase => "has_phrase",
+            Self::Distance => "distance",
+            Self::InPolygon => "in_polygon",
         }
     }
 
@@ -36,6 +44,9 @@ impl Function {
             Self::Round => (1..=2, "number [, digits]"),
             Self::Coalesce => (1..=usize::MAX, "value, ..."),
             Self::InCidr => (2..=2, "address, network"),
+            Self::HasWords | Self::HasPhrase => (2..=2, "text, 'some words'"),
+            Self::Distance => (4..=4, "lat, lon, lat2, lon2"),
+            Self::InPolygon => (3..=3, "lat, lon, 'POLYGON((lon lat, ...))'"),
         }
     }
 }

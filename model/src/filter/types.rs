@@ -37,7 +37,7 @@ impl fmt::Display for Type {
 impl Expr {
     /// The type that the value has unless it is null; `None` if that depends on the event.
     pub fn known_type(&self) -> Option<Type> {
-        use Function::{Abs, Coalesce, InCidr, Length, Lower, Round, Upper};
+        use Function::*;
         Some(match self {
             Self::Path(_) | Self::Variable(_) => return None,
             Self::Call(Coalesce, arguments) => return shared_type(arguments.iter()),
@@ -53,7 +53,7 @@ impl Expr {
             | Self::Arithmetic(..)
             | Self::Negate(_)
             | Self::Cast(_, CastType::Int | CastType::Float)
-            | Self::Call(Length | Abs | Round, _) => Type::Number,
+            | Self::Call(Length | Abs | Round | Distance, _) => Type::Number,
             Self::Literal(Literal::String(_))
             | Self::Envelope(_)
             | Self::Concat(_)
@@ -75,7 +75,7 @@ impl Expr {
             | Self::IsMissing(_)
             | Self::Quantified(_)
             | Self::Cast(_, CastType::Bool)
-            | Self::Call(InCidr, _) => Type::Bool,
+            | Self::Call(InCidr | HasWords | HasPhrase | InPolygon, _) => Type::Bool,
         })
     }
 

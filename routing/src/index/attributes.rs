@@ -1,135 +1,208 @@
-//! Numbers for the attributes that stored filters name.
+//! The attributes that stored filters read, and the constants that they compare each with.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
 
-use bfsiena_model::ast::Step;
-use bfsiena_model::{EventRef, Value};
+use smallvec::SmallVec;
 
 use super::arena::Arena;
+use super::axis::{Axis, Key};
+use super::codes::{Code, Codes};
 use super::directory::Directory;
-use crate::normal::Attribute;
+use super::needles::Needles;
+use super::paths::{Paths, TOPIC};
+use super::terms::Predicate;
+use crate::normal::{Attribute, Constant, Derivation, Form, Scalar, Test};
 
+/// A path's number in [`Paths`], or with [`DERIVED`] that of a derived attribute.
 pub(super) type AttributeId = u32;
 
-/// The event itself, where all paths start. It never has a value.
-pub(super) const EVENT: AttributeId = 0;
-pub(super) const TOPIC: AttributeId = 1;
+pub(super) const DERIVED: AttributeId = 1 << 31;
 
-/// A trie of paths. Each node is an attribute, and lives while a predicate reads it or one below.
+#[derive(Default)]
 pub(super) struct Attributes {
-    nodes: Arena<Node>,
-    by_name: Directory,
-    version: u64,
+    pub paths: Paths,
+    /// By path.
+    vocabularies: Vec<Vocabulary>,
+    derived: Arena<Derived>,
+    by_derivation: Directory,
 }
 
 #[derive(Default)]
-struct Node {
-    /// The parent, and the way from there.
-    source: Option<(AttributeId, Step)>,
-    references: usize,
-    named_children: usize,
-    elements: BTreeMap<usize, AttributeId>,
+pub(super) struct Derived {
+    /// The predicates that read it.
+    pub uses: u32,
+    pub derivation: Derivation,
+    /// The paths of its program's inputs.
+    pub inputs: SmallVec<[AttributeId; 4]>,
+    vocabulary: Vocabulary,
 }
 
-impl Default for Attributes {
-    fn default() -> Self {
-        let mut nodes = Arena::default();
-        for _ in [EVENT, TOPIC] {
-            nodes.insert(Node::default());
-        }
-        Self { nodes, by_name: Directory::default(), version: next_version() }
-    }
+/// What predicates compare one attribute with.
+#[derive(Default)]
+struct Vocabulary {
+    codes: Option<Box<Codes>>,
+    needles: Option<Box<Needles>>,
 }
 
 impl Attributes {
-    /// Numbers an attribute, until it has been released as often.
-    pub fn acquire(&mut self, attribute: Attribute) -> AttributeId {
-        let Attribute::Path(path) = attribute else { return TOPIC };
-        [Step::Name(path.name)].into_iter().chain(path.steps).fold(EVENT, |parent, step| {
-            let known = match &step {
-                Step::Name(name) => self.child(parent, name.as_bytes()),
-                Step::Index(index) => self.nodes[parent].elements.get(index).copied(),
-            };
-            let id = known.unwrap_or_else(|| self.add(parent, step));
-            self.nodes[id].references += 1;
-            id
-        })
-    }
-
-    pub fn release(&mut self, mut id: AttributeId) {
-        while let Some((parent, _)) = self.nodes[id].source {
-            self.nodes[id].references -= 1;
-            if self.nodes[id].references == 0 {
-                if let Some((_, Step::Index(index))) = self.nodes.remove(id).source {
-                    self.nodes[parent].elements.remove(&index);
-                } else {
-                    self.by_name.remove(id);
-                    self.nodes[parent].named_children -= 1;
-                }
-                self.version = next_version();
+    /// Numbers the attributes and needles of a filter, until it is released.
+    pub fn acquire(&mut self, form: Form<Attribute>) -> Form<AttributeId> {
+        // The conjunctions of a filter share a derivation, whose text is then compared only once.
+        let (is_shared, mut seen) = (form.conjunctions.len() > 1, foldhash::HashMap::default());
+        let mut form = form.rename(|attribute| match attribute {
+            Attribute::Topic => TOPIC,
+            Attribute::Path(path) => self.paths.acquire(&path),
+            Attribute::Derived(derivation) => {
+                let id = match is_shared {
+                    true => *seen
+                        .entry(Arc::as_ptr(&derivation))
+                        .or_insert_with(|| self.find(derivation)),
+                    false => self.find(derivation),
+                };
+                self.derived[id].uses += 1;
+                id | DERIVED
             }
-            id = parent;
+        });
+        for predicate in form.conjunctions.iter_mut().flatten() {
+            self.acquire_constants(predicate);
+        }
+        form
+    }
+
+    pub fn release(&mut self, form: &Form<AttributeId>) {
+        for predicate in form.predicates() {
+            self.release_constants(predicate);
+            let id = predicate.attribute & !DERIVED;
+            if id == predicate.attribute {
+                self.paths.release(id);
+                continue;
+            }
+            self.derived[id].uses -= 1;
+            if self.derived[id].uses == 0 {
+                self.by_derivation.remove(id);
+                self.derived.remove(id).inputs.iter().for_each(|&input| self.paths.release(input));
+            }
         }
     }
 
-    /// Changes with the numbering, and is never the same for two indexes.
-    pub fn version(&self) -> u64 {
-        self.version
+    /// `None` for a path or the topic.
+    #[inline]
+    pub fn derived(&self, id: AttributeId) -> Option<&Derived> {
+        (id & DERIVED != 0).then(|| &self.derived[id & !DERIVED])
     }
 
-    /// Above every number in use.
-    pub fn end(&self) -> usize {
-        self.nodes.end()
+    #[inline]
+    pub fn needles(&self, id: AttributeId) -> Option<&Needles> {
+        self.vocabulary(id)?.needles.as_deref()
     }
 
-    pub fn child(&self, parent: AttributeId, name: &[u8]) -> Option<AttributeId> {
-        self.by_name.candidates(self.by_name.hash((parent, name))).find(|&id| {
-            matches!(
-                &self.nodes[id].source,
-                Some((from, Step::Name(step))) if *from == parent && step.as_bytes() == name
-            )
+    #[inline]
+    pub fn code(&self, id: AttributeId, value: Scalar<'_>) -> Code {
+        Code::fixed(value).unwrap_or_else(|| {
+            let key = Key::of(value);
+            self.given_code(id, value, key).unwrap_or_else(|| Code::shared(key))
         })
     }
 
-    pub fn has_named_children(&self, id: AttributeId) -> bool {
-        self.nodes[id].named_children > 0
+    /// The key of a value on an axis. A long text that has a code is known by that, exactly.
+    #[inline]
+    pub fn key(&self, axis: Axis, value: Scalar<'_>) -> Key {
+        let key = axis.key(value);
+        if key.is_exact() { key } else { self.long_key(axis.attribute(), value, key) }
     }
 
-    /// The children that are elements of an array, by ascending index.
-    pub fn elements(&self, id: AttributeId) -> impl Iterator<Item = (usize, AttributeId)> {
-        self.nodes[id].elements.iter().map(|(&index, &id)| (index, id))
-    }
-
-    /// Finds one attribute the slow way, by its names.
-    pub fn get<'a>(&self, id: AttributeId, event: EventRef<'a>) -> Option<Value<'a>> {
-        match &self.nodes[id].source {
-            Some((parent, step)) => Some(step.get_raw(self.get(*parent, event)?)?.decode()),
-            None => (id == EVENT).then(|| Value::Object(event.attributes())),
-        }
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        let is_unused = |it: &Vocabulary| it.codes.is_none() && it.needles.is_none();
+        self.derived.len() == 0
+            && !self.paths.has_named_children(super::paths::EVENT)
+            && self.vocabularies.iter().all(is_unused)
     }
 
     /// The sizes of its main blocks.
     pub fn blocks(&self) -> impl Iterator<Item = usize> {
-        self.nodes.blocks().chain(self.by_name.blocks())
+        let derivations = self.derived.iter().flat_map(|Derived { derivation, .. }| {
+            let program = &derivation.program;
+            [derivation.text.len(), size_of_val(program.nodes()), size_of_val(program.inputs())]
+        });
+        let vocabularies =
+            self.vocabularies.iter().chain(self.derived.iter().map(|it| &it.vocabulary));
+        let needles = vocabularies.flat_map(|it| &it.needles).flat_map(|needles| needles.blocks());
+        let tables =
+            self.paths.blocks().chain(self.derived.blocks()).chain(self.by_derivation.blocks());
+        tables.chain(derivations).chain(needles)
     }
 
-    fn add(&mut self, parent: AttributeId, step: Step) -> AttributeId {
-        let source = Some((parent, step.clone()));
-        let id = self.nodes.insert(Node { source, ..Node::default() });
-        match step {
-            Step::Name(name) => {
-                self.by_name.insert(self.by_name.hash((parent, name.as_bytes())), id);
-                self.nodes[parent].named_children += 1;
-            }
-            Step::Index(index) => _ = self.nodes[parent].elements.insert(index, id),
+    /// The place of a derivation, which is added without a use if it is new.
+    fn find(&mut self, derivation: Arc<Derivation>) -> u32 {
+        let hash = self.by_derivation.hash(&derivation);
+        let is_same = |&id: &u32| self.derived[id].derivation == *derivation;
+        let known = self.by_derivation.candidates(hash).find(is_same);
+        known.unwrap_or_else(|| {
+            let derivation = Arc::unwrap_or_clone(derivation);
+            let inputs =
+                derivation.program.inputs().iter().map(|it| self.paths.acquire(it)).collect();
+            let id = self.derived.insert(Derived { derivation, inputs, ..Derived::default() });
+            self.by_derivation.insert(hash, id);
+            id
+        })
+    }
+
+    fn acquire_constants(&mut self, predicate: &mut Predicate) {
+        if !predicate.test.takes_list() {
+            return;
         }
-        self.version = next_version();
-        id
+        let Vocabulary { codes, needles } = self.vocabulary_mut(predicate.attribute);
+        for constant in &mut predicate.constants {
+            if let Test::Needle(kind) = predicate.test {
+                let text = Box::new(constant.to_text());
+                let id = needles.get_or_insert_default().acquire(kind, &text);
+                *constant = Constant::Needle { id, text };
+            } else if Code::fixed(constant.scalar()).is_none() {
+                codes.get_or_insert_default().acquire(constant);
+            }
+        }
     }
-}
 
-fn next_version() -> u64 {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    LAST.fetch_add(1, Ordering::Relaxed) + 1
+    fn release_constants(&mut self, predicate: &Predicate) {
+        if !predicate.test.takes_list() {
+            return;
+        }
+        let Vocabulary { codes, needles } = self.vocabulary_mut(predicate.attribute);
+        for constant in &predicate.constants {
+            if let Some(id) = constant.needle_id() {
+                needles.iter_mut().for_each(|needles| needles.release(id));
+            } else if Code::fixed(constant.scalar()).is_none() {
+                codes.iter_mut().for_each(|codes| codes.release(constant));
+            }
+        }
+        codes.take_if(|codes| codes.is_empty());
+        needles.take_if(|needles| needles.is_empty());
+    }
+
+    #[inline(never)]
+    fn long_key(&self, id: AttributeId, value: Scalar<'_>, hashed: Key) -> Key {
+        self.given_code(id, value, hashed).map_or(hashed, |code| Key::numbered(code.0.into()))
+    }
+
+    #[inline]
+    fn given_code(&self, id: AttributeId, value: Scalar<'_>, key: Key) -> Option<Code> {
+        self.vocabulary(id)?.codes.as_ref()?.given(value, key)
+    }
+
+    #[inline]
+    fn vocabulary(&self, id: AttributeId) -> Option<&Vocabulary> {
+        match self.derived(id) {
+            Some(derived) => Some(&derived.vocabulary),
+            None => self.vocabularies.get(id as usize),
+        }
+    }
+
+    fn vocabulary_mut(&mut self, id: AttributeId) -> &mut Vocabulary {
+        if id & DERIVED != 0 {
+            return &mut self.derived[id & !DERIVED].vocabulary;
+        }
+        self.vocabularies.resize_with(self.paths.end(), Vocabulary::default);
+        &mut self.vocabularies[id as usize]
+    }
 }

@@ -3,7 +3,10 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::attributes::{AttributeId, EVENT};
+use super::attributes::{AttributeId, DERIVED};
+use super::codes::Code;
+use super::needles::NeedleId;
+use super::paths::{EVENT, PathId};
 use crate::normal::Scalar;
 
 /// Text is ranked in chunks of so many bytes, each on axes of its own. A prefix is then an equality
@@ -11,57 +14,109 @@ use crate::normal::Scalar;
 pub(super) const CHUNK_BYTES: usize = 7;
 
 /// Text beyond so many chunks is left to verification.
-pub(super) const MAX_CHUNKS: usize = 31;
+pub(super) const MAX_CHUNKS: usize = 30;
 
-/// An attribute, or one chunk of its text, and a way to look at it. Axes sort by attribute.
+/// An attribute, or one part of it, and a way to look at it. The axes of paths sort first, by path.
 ///
 /// ```text
-/// attribute:25  chunk:5  aspect:2         the chunk is counted from 1; 0 is the whole value
+/// unlisted:1  derived:1  attribute:22  part:5  aspect:3
 /// ```
+///
+/// The part is 0 for the whole value, then each chunk of text, and last the value as a time. On an
+/// unlisted axis an event can have a key although it lacks the path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Axis(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Aspect {
-    /// The key of the value.
+    /// The key of the value, unless it is null.
     Value = 0,
-    /// The keys of the array's elements.
-    Element = 1,
-    /// A rank that rises with the number or chunk, for lower bounds.
+    /// The keys of its many values.
+    Values = 1,
+    /// A rank that rises with the number, time or chunk, for lower bounds.
     Rising = 2,
     /// Its negative, so that an upper bound too is a least rank.
     Falling = 3,
+    /// The key of the value, also if it is null.
+    Nullable = 4,
+    /// The needles in its text.
+    Needle = 5,
 }
 
 impl Axis {
-    /// Attributes with this number or a higher one have no axes.
-    pub const ATTRIBUTE_END: AttributeId = 1 << 25;
-
     /// Tells nothing apart: every event has [`NO_RANK`] on it.
     pub const BLANK: Self = Self::new(EVENT, Aspect::Rising);
 
+    const UNLISTED: u32 = 1 << 31;
+    const DERIVED: u32 = 1 << 30;
+    const ATTRIBUTES: u32 = (1 << 22) - 1;
+    const PARTS: u32 = 31 << 3;
+
+    /// Attributes beyond the first four million of their kind have no axes.
+    pub fn exists_for(attribute: AttributeId) -> bool {
+        attribute & !DERIVED <= Self::ATTRIBUTES
+    }
+
     pub const fn new(attribute: AttributeId, aspect: Aspect) -> Self {
-        Self(attribute << 7 | aspect as u32)
+        let flags = match aspect {
+            _ if attribute & DERIVED != 0 => Self::UNLISTED | Self::DERIVED,
+            Aspect::Nullable => Self::UNLISTED,
+            _ => 0,
+        };
+        Self(flags | (attribute & Self::ATTRIBUTES) << 8 | aspect as u32)
     }
 
     pub fn of_chunk(attribute: AttributeId, chunk: usize, aspect: Aspect) -> Self {
-        Self(Self::new(attribute, aspect).0 | (chunk as u32 + 1) << 2)
+        Self(Self::new(attribute, aspect).0 | (chunk as u32 + 1) << 3)
+    }
+
+    pub fn of_time(attribute: AttributeId, aspect: Aspect) -> Self {
+        Self::of_chunk(attribute, MAX_CHUNKS, aspect)
     }
 
     #[inline]
     pub fn attribute(self) -> AttributeId {
-        self.0 >> 7
+        (self.0 & Self::DERIVED) << 1 | self.0 >> 8 & Self::ATTRIBUTES
     }
 
-    /// Counted from 0.
+    /// The path, unless the axis is unlisted. Then it is above every path.
+    #[inline]
+    pub fn listed_path(self) -> PathId {
+        self.0 >> 8
+    }
+
+    #[inline]
+    pub fn is_unlisted(self) -> bool {
+        self.0 & Self::UNLISTED != 0
+    }
+
+    #[inline]
+    pub fn is_derived(self) -> bool {
+        self.0 & Self::DERIVED != 0
+    }
+
+    /// For a ranked axis, the path whose number it ranks, if it is that simple.
+    #[inline]
+    pub fn as_stored_number(self) -> Option<PathId> {
+        (self.0 & (Self::UNLISTED | Self::PARTS) == 0).then(|| self.listed_path())
+    }
+
+    /// Counted from 0. That after the last stands for times.
     #[inline]
     pub fn chunk(self) -> Option<usize> {
-        (self.0 as usize >> 2 & MAX_CHUNKS).checked_sub(1)
+        ((self.0 & Self::PARTS) as usize >> 3).checked_sub(1)
     }
 
     #[inline]
     pub fn aspect(self) -> Aspect {
-        [Aspect::Value, Aspect::Element, Aspect::Rising, Aspect::Falling][self.0 as usize & 3]
+        use Aspect::{Falling, Needle, Nullable, Rising, Value, Values};
+        [Value, Values, Rising, Falling, Nullable, Needle, Value, Value][self.0 as usize & 7]
+    }
+
+    /// Whether an event can have several keys on it.
+    #[inline]
+    pub fn has_many_keys(self) -> bool {
+        matches!(self.aspect(), Aspect::Values | Aspect::Needle)
     }
 
     #[inline]
@@ -80,7 +135,10 @@ impl Axis {
     pub fn rank(self, value: Scalar<'_>) -> Rank {
         self.orient(match (self.chunk(), value) {
             (None, Scalar::Number(number)) => number_rank(number.as_f64()),
-            (Some(chunk), Scalar::Text(text)) => chunk_rank(text, chunk),
+            (Some(chunk @ ..MAX_CHUNKS), Scalar::Text(text)) => chunk_rank(text, chunk),
+            (Some(MAX_CHUNKS), Scalar::Time(time)) => {
+                time.as_nanosecond().clamp((-Rank::MAX).into(), Rank::MAX.into()) as Rank
+            }
             _ => NO_RANK,
         })
     }
@@ -129,7 +187,10 @@ impl Key {
     const BOOL: u64 = 17;
     const INTEGER: u64 = 18;
     const FLOAT: u64 = 19;
-    const OTHER: u64 = 20;
+    const TIME: u64 = 20;
+    const NULL: u64 = 21;
+    const NUMBERED: u64 = 22;
+    const OTHER: u64 = 23;
 
     #[inline]
     pub fn of(value: Scalar<'_>) -> Self {
@@ -144,29 +205,37 @@ impl Key {
                 None => key(Self::FLOAT, number.as_f64().to_bits(), 0),
             },
             Scalar::Bool(truth) => key(Self::BOOL, truth.into(), 0),
+            Scalar::Time(time) => {
+                key(Self::TIME, time.as_second() as u64, (time.subsec_nanosecond() as u32).into())
+            }
+            Scalar::Null => key(Self::NULL, 0, 0),
             Scalar::Other => key(Self::OTHER, 0, 0),
         }
     }
 
+    /// The key of a needle, or of a text that has a code.
+    #[inline]
+    pub fn numbered(number: u32) -> Self {
+        Self(number.into(), Self::NUMBERED << 56)
+    }
+
     /// Whether no other value has this key.
+    #[inline]
     pub fn is_exact(self) -> bool {
         self.1 >> 56 != Self::LONG_TEXT
     }
 
-    /// The bits that stand for `attribute = value` in a sieve: a Bloom filter of one word.
+    /// A hash of one byte.
     #[inline]
-    pub fn sieve_bits(self, attribute: AttributeId) -> u64 {
-        let left = self.0 ^ 0x243f_6a88_85a3_08d3;
-        let right = self.1 ^ u64::from(attribute + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let product = u128::from(left) * u128::from(right);
-        let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xa409_3822_299f_31d1);
-        1 << (hash >> 58) | 1 << (hash >> 52 & 63) | 1 << (hash >> 46 & 63)
+    pub fn spread(self) -> u8 {
+        let mixed = self.0 ^ self.1.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((mixed ^ mixed >> 32).wrapping_mul(0xa409_3822_299f_31d1) >> 56) as u8
     }
 }
 
 /// Up to eight bytes, little-endian. Reads that overlap are cheaper than a copy of unknown length.
 #[inline]
-fn first_word(bytes: &[u8]) -> u64 {
+pub(super) fn first_word(bytes: &[u8]) -> u64 {
     if let Some(&word) = bytes.first_chunk() {
         u64::from_le_bytes(word)
     } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
@@ -182,15 +251,19 @@ fn first_word(bytes: &[u8]) -> u64 {
 
 /// What is looked up in the poset: an event, or a conjunction for which a cover is sought.
 pub(super) trait Subject {
-    /// The attributes that it has, each once.
-    fn attributes(&self) -> &[AttributeId];
+    /// The paths that it has, each once.
+    fn paths(&self) -> &[PathId];
 
-    fn value(&self, attribute: AttributeId) -> Option<Scalar<'_>>;
+    fn key(&mut self, axis: Axis) -> Option<Key>;
 
-    fn elements(&self, attribute: AttributeId) -> impl Iterator<Item = Scalar<'_>>;
+    /// For an axis that [has many](Axis::has_many_keys). Only those of needles are all distinct.
+    fn keys(&mut self, axis: Axis, each: impl FnMut(Key));
 
-    fn rank(&self, axis: Axis) -> Rank;
+    /// Of many values, the highest.
+    fn rank(&mut self, axis: Axis) -> Rank;
 
-    /// The sieve bits of all its values.
-    fn sieve(&self) -> u64;
+    /// `None` if it could be any.
+    fn code(&mut self, attribute: AttributeId) -> Option<Code>;
+
+    fn has_needle(&mut self, attribute: AttributeId, id: NeedleId) -> bool;
 }

@@ -1,34 +1,52 @@
 //! The rows that rest in one region, laid out for the scan.
 //!
 //! ```text
-//! bucket = block*                                   four rows to a block
-//! block  = sieve:lane?  floor:lane*  target:lane    a floor for each axis
-//! lane   = i64 i64 i64 i64
+//! lanes = block*                                      four rows to a block
+//! block = floor:lane*  needles:lane*  target:lane     a lane for each ranked axis, and for each
+//! lane  = i64 i64 i64 i64                             attribute in which rows seek needles
 //! ```
+//!
+//! Equalities and lists are in a [`Sieve`] beside the lanes.
 
 use std::mem;
 
 use smallvec::SmallVec;
 
 use super::FilterId;
-use super::axis::{Axis, NO_RANK, Subject};
-use super::kernel::{self, Lane, Query};
-use super::terms::Terms;
+use super::arena::NONE;
+use super::axis::{Aspect, Axis, NO_RANK, Subject};
+use super::kernel::{self, Lane, Query, SCANNED_ROWS};
+use super::sieve::{Sieve, Size};
+use super::terms::{Cell, Predicates, Terms};
 
-const MAX_ROWS: usize = 32;
+/// The most rows, where each has bounds to be scanned or may have to be verified.
+const MAX_ROWS: usize = SCANNED_ROWS;
+
+/// The most rows, where the sieve and the needles decide nearly all. Visiting one more region takes
+/// as long as sifting hundreds.
+const MAX_LIGHT_ROWS: usize = 512;
 
 /// Rows that bound many different attributes fill a bucket sooner.
 const MAX_LANES: usize = 48;
 
-/// A bound that finds no column is left to verification.
-const MAX_AXES: usize = 20;
+/// A term that finds no column is left to verification.
+const MAX_COLUMNS: usize = 20;
+
+/// A cell for two needles, in which the row needs neither.
+const NO_NEEDLES: i64 = -1;
 
 #[derive(Default)]
 pub(super) struct Bucket {
     lanes: Box<[Lane]>,
+    sieve: Sieve,
+    /// The ranked axes, then those of needles, and then those of the sieve.
     axes: SmallVec<[Axis; 4]>,
-    has_sieve: bool,
-    len: u8,
+    ranked: u8,
+    /// The axes that have a lane.
+    laned: u8,
+    len: u16,
+    /// At least the number of rows that are costly for an event that comes this far.
+    heavy: u16,
 }
 
 /// What a row stands for. It shares a cache line with the row's bounds, so that the usual match
@@ -37,9 +55,15 @@ pub(super) struct Bucket {
 pub(super) struct Target(i64);
 
 impl Target {
-    /// `certain` is whether the row's terms are all that is left of its filter.
-    pub fn new(filter: FilterId, row: u32, certain: bool) -> Self {
-        Self(i64::from(certain) << 63 | i64::from(row) << 32 | i64::from(filter.0))
+    const UNDECIDED: i64 = 1 << 63;
+    const MAY_REPEAT: i64 = 1 << 62;
+
+    /// `may_repeat` is whether an event can reach other rows of the filter too.
+    pub fn new(filter: FilterId, row: u32, may_repeat: bool) -> Self {
+        assert!(row < 1 << 30, "an index has fewer than a billion rows");
+        Self(
+            (i64::from(may_repeat) * Self::MAY_REPEAT) | i64::from(row) << 32 | i64::from(filter.0),
+        )
     }
 
     #[inline]
@@ -49,13 +73,24 @@ impl Target {
 
     #[inline]
     pub fn row(self) -> u32 {
-        (self.0 >> 32) as u32 & u32::MAX >> 1
+        (self.0 >> 32) as u32 & u32::MAX >> 2
     }
 
-    /// Whether an event that the scan admits is known to match, and by this row alone.
+    /// Whether an event that the scan admits is known to match.
     #[inline]
-    pub fn is_certain(self) -> bool {
-        self.0 < 0
+    pub fn is_decided(self) -> bool {
+        self.0 & Self::UNDECIDED == 0
+    }
+
+    #[inline]
+    pub fn may_repeat(self) -> bool {
+        self.0 & Self::MAY_REPEAT != 0
+    }
+
+    /// Whether it is known to match, and by this row alone.
+    #[inline]
+    pub fn is_final(self) -> bool {
+        self.0 & (Self::UNDECIDED | Self::MAY_REPEAT) == 0
     }
 }
 
@@ -71,28 +106,33 @@ impl Bucket {
     }
 
     pub fn is_full(&self) -> bool {
-        self.len() == MAX_ROWS || self.lanes.len() > MAX_LANES
-    }
-
-    /// The rows whose columns admit `subject`.
-    #[inline]
-    pub fn scan(&self, subject: &impl Subject) -> impl Iterator<Item = Target> {
-        let mut ranks = [0; MAX_AXES];
-        let ranks = &mut ranks[..self.axes.len()];
-        for (rank, &axis) in ranks.iter_mut().zip(&self.axes) {
-            *rank = subject.rank(axis);
+        match self.ranked {
+            0 => self.len() >= MAX_LIGHT_ROWS || usize::from(self.heavy) >= MAX_ROWS,
+            _ => self.len() >= MAX_ROWS || self.lanes.len() > MAX_LANES,
         }
-        let query = Query { sieve: self.has_sieve.then(|| subject.sieve()), ranks };
-        let occupied = ((1u64 << self.len) - 1) as u32;
-        let admitted = kernel::scan(&self.lanes, query) & occupied;
-        let (lanes, block_len) = (&*self.lanes, self.block_len());
-        let target = move |at: usize| Target(lanes[at / 4 * block_len + block_len - 1][at % 4]);
-        kernel::ones(admitted.into()).map(target)
     }
 
+    /// Calls `each` with the rows whose columns admit `subject`.
+    #[inline]
+    pub fn scan(&self, subject: &mut impl Subject, mut each: impl FnMut(Target)) {
+        if self.axes.len() > self.ranked.into() || self.len() > SCANNED_ROWS {
+            return self.scan_all_columns(subject, &mut each);
+        }
+        let mut ranks = [0; MAX_COLUMNS];
+        let admitted = kernel::scan(&self.lanes, self.query(subject, &mut ranks));
+        let occupied = (1 << self.len) - 1;
+        kernel::ones(u64::from(admitted) & occupied).for_each(|row| each(self.target(row)));
+    }
+
+    /// Of a large bucket an event reads too little for this to pay.
     #[inline]
     pub fn prefetch(&self) {
-        kernel::prefetch(&self.lanes);
+        if self.len() <= MAX_ROWS {
+            kernel::prefetch(&self.lanes);
+        }
+        if !self.sieve.bytes().is_empty() && self.len() <= 8 {
+            kernel::prefetch(self.sieve.bytes());
+        }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = u32> {
@@ -100,37 +140,41 @@ impl Bucket {
         targets.take(self.len()).map(|&target| Target(target).row())
     }
 
-    /// The bucket must not be full.
-    pub fn push(&mut self, terms: &Terms<'_>, mut target: Target) {
-        let sieve = terms.sieve();
-        if sieve != 0 && !self.has_sieve {
-            self.insert_column(0, 0);
-            self.has_sieve = true;
+    /// Adds a row to a bucket that is not full, and returns what is left to verify of it.
+    pub fn push(&mut self, terms: &Terms<'_>, target: Target) -> Predicates {
+        let mut undecided = terms.undecided;
+        let bounds = terms.bounds.iter().map(|bound| (bound.axis, bound.predicate));
+        for (axis, predicate) in bounds.chain(terms.columns.iter().map(|it| (it.0, it.2))) {
+            if !self.axes.contains(&axis) && !self.add_column(axis) {
+                undecided |= predicate;
+            }
         }
-        let mut decided = terms.bounds_suffice;
-        for bound in &terms.bounds {
-            match self.axes.len() {
-                _ if self.axes.contains(&bound.axis) => {}
-                MAX_AXES => decided = false,
-                _ => {
-                    self.insert_column(self.block_len() - 1, NO_RANK);
-                    self.axes.push(bound.axis);
+        let row = self.len();
+        self.resize(row + 1);
+
+        let cells = |axis: Axis| terms.columns.iter().filter(move |it| it.0 == axis);
+        let (laned, sifted) = self.axes.split_at(self.laned.into());
+        let block = row / 4 * self.block_len();
+        for (lane, &axis) in self.lanes[block..].iter_mut().zip(laned) {
+            lane[row % 4] = if axis.is_ranked() { terms.floor(axis) } else { NO_NEEDLES };
+            for (at, &(_, cell, predicate)) in cells(axis).enumerate() {
+                match cell {
+                    Cell::Needle(id) if at < 2 => {
+                        lane[row % 4] = lane[row % 4] << 32 | i64::from(id)
+                    }
+                    _ => undecided |= predicate,
                 }
             }
         }
-        if !decided {
-            target = Target::new(target.filter(), target.row(), false);
-        }
-        let at = self.len();
-        self.resize(at + 1);
+        let codes =
+            |it: &(Axis, Cell, Predicates)| if let Cell::Codes(codes) = it.1 { codes } else { 0 };
+        let admitted = sifted.iter().map(|&axis| cells(axis).map(codes).fold(!0, |a, b| a & b));
+        self.sieve.set_last(self.sieve_size(), admitted);
 
-        let floors = self.axes.iter().map(|&axis| terms.floor(axis));
-        let sieve = self.has_sieve.then_some(sieve as i64);
-        let cells = sieve.into_iter().chain(floors).chain([target.0]);
-        let block = at / 4 * self.block_len();
-        for (lane, cell) in self.lanes[block..].iter_mut().zip(cells) {
-            lane[at % 4] = cell;
-        }
+        let flag = if undecided == 0 { 0 } else { Target::UNDECIDED };
+        self.lanes[block + usize::from(self.laned)][row % 4] = target.0 | flag;
+        self.heavy += u16::from(undecided != 0 || terms.awaits_needle);
+        undecided
     }
 
     pub fn remove(&mut self, row: u32) {
@@ -140,18 +184,82 @@ impl Bucket {
             self.lanes[at / 4 * block_len + column][at % 4] =
                 self.lanes[last / 4 * block_len + column][last % 4];
         }
+        self.sieve.swap_remove(self.sieve_size(), at);
+        self.heavy = self.heavy.min(last as u16);
         if last == 0 { *self = Self::default() } else { self.resize(last) }
     }
 
     /// The sizes of its allocations.
-    pub fn blocks(&self) -> [usize; 2] {
+    pub fn blocks(&self) -> [usize; 3] {
         let axes = if self.axes.spilled() { self.axes.capacity() } else { 0 };
-        [size_of_val(&*self.lanes), axes * size_of::<Axis>()]
+        [size_of_val(&*self.lanes), self.sieve.bytes().len(), axes * size_of::<Axis>()]
+    }
+
+    /// The cheapest columns go first, and what no row is left for is never computed.
+    #[inline(never)]
+    fn scan_all_columns(&self, subject: &mut impl Subject, each: &mut impl FnMut(Target)) {
+        let mut rows = [u64::MAX; MAX_LIGHT_ROWS / 64];
+        let rows = &mut rows[..self.len().div_ceil(64)];
+        if let Some(last) = rows.last_mut() {
+            *last >>= self.len().wrapping_neg() % 64;
+        }
+        let (laned, sifted) = self.axes.split_at(self.laned.into());
+        for (column, axis) in sifted.iter().enumerate() {
+            if axis.is_derived() && rows.iter().all(|&rows| rows == 0) {
+                return;
+            }
+            if let Some(code) = subject.code(axis.attribute()) {
+                self.sieve.sift(self.sieve_size(), column, code, rows);
+            }
+        }
+        if self.ranked > 0 && rows.iter().any(|&rows| rows != 0) {
+            let mut ranks = [0; MAX_COLUMNS];
+            let query = self.query(subject, &mut ranks);
+            for (at, blocks) in self.lanes.chunks(SCANNED_ROWS / 4 * self.block_len()).enumerate() {
+                rows[at / 2] &=
+                    !(u64::from(!kernel::scan(blocks, query)) << (at % 2 * SCANNED_ROWS));
+            }
+        }
+        for (word, &rows) in rows.iter().enumerate() {
+            for row in kernel::ones(rows).map(|bit| 64 * word + bit) {
+                let mut columns = laned.iter().enumerate().skip(self.ranked.into());
+                if columns.all(|(column, axis)| {
+                    let cell = self.lanes[row / 4 * self.block_len() + column][row % 4];
+                    let mut needles = [cell as u32, (cell >> 32) as u32].into_iter();
+                    needles.all(|id| id == NONE || subject.has_needle(axis.attribute(), id))
+                }) {
+                    each(self.target(row));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn query<'a>(
+        &self,
+        subject: &mut impl Subject,
+        ranks: &'a mut [i64; MAX_COLUMNS],
+    ) -> Query<'a> {
+        let ranks = &mut ranks[..self.ranked.into()];
+        for (rank, &axis) in ranks.iter_mut().zip(&self.axes) {
+            *rank = subject.rank(axis);
+        }
+        Query { ranks, block_len: self.block_len() }
+    }
+
+    #[inline(always)]
+    fn target(&self, row: usize) -> Target {
+        Target(self.lanes[row / 4 * self.block_len() + usize::from(self.laned)][row % 4])
     }
 
     #[inline]
     fn block_len(&self) -> usize {
-        usize::from(self.has_sieve) + self.axes.len() + 1
+        usize::from(self.laned) + 1
+    }
+
+    #[inline]
+    fn sieve_size(&self) -> Size {
+        Size { columns: self.axes.len() - usize::from(self.laned), rows: self.len() }
     }
 
     fn resize(&mut self, len: usize) {
@@ -159,14 +267,33 @@ impl Bucket {
         let mut lanes = mem::take(&mut self.lanes).into_vec();
         lanes.reserve_exact(lane_count.saturating_sub(lanes.len()));
         lanes.resize(lane_count, Lane::default());
-        (self.lanes, self.len) = (lanes.into(), len as u8);
+        self.lanes = lanes.into();
+        self.sieve.resize(self.sieve_size(), Size { rows: len, ..self.sieve_size() });
+        self.len = len as u16;
     }
 
-    fn insert_column(&mut self, at: usize, cell: i64) {
+    /// Returns whether there was room.
+    fn add_column(&mut self, axis: Axis) -> bool {
+        if self.axes.len() == MAX_COLUMNS {
+            return false;
+        } else if axis.aspect() == Aspect::Value {
+            let before = self.sieve_size();
+            self.axes.push(axis);
+            self.sieve.resize(before, self.sieve_size());
+            return true;
+        }
+        let (at, cell) = match axis.is_ranked() {
+            true => (self.ranked.into(), NO_RANK),
+            false => (self.laned.into(), NO_NEEDLES),
+        };
         let mut lanes = Vec::with_capacity(self.lanes.len() + self.len().div_ceil(4));
         for block in self.lanes.chunks_exact(self.block_len()) {
             lanes.extend(block[..at].iter().chain([&[cell; 4]]).chain(&block[at..]));
         }
         self.lanes = lanes.into();
+        self.axes.insert(at, axis);
+        self.ranked += u8::from(axis.is_ranked());
+        self.laned += 1;
+        true
     }
 }

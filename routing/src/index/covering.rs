@@ -5,11 +5,14 @@
 
 use smallvec::SmallVec;
 
-use super::attributes::AttributeId;
-use super::axis::{Axis, Key, NO_RANK, Rank, Subject};
-use super::terms::{Predicate, Terms};
+use super::attributes::{AttributeId, Attributes, DERIVED};
+use super::axis::{Aspect, Axis, Key, NO_RANK, Rank, Subject};
+use super::codes::Code;
+use super::needles::NeedleId;
+use super::paths::PathId;
+use super::terms::{Filed, Predicate, Terms};
 use super::{FilterId, Index};
-use crate::normal::{Scalar, Test};
+use crate::normal::{Scalar, Sense, Test};
 
 /// The most regions that one search enters.
 const MAX_REGIONS: usize = 24;
@@ -33,24 +36,26 @@ impl Index {
             return Some(cover);
         }
 
-        let witness = Witness::new(form.conjunctions.first()?);
+        let mut witness = Witness::new(form.conjunctions.first()?, &self.attributes);
         let mut visits = Vec::with_capacity(2 * MAX_REGIONS);
         self.poset.start(0, form.sees_reserved, &mut visits);
         let mut comparisons = 0;
         for _ in 0..MAX_REGIONS {
             let mut visit = visits.pop()?;
             let Some(region) = self.poset.enter(&mut visit) else { continue };
-            for cover in region.bucket.scan(&witness).map(|target| target.filter()) {
-                if comparisons < MAX_COMPARISONS && eligible(cover) {
+            let mut found = None;
+            region.bucket.scan(&mut witness, |target| {
+                if found.is_none() && comparisons < MAX_COMPARISONS && eligible(target.filter()) {
                     comparisons += 1;
-                    if covers(cover) {
-                        return Some(cover);
-                    }
+                    found = Some(target.filter()).filter(|&cover| covers(cover));
                 }
+            });
+            if found.is_some() {
+                return found;
             }
             // Depth first, and from the lowest slab, where the widest ranges are.
             let first = visits.len();
-            self.poset.descend(&visit, region, &witness, &mut visits);
+            self.poset.descend(&visit, region, &mut witness, &mut visits);
             visits[first..].reverse();
         }
         None
@@ -61,45 +66,78 @@ impl Index {
 struct Witness<'a> {
     predicates: &'a [Predicate],
     terms: Terms<'a>,
-    attributes: SmallVec<[AttributeId; 8]>,
+    paths: SmallVec<[PathId; 8]>,
+    attributes: &'a Attributes,
+    /// The attribute that was last searched, and the needles in its constants.
+    needles: Option<(AttributeId, SmallVec<[NeedleId; 8]>)>,
 }
 
 impl<'a> Witness<'a> {
-    fn new(predicates: &'a [Predicate]) -> Self {
-        let positive = predicates.iter().filter(|predicate| !predicate.negated);
-        let mut attributes: SmallVec<_> = positive.map(|predicate| predicate.attribute).collect();
-        attributes.dedup();
-        Self { predicates, terms: Terms::new(predicates, 0), attributes }
+    fn new(predicates: &'a [Predicate], attributes: &'a Attributes) -> Self {
+        let stored =
+            predicates.iter().filter(|it| it.sense == Sense::Is && it.attribute & DERIVED == 0);
+        let mut paths: SmallVec<_> = stored.map(|predicate| predicate.attribute).collect();
+        paths.dedup();
+        let terms = Terms::new(predicates, Filed::default(), attributes);
+        Self { predicates, terms, paths, attributes, needles: None }
     }
 
-    fn on(&self, attribute: AttributeId) -> impl Iterator<Item = &Predicate> {
-        self.predicates.iter().filter(move |it| it.attribute == attribute && !it.negated)
+    fn on(&self, attribute: AttributeId) -> impl Iterator<Item = &'a Predicate> + use<'a> {
+        self.predicates.iter().filter(move |it| it.attribute == attribute && it.sense != Sense::Not)
+    }
+
+    fn values(&self, attribute: AttributeId) -> impl Iterator<Item = Scalar<'a>> + use<'a> {
+        let naming = self.on(attribute).filter(|it| matches!(it.test, Test::In | Test::Prefix));
+        naming.map(Predicate::constant)
+    }
+
+    fn needles(&mut self, attribute: AttributeId) -> &[NeedleId] {
+        if self.needles.as_ref().is_none_or(|(searched, _)| *searched != attribute) {
+            let mut found = SmallVec::new();
+            let texts = self.on(attribute).filter_map(|predicate| predicate.constant().text());
+            if let Some(needles) = self.attributes.needles(attribute) {
+                texts.for_each(|text| needles.find(text, &mut |id| found.push(id)));
+            }
+            found.sort_unstable();
+            found.dedup();
+            self.needles = Some((attribute, found));
+        }
+        self.needles.as_ref().map_or(&[], |(_, found)| found)
     }
 }
 
 impl Subject for Witness<'_> {
-    fn attributes(&self) -> &[AttributeId] {
-        &self.attributes
+    fn paths(&self) -> &[PathId] {
+        &self.paths
     }
 
-    fn value(&self, attribute: AttributeId) -> Option<Scalar<'_>> {
-        let naming = self.on(attribute).find(|it| matches!(it.test, Test::In | Test::Prefix));
-        naming.map(Predicate::constant)
+    fn key(&mut self, axis: Axis) -> Option<Key> {
+        self.values(axis.attribute()).next().map(|value| self.attributes.key(axis, value))
     }
 
-    fn elements(&self, attribute: AttributeId) -> impl Iterator<Item = Scalar<'_>> {
-        self.on(attribute).filter(|it| it.test == Test::Contains).map(Predicate::constant)
+    fn keys(&mut self, axis: Axis, each: impl FnMut(Key)) {
+        if axis.aspect() == Aspect::Needle {
+            self.needles(axis.attribute()).iter().copied().map(Key::numbered).for_each(each);
+        } else {
+            self.values(axis.attribute()).map(|it| self.attributes.key(axis, it)).for_each(each);
+        }
     }
 
-    fn rank(&self, axis: Axis) -> Rank {
+    fn rank(&mut self, axis: Axis) -> Rank {
         match self.terms.floor(axis) {
-            NO_RANK => self.value(axis.attribute()).map_or(NO_RANK, |value| axis.rank(value)),
+            NO_RANK => self.values(axis.attribute()).next().map_or(NO_RANK, |it| axis.rank(it)),
             floor => floor,
         }
     }
 
-    fn sieve(&self) -> u64 {
-        let bits = |&id: &AttributeId| Some(Key::of(self.value(id)?).sieve_bits(id));
-        self.attributes.iter().filter_map(bits).fold(0, |all, bits| all | bits)
+    fn code(&mut self, attribute: AttributeId) -> Option<Code> {
+        let mut on = self.predicates.iter().filter(|predicate| predicate.attribute == attribute);
+        let Some(first) = on.next() else { return Some(Code::NULL) };
+        let is_named = first.test == Test::In && first.sense != Sense::Not;
+        is_named.then(|| self.attributes.code(attribute, first.constant()))
+    }
+
+    fn has_needle(&mut self, attribute: AttributeId, id: NeedleId) -> bool {
+        self.needles(attribute).binary_search(&id).is_ok()
     }
 }

@@ -1,11 +1,12 @@
 //! The way of a row down the poset, and the splitting of the bucket where it comes to rest.
 //!
-//! Keys come first: a row enters a slab only when it has no key left to be filed by. A split moves
+//! Keys come first: a row enters a slab only when it has no key left but weak ones. A split moves
 //! the rows of one bucket and no others, which bounds the pause.
 
 use std::{iter, mem};
 
 use super::arena::NONE;
+use super::attributes::Attributes;
 use super::axis::{Axis, NO_RANK};
 use super::bucket::{Bucket, Target};
 use super::poset::{Children, Label, ORDINARY, Poset, RESERVED, RegionId, Row};
@@ -33,12 +34,18 @@ const OPEN_ENDED_DEPTH: usize = 3;
 const MAX_SLAB_DEPTH: usize = 16;
 
 /// Files the conjunctions of a stored filter, and returns the first of its rows.
-pub(super) fn file(poset: &mut Poset, filters: &Filters, id: FilterId) -> u32 {
+pub(super) fn file(
+    poset: &mut Poset,
+    filters: &Filters,
+    attributes: &Attributes,
+    id: FilterId,
+) -> u32 {
     let form = &filters[id.0].form;
     let top = if form.sees_reserved { RESERVED } else { ORDINARY };
-    let mut filing = Filing { poset, filters };
+    let mut filing = Filing { poset, filters, attributes };
+    let may_repeat = form.conjunctions.len() > 1;
     (0..form.conjunctions.len()).fold(NONE, |next, conjunction| {
-        let row = filing.poset.rows.insert(Row::new(id, conjunction, next));
+        let row = filing.poset.rows.insert(Row::new(id, conjunction, may_repeat, next));
         filing.place(top, &filing.lift(row));
         row
     })
@@ -47,6 +54,7 @@ pub(super) fn file(poset: &mut Poset, filters: &Filters, id: FilterId) -> u32 {
 struct Filing<'a> {
     poset: &'a mut Poset,
     filters: &'a Filters,
+    attributes: &'a Attributes,
 }
 
 /// A row that is on its way.
@@ -59,7 +67,16 @@ impl<'a> Filing<'a> {
     /// Sends a row down the most selective partition that takes it, or else lets it rest here.
     fn place(&mut self, id: RegionId, row: &Moving<'a>) {
         let (region, terms) = (&self.poset.regions[id], &row.terms);
-        if terms.keyed.is_empty() {
+        let spreads = |is_weak: bool| {
+            terms.keyed.iter().filter(move |it| it.is_weak == is_weak).filter_map(|&keyed| {
+                let children = region.partition(keyed.axis)?.len();
+                Some((keyed, children as f64 / keyed.keys().len() as f64))
+            })
+        };
+        if let Some(keyed) = best(spreads(false)) {
+            return self.place_by_keys(id, keyed, row);
+        }
+        if terms.keyed.iter().all(|keyed| keyed.is_weak) {
             let shares_below = terms.bounds.iter().filter_map(|bound| {
                 let Children::Slabs { slabs, .. } = region.partition(bound.axis)? else {
                     return None;
@@ -67,21 +84,16 @@ impl<'a> Filing<'a> {
                 let below = slabs.partition_point(|slab| slab.floor <= bound.floor);
                 Some((bound.axis, below as f64 / (slabs.len() + 1) as f64))
             });
-            return match best(shares_below) {
-                Some(axis) => self.place_in_slab(id, axis, row),
-                None => self.rest(id, row),
+            return match (best(shares_below), best(spreads(true))) {
+                (Some(axis), _) => self.place_in_slab(id, axis, row),
+                (None, Some(keyed)) => self.place_by_keys(id, keyed, row),
+                (None, None) => self.rest(id, row),
             };
         }
-        let spreads = terms.keyed.iter().filter_map(|&keyed| {
-            Some((keyed, region.partition(keyed.axis)?.len() as f64 / keyed.keys().len() as f64))
-        });
-        if let Some(keyed) = best(spreads) {
-            return self.place_by_keys(id, keyed, row);
-        }
-        let unranked = terms.keyed.iter().filter(|keyed| keyed.axis.chunk().is_none());
+        let unranked = terms.keyed.iter().filter(|it| !it.is_weak && it.axis.chunk().is_none());
         let urgent = unranked.max_by_key(|keyed| keyed.keys().len()).filter(|longest| {
             longest.keys().len() > MAX_RESTING_LIST
-                || (region.bucket.len() >= MAX_UNSIEVED_ROWS && terms.sieve() == 0)
+                || (region.bucket.len() >= MAX_UNSIEVED_ROWS && terms.columns.is_empty())
         });
         let Some(&keyed) = urgent else { return self.rest(id, row) };
         self.divide(id, keyed.axis, &self.lift_all(id));
@@ -92,10 +104,12 @@ impl<'a> Filing<'a> {
         let original = self.poset.rows[moving.id];
         let filed = original.filed | keyed.bit;
         let copies = original.copies * keyed.keys().len() as u32;
+        let may_repeat =
+            original.may_repeat || keyed.keys().len() > 1 && keyed.axis.has_many_keys();
         for (at, key) in keyed.keys().enumerate() {
             let rows = &mut self.poset.rows;
             let (hashed, next) = (original.hashed || !key.is_exact(), rows[moving.id].next);
-            let row = Row { filed, copies, hashed, next, ..original };
+            let row = Row { filed, copies, may_repeat, hashed, next, ..original };
             let id = if at == 0 {
                 rows[moving.id] = row;
                 moving.id
@@ -117,13 +131,9 @@ impl<'a> Filing<'a> {
     fn rest(&mut self, id: RegionId, moving: &Moving<'a>) {
         let row = &mut self.poset.rows[moving.id];
         row.region = id;
-        let form = &self.filters[row.filter].form;
-        let whole = form.conjunctions.len() == 1 && form.residual.is_none();
         let bucket = &mut self.poset.regions[id].bucket;
-        bucket.push(
-            &moving.terms,
-            Target::new(FilterId(row.filter), moving.id, whole && !row.hashed),
-        );
+        let target = Target::new(FilterId(row.filter), moving.id, row.may_repeat);
+        row.undecided = bucket.push(&moving.terms, target);
         if bucket.is_full() {
             self.split(id);
         }
@@ -132,7 +142,7 @@ impl<'a> Filing<'a> {
     fn split(&mut self, id: RegionId) {
         let rows = self.lift_all(id);
         let terms: Vec<&Terms> = rows.iter().map(|row| &row.terms).collect();
-        if let Some(axis) = best_keyed_axis(&terms) {
+        if let Some(axis) = best_keyed_axis(&terms, false) {
             return self.divide(id, axis, &rows);
         }
         let above: Vec<Axis> = self.axes_above(id).filter(|axis| axis.is_ranked()).collect();
@@ -142,7 +152,12 @@ impl<'a> Filing<'a> {
         if self.may_cut(id, above.len(), alike) && self.cut(id, &rows, &terms) {
             return;
         }
-        let Some(axis) = best else { return self.set_aside(id, &rows) };
+        let Some(axis) = best else {
+            return match best_keyed_axis(&terms, true) {
+                Some(axis) => self.divide(id, axis, &rows),
+                None => self.set_aside(id, &rows),
+            };
+        };
         for &floor in slab_floors(&terms, axis).iter().take(if alike { 2 } else { 1 }) {
             self.poset.add_slab(id, axis, floor);
         }
@@ -209,7 +224,7 @@ impl<'a> Filing<'a> {
         let conjunction = &self.filters[row.filter].form.conjunctions[row.conjunction as usize];
         let constants: usize = conjunction.iter().map(|it| it.constants.len()).sum();
         let longest_list = constants * MAX_ROWS_PER_CONSTANT / row.copies as usize;
-        let mut terms = Terms::new(conjunction, row.filed);
+        let mut terms = Terms::new(conjunction, row.filed(), self.attributes);
         terms.keyed.retain(|keyed| keyed.keys().len() <= longest_list);
         Moving { id, terms }
     }

@@ -5,21 +5,17 @@
 /// One column of four rows.
 pub(super) type Lane = [i64; 4];
 
-/// What a row must admit. A block is four rows: a lane for the sieve if there is one, a lane for
-/// each rank, and one more that the scan passes over.
+/// The most rows of one scan.
+pub(super) const SCANNED_ROWS: usize = 32;
+
+/// What a row must admit. A block is four rows: a lane for each rank, and then others that the scan
+/// passes over.
 #[derive(Clone, Copy)]
 pub(super) struct Query<'a> {
-    /// A row's cell may have only these bits.
-    pub sieve: Option<u64>,
     /// A row's cells may be at most these.
     pub ranks: &'a [i64],
-}
-
-impl Query<'_> {
-    #[inline]
-    fn block_len(self) -> usize {
-        usize::from(self.sieve.is_some()) + self.ranks.len() + 1
-    }
+    /// The lanes of a block.
+    pub block_len: usize,
 }
 
 /// Bit `i` says whether row `i` admits the query, for up to eight blocks.
@@ -36,7 +32,7 @@ pub(super) fn scan(blocks: &[Lane], query: Query<'_>) -> u32 {
 /// Bit `i` says whether item `i` of at most 64 passes. Which will cannot be predicted, so this and
 /// [`ones`] cost less than a branch for each.
 #[inline(always)]
-pub(super) fn mask<T>(items: &[T], passes: impl Fn(&T) -> bool) -> u64 {
+pub(super) fn mask<T>(items: &[T], mut passes: impl FnMut(&T) -> bool) -> u64 {
     items.iter().rfold(0, |bits, item| bits << 1 | u64::from(passes(item)))
 }
 
@@ -86,12 +82,8 @@ fn prefetch_line(_: *const i8) {}
 
 fn scan_portable(blocks: &[Lane], query: Query<'_>) -> u32 {
     let mut admitted = 0;
-    for (index, mut block) in blocks.chunks_exact(query.block_len()).enumerate() {
+    for (index, block) in blocks.chunks_exact(query.block_len).enumerate() {
         let mut passes = [true; 4];
-        if let Some(sieve) = query.sieve {
-            passes = block[0].map(|cell| cell as u64 & !sieve == 0);
-            block = &block[1..];
-        }
         for (lane, &rank) in block.iter().zip(query.ranks) {
             passes = std::array::from_fn(|row| passes[row] & (lane[row] <= rank));
         }
@@ -105,11 +97,11 @@ fn scan_portable(blocks: &[Lane], query: Query<'_>) -> u32 {
 #[target_feature(enable = "avx2")]
 fn scan_avx2(blocks: &[Lane], query: Query<'_>) -> u32 {
     // The usual layouts each get a loop of their own, with the ranks in registers.
-    match (query.sieve, query.ranks.len()) {
-        (None, 1) => scan_layout::<1>(blocks, query),
-        (None, 2) => scan_layout::<2>(blocks, query),
-        (None, 3) => scan_layout::<3>(blocks, query),
-        (None, 4) => scan_layout::<4>(blocks, query),
+    match (query.ranks.len(), query.block_len) {
+        (1, 2) => scan_layout::<1>(blocks, query),
+        (2, 3) => scan_layout::<2>(blocks, query),
+        (3, 4) => scan_layout::<3>(blocks, query),
+        (4, 5) => scan_layout::<4>(blocks, query),
         _ => scan_layout::<ANY_LAYOUT>(blocks, query),
     }
 }
@@ -117,7 +109,8 @@ fn scan_avx2(blocks: &[Lane], query: Query<'_>) -> u32 {
 #[cfg(target_arch = "x86_64")]
 const ANY_LAYOUT: usize = 0;
 
-/// Unless it is [`ANY_LAYOUT`], `RANKS` is the number of the query's ranks, and it has no sieve.
+/// Unless it is [`ANY_LAYOUT`], `RANKS` is the number of the query's ranks, and a block has
+/// just one more lane.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 #[inline]
@@ -125,18 +118,13 @@ fn scan_layout<const RANKS: usize>(mut blocks: &[Lane], mut query: Query<'_>) ->
     use std::arch::x86_64::*;
 
     if RANKS != ANY_LAYOUT {
-        query = Query { sieve: None, ranks: &query.ranks[..RANKS] };
+        query = Query { ranks: &query.ranks[..RANKS], block_len: RANKS + 1 };
     }
     // This compiles to one unaligned load.
     let load = |lane: &Lane| _mm256_setr_epi64x(lane[0], lane[1], lane[2], lane[3]);
     let (mut admitted, mut shift) = (0, 0);
-    while let Some(mut block) = blocks.split_off(..query.block_len()) {
+    while let Some(block) = blocks.split_off(..query.block_len) {
         let mut passes = _mm256_set1_epi64x(-1);
-        if let Some(sieve) = query.sieve {
-            let stray = _mm256_andnot_si256(_mm256_set1_epi64x(sieve as i64), load(&block[0]));
-            passes = _mm256_cmpeq_epi64(stray, _mm256_setzero_si256());
-            block = &block[1..];
-        }
         for (lane, &rank) in block.iter().zip(query.ranks) {
             let fails = _mm256_cmpgt_epi64(load(lane), _mm256_set1_epi64x(rank));
             passes = _mm256_andnot_si256(fails, passes);
@@ -159,8 +147,8 @@ mod tests {
                 [i64::MIN, i64::MIN, -1, 0, 1, 6, i64::MAX, rng.i64(..)][rng.usize(..8)]
             };
             let ranks: Vec<i64> = (0..rng.usize(..5)).map(|_| cell(&mut rng)).collect();
-            let query = Query { sieve: rng.bool().then(|| cell(&mut rng) as u64), ranks: &ranks };
-            let lanes = 0..rng.usize(..=8) * query.block_len();
+            let query = Query { ranks: &ranks, block_len: ranks.len() + rng.usize(1..3) };
+            let lanes = 0..rng.usize(..=8) * query.block_len;
             let blocks: Vec<Lane> = lanes.map(|_| [(); 4].map(|()| cell(&mut rng))).collect();
             assert_eq!(scan(&blocks, query), scan_portable(&blocks, query), "seed {seed}");
         }

@@ -4,14 +4,21 @@ mod arena;
 mod attributes;
 mod axis;
 mod bucket;
+mod codes;
 mod covering;
 mod directory;
+mod explain;
 mod filing;
+mod grams;
 mod kernel;
 mod matching;
+mod needles;
+mod paths;
 mod poset;
 mod reading;
+mod sieve;
 mod split;
+mod subject;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -20,6 +27,7 @@ use std::fmt;
 
 use bfsiena_model::Filter;
 
+pub use explain::Indexing;
 pub use matching::Scratch;
 
 use crate::normal::{Form, Normal};
@@ -30,9 +38,9 @@ use poset::Poset;
 
 /// A set of filters that finds those that an event matches, without trying each.
 ///
-/// Equalities, `IN` lists, ranges, `LIKE` prefixes and `'x' IN array` are indexed. Anything else in
-/// a filter is evaluated for each event that passes its indexed part, so a set of filters with no
-/// such part is no faster here than in a loop.
+/// Comparisons with constants are indexed, on attributes and on expressions that filters share, and
+/// so are patterns, words, networks and places. Anything else in a filter is evaluated for each
+/// event that passes its indexed part.
 ///
 /// ```
 /// use bfsiena_routing::{Event, Filter, Index, Scratch};
@@ -89,20 +97,20 @@ impl Index {
     /// The half of [`insert`](Self::insert) that needs the index.
     #[doc(hidden)]
     pub fn insert_normal(&mut self, normal: Normal) -> FilterId {
-        let form = normal.0.rename(|attribute| self.attributes.acquire(attribute));
+        let form = self.attributes.acquire(normal.0);
         let hash = self.by_form.hash(&form);
         let known = self.by_form.candidates(hash).find(|&id| self.filters[id].form == form);
         if let Some(id) = known {
-            self.release_attributes(&form);
+            self.attributes.release(&form);
             self.filters[id].references += 1;
             return FilterId(id);
         }
-        let is_true = form.residual.is_none()
-            && !form.sees_reserved
-            && matches!(&*form.conjunctions, [only] if only.is_empty());
+        let is_true =
+            !form.sees_reserved && matches!(&*form.conjunctions, [only] if only.is_empty());
         let id = FilterId(self.filters.insert(Stored { form, references: 1, first_row: 0 }));
         self.by_form.insert(hash, id.0);
-        self.filters[id.0].first_row = filing::file(&mut self.poset, &self.filters, id);
+        self.filters[id.0].first_row =
+            filing::file(&mut self.poset, &self.filters, &self.attributes, id);
         if is_true {
             self.everything = Some(id);
         }
@@ -122,7 +130,7 @@ impl Index {
         let Stored { form, first_row, .. } = self.filters.remove(id.0);
         self.by_form.remove(id.0);
         self.poset.remove(first_row);
-        self.release_attributes(&form);
+        self.attributes.release(&form);
         self.everything.take_if(|everything| *everything == id);
         true
     }
@@ -138,7 +146,7 @@ impl Index {
     }
 
     /// The memory in use, as an allocator with 8-byte headers and 16-byte steps would count it,
-    /// but without the syntax trees of residual tests. It walks the whole index.
+    /// but without what patterns and polygons hold. It walks the whole index.
     #[doc(hidden)]
     pub fn size_bytes(&self) -> usize {
         let forms = self.filters.iter().flat_map(|Stored { form, .. }| {
@@ -153,10 +161,6 @@ impl Index {
 
     fn stored(&self, id: FilterId) -> Option<&Stored> {
         self.filters.get(id.0).filter(|stored| stored.references > 0)
-    }
-
-    fn release_attributes(&mut self, form: &Form<AttributeId>) {
-        form.predicates().for_each(|predicate| self.attributes.release(predicate.attribute));
     }
 }
 

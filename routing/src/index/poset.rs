@@ -9,6 +9,7 @@ use super::axis::{Aspect, Axis, Key, Rank, Subject};
 use super::bucket::Bucket;
 use super::directory::Directory;
 use super::kernel::{self, mask, ones};
+use super::terms::{Filed, Predicates};
 
 pub(super) type RegionId = u32;
 
@@ -69,10 +70,14 @@ pub(super) struct Slab {
 pub(super) struct Row {
     pub filter: u32,
     pub conjunction: u16,
+    /// Whether an event can reach other rows of the filter too.
+    pub may_repeat: bool,
     /// Whether a key on the way here is shared by several values.
     pub hashed: bool,
     /// The bits of the keyed terms by which the row has been filed.
     pub filed: u32,
+    /// What neither the way here nor the bucket decides.
+    pub undecided: Predicates,
     /// The product of the lengths of those terms' lists.
     pub copies: u32,
     pub region: RegionId,
@@ -129,19 +134,22 @@ impl Poset {
         &self,
         from: &Visit,
         region: &Region,
-        subject: &impl Subject,
+        subject: &mut impl Subject,
         visits: &mut Vec<Visit>,
     ) {
-        let (partitions, attributes) = (&region.partitions[..], subject.attributes());
-        if partitions.len() <= 8 * (attributes.len() + 1) {
+        let (partitions, paths) = (&region.partitions[..], subject.paths().len());
+        if partitions.len() <= 8 * (paths + 1) {
             return self.follow(from, partitions, subject, visits);
         }
-        // The filters name far more attributes than the subject has.
-        for attribute in attributes.iter().copied().chain([Axis::BLANK.attribute()]) {
-            let start = partitions.partition_point(|it| it.axis.attribute() < attribute);
-            let end = partitions.partition_point(|it| it.axis.attribute() <= attribute);
+        // The filters name far more paths than the subject has.
+        for at in 0..=paths {
+            let path = subject.paths().get(at).copied().unwrap_or(Axis::BLANK.listed_path());
+            let start = partitions.partition_point(|it| it.axis.listed_path() < path);
+            let end = partitions.partition_point(|it| it.axis.listed_path() <= path);
             self.follow(from, &partitions[start..end], subject, visits);
         }
+        let listed = partitions.partition_point(|it| !it.axis.is_unlisted());
+        self.follow(from, &partitions[listed..], subject, visits);
     }
 
     /// The child with this label in a keyed partition, made if need be.
@@ -198,7 +206,7 @@ impl Poset {
         &self,
         from: &Visit,
         partitions: &[Partition],
-        subject: &impl Subject,
+        subject: &mut impl Subject,
         visits: &mut Vec<Visit>,
     ) {
         if let [only] = partitions {
@@ -220,7 +228,7 @@ impl Poset {
         &self,
         from: &Visit,
         &Partition { axis, ref children }: &Partition,
-        subject: &impl Subject,
+        subject: &mut impl Subject,
         visits: &mut Vec<Visit>,
     ) {
         let label = |key| Label { parent: from.region, axis, key };
@@ -233,17 +241,17 @@ impl Poset {
                     }
                 }
             }
-            Children::Keyed { marks, .. } if axis.aspect() == Aspect::Value => {
-                if let Some(value) = subject.value(axis.attribute()) {
-                    self.probe(from, label(axis.key(value)), marks, visits);
+            Children::Keyed { marks, .. } if !axis.has_many_keys() => {
+                if let Some(key) = subject.key(axis) {
+                    self.probe(from, label(key), marks, visits);
                 }
             }
             Children::Keyed { marks, .. } => {
                 let first = visits.len();
-                for element in subject.elements(axis.attribute()) {
-                    self.probe(from, label(axis.key(element)), marks, visits);
+                subject.keys(axis, |key| self.probe(from, label(key), marks, visits));
+                if axis.aspect() == Aspect::Values {
+                    dedup_from(visits, first);
                 }
-                dedup_from(visits, first);
             }
         }
     }
@@ -349,9 +357,13 @@ impl Children {
 }
 
 impl Row {
-    pub fn new(filter: FilterId, conjunction: usize, next: u32) -> Self {
+    pub fn new(filter: FilterId, conjunction: usize, may_repeat: bool, next: u32) -> Self {
         let conjunction = conjunction as u16;
-        Self { filter: filter.0, conjunction, copies: 1, next, ..Self::default() }
+        Self { filter: filter.0, conjunction, may_repeat, copies: 1, next, ..Self::default() }
+    }
+
+    pub fn filed(&self) -> Filed {
+        Filed { bits: self.filed, is_hashed: self.hashed }
     }
 }
 

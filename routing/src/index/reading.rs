@@ -1,14 +1,12 @@
-//! The values that an event has for an index's attributes, taken in one pass.
+//! The values that an event has for an index's paths, taken in one pass.
 
-use std::cell::Cell;
 use std::mem;
 
-use bfsiena_model::{EventRef, Number, Object, RawValue, Value};
+use bfsiena_model::{EventRef, Input, Known, Number, Object, RawValue, Value};
 
-use super::attributes::{AttributeId, Attributes, EVENT, TOPIC};
-use super::axis::{Axis, Key, NO_RANK, Rank, Subject, number_rank};
-use super::terms::Predicate;
-use crate::normal::{Scalar, Test};
+use super::axis::{NO_RANK, Rank, number_rank};
+use super::paths::{EVENT, PathId, Paths, TOPIC};
+use crate::normal::Scalar;
 
 /// The shapes remembered for each object in an event.
 const MAX_PLANS: usize = 16;
@@ -16,12 +14,10 @@ const MAX_PLANS: usize = 16;
 /// The values of one event. It borrows nothing, so that it can be kept for the next.
 #[derive(Default)]
 pub(super) struct Reading {
-    /// By attribute.
+    /// By path.
     slots: Vec<Slot>,
     /// The slots that are not absent.
-    present: Vec<AttributeId>,
-    /// Zero until a bucket asks for it.
-    sieve: Cell<u64>,
+    present: Vec<PathId>,
 }
 
 #[derive(Clone, Copy)]
@@ -53,35 +49,30 @@ struct Plan {
     version: u64,
     shape: Vec<u8>,
     /// Each attribute, after the number of values to skip before it.
-    steps: Vec<(usize, AttributeId)>,
+    steps: Vec<(usize, PathId)>,
 }
 
-/// An event with its reading.
-pub(super) struct ReadEvent<'a> {
-    pub event: EventRef<'a>,
-    pub reading: &'a Reading,
-    pub attributes: &'a Attributes,
+/// The inputs of one program, in a reading.
+#[derive(Clone, Copy)]
+pub(super) struct Inputs<'a> {
+    event: EventRef<'a>,
+    reading: &'a Reading,
+    paths: &'a [PathId],
 }
 
 impl Reading {
     /// Reads an event, and returns whether its topic is reserved.
     #[inline]
-    pub fn read(
-        &mut self,
-        event: EventRef<'_>,
-        attributes: &Attributes,
-        plans: &mut Plans,
-    ) -> bool {
+    pub fn read(&mut self, event: EventRef<'_>, paths: &Paths, plans: &mut Plans) -> bool {
         for attribute in self.present.drain(..) {
             self.slots[attribute as usize] = ABSENT;
         }
-        if self.slots.len() < attributes.end() {
-            self.slots.resize(attributes.end(), ABSENT);
-            plans.0.resize_with(plans.0.len().max(attributes.end()), Vec::new);
+        if self.slots.len() < paths.end() {
+            self.slots.resize(paths.end(), ABSENT);
+            plans.0.resize_with(plans.0.len().max(paths.end()), Vec::new);
         }
-        self.sieve.set(0);
 
-        let mut reader = Reader { reading: self, record: event.record(), attributes, plans };
+        let mut reader = Reader { reading: self, record: event.record(), paths, plans };
         reader.object(EVENT, event.attributes());
         let envelope = event.envelope();
         if envelope.shape().is_empty() {
@@ -91,25 +82,55 @@ impl Reading {
         reader.set(TOPIC, reader.text(topic));
         topic.starts_with(b"$")
     }
+
+    #[inline]
+    pub fn present(&self) -> &[PathId] {
+        &self.present
+    }
+
+    /// `event` is the one that was read.
+    #[inline]
+    pub fn value<'a>(&self, event: EventRef<'a>, path: PathId) -> Scalar<'a> {
+        match self.slots[path as usize].content {
+            Content::Absent => Scalar::Null,
+            Content::Bool(truth) => Scalar::Bool(truth),
+            Content::Number(number) => Scalar::Number(number),
+            Content::Text(start, end) => {
+                event.record().get(start as usize..end as usize).map_or(Scalar::Null, Scalar::Text)
+            }
+            Content::Other => Scalar::Other,
+        }
+    }
+
+    /// On the rising axis of numbers.
+    #[inline(always)]
+    pub fn rank(&self, path: PathId) -> Rank {
+        self.slots[path as usize].rank
+    }
+
+    #[inline]
+    pub fn inputs<'a>(&'a self, event: EventRef<'a>, paths: &'a [PathId]) -> Inputs<'a> {
+        Inputs { event, reading: self, paths }
+    }
 }
 
 struct Reader<'a> {
     reading: &'a mut Reading,
     record: &'a [u8],
-    attributes: &'a Attributes,
+    paths: &'a Paths,
     plans: &'a mut Plans,
 }
 
 impl Reader<'_> {
     #[inline(always)]
-    fn object(&mut self, id: AttributeId, object: Object<'_>) {
-        if !self.attributes.has_named_children(id) {
+    fn object(&mut self, id: PathId, object: Object<'_>) {
+        if !self.paths.has_named_children(id) {
             return;
         }
         // Taken out, since nested objects need theirs meanwhile.
         let mut plans = mem::take(&mut self.plans.0[id as usize]);
-        if !plans.first().is_some_and(|plan| plan.fits(object, self.attributes)) {
-            bring_forward(&mut plans, id, object, self.attributes);
+        if !plans.first().is_some_and(|plan| plan.fits(object, self.paths)) {
+            bring_forward(&mut plans, id, object, self.paths);
         }
         let mut values = object.raw_values();
         for &(skip, attribute) in &plans[0].steps {
@@ -120,7 +141,7 @@ impl Reader<'_> {
     }
 
     #[inline(always)]
-    fn value(&mut self, id: AttributeId, value: RawValue<'_>) {
+    fn value(&mut self, id: PathId, value: RawValue<'_>) {
         if let Some(text) = value.text() {
             self.set(id, self.text(text));
         } else if let Some(number) = value.number() {
@@ -131,14 +152,14 @@ impl Reader<'_> {
     }
 
     #[inline(never)]
-    fn other_value(&mut self, id: AttributeId, value: Value<'_>) {
+    fn other_value(&mut self, id: PathId, value: Value<'_>) {
         match value {
             Value::Null => return,
             Value::Bool(truth) => return self.set(id, Content::Bool(truth)),
             Value::Object(object) => self.object(id, object),
             Value::Array(array) => {
                 let (mut values, mut next) = (array.raw_values(), 0);
-                for (index, element) in self.attributes.elements(id) {
+                for (index, element) in self.paths.elements(id) {
                     let Some(value) = values.nth(index - next) else { break };
                     self.value(element, value);
                     next = index + 1;
@@ -156,7 +177,7 @@ impl Reader<'_> {
     }
 
     #[inline(always)]
-    fn set(&mut self, id: AttributeId, content: Content) {
+    fn set(&mut self, id: PathId, content: Content) {
         let rank = if let Content::Number(n) = content { number_rank(n.as_f64()) } else { NO_RANK };
         self.reading.slots[id as usize] = Slot { content, rank };
         self.reading.present.push(id);
@@ -165,15 +186,15 @@ impl Reader<'_> {
 
 impl Plan {
     #[inline]
-    fn fits(&self, object: Object<'_>, attributes: &Attributes) -> bool {
-        self.version == attributes.version() && self.shape == object.shape()
+    fn fits(&self, object: Object<'_>, paths: &Paths) -> bool {
+        self.version == paths.version() && self.shape == object.shape()
     }
 }
 
 /// Puts the plan for `object` first. A new one takes the place of the one unused for longest.
 #[cold]
-fn bring_forward(plans: &mut Vec<Plan>, id: AttributeId, object: Object, attributes: &Attributes) {
-    if let Some(at) = plans.iter().position(|plan| plan.fits(object, attributes)) {
+fn bring_forward(plans: &mut Vec<Plan>, id: PathId, object: Object, paths: &Paths) {
+    if let Some(at) = plans.iter().position(|plan| plan.fits(object, paths)) {
         return plans[..=at].rotate_right(1);
     }
     if plans.len() < MAX_PLANS {
@@ -181,76 +202,26 @@ fn bring_forward(plans: &mut Vec<Plan>, id: AttributeId, object: Object, attribu
     }
     plans.rotate_right(1);
     let plan = &mut plans[0];
-    plan.version = attributes.version();
+    plan.version = paths.version();
     object.shape().clone_into(&mut plan.shape);
     plan.steps.clear();
     let mut skip = 0;
     for name in object.raw_names() {
-        match attributes.child(id, name) {
+        match paths.child(id, name) {
             Some(attribute) => plan.steps.push((mem::take(&mut skip), attribute)),
             None => skip += 1,
         }
     }
 }
 
-impl ReadEvent<'_> {
+impl<'a> Known<'a> for Inputs<'a> {
     #[inline]
-    pub fn satisfies(&self, predicate: &Predicate) -> bool {
-        if predicate.test == Test::Contains {
-            return self.elements(predicate.attribute).any(|it| it == predicate.constant());
+    fn input(self, at: usize) -> Option<Input<'a>> {
+        match self.reading.value(self.event, self.paths[at]) {
+            Scalar::Null => Some(Input::Null),
+            Scalar::Number(number) => Some(Input::Number(number)),
+            Scalar::Text(text) => Some(Input::Text(text)),
+            Scalar::Bool(_) | Scalar::Time(_) | Scalar::Other => None,
         }
-        self.value(predicate.attribute).is_some_and(|it| predicate.admits(it) != predicate.negated)
-    }
-
-    /// Out of line, so that the loops over numeric axes stay small.
-    #[inline(never)]
-    fn text_rank(&self, axis: Axis) -> Rank {
-        self.value(axis.attribute()).map_or(NO_RANK, |value| axis.rank(value))
-    }
-}
-
-impl Subject for ReadEvent<'_> {
-    #[inline]
-    fn attributes(&self) -> &[AttributeId] {
-        &self.reading.present
-    }
-
-    #[inline]
-    fn value(&self, attribute: AttributeId) -> Option<Scalar<'_>> {
-        Some(match self.reading.slots[attribute as usize].content {
-            Content::Absent => return None,
-            Content::Bool(truth) => Scalar::Bool(truth),
-            Content::Number(number) => Scalar::Number(number),
-            Content::Text(start, end) => {
-                Scalar::Text(self.event.record().get(start as usize..end as usize)?)
-            }
-            Content::Other => Scalar::Other,
-        })
-    }
-
-    fn elements(&self, attribute: AttributeId) -> impl Iterator<Item = Scalar<'_>> {
-        let array = match self.attributes.get(attribute, self.event) {
-            Some(Value::Array(array)) => Some(array),
-            _ => None,
-        };
-        array.into_iter().flat_map(|array| array.raw_values()).filter_map(Scalar::of)
-    }
-
-    #[inline(always)]
-    fn rank(&self, axis: Axis) -> Rank {
-        match axis.chunk() {
-            None => axis.orient(self.reading.slots[axis.attribute() as usize].rank),
-            Some(_) => self.text_rank(axis),
-        }
-    }
-
-    #[inline]
-    fn sieve(&self) -> u64 {
-        if self.reading.sieve.get() == 0 {
-            let bits = |&id: &AttributeId| Some(Key::of(self.value(id)?).sieve_bits(id));
-            let sieve = self.attributes().iter().filter_map(bits).fold(0, |all, bits| all | bits);
-            self.reading.sieve.set(sieve);
-        }
-        self.reading.sieve.get()
     }
 }

@@ -5,19 +5,31 @@
 use super::axis::{Axis, NO_RANK, Rank};
 use super::terms::Terms;
 
-/// The keyed axis that spreads the most rows the widest, with the fewest copies.
-pub(super) fn best_keyed_axis(rows: &[&Terms<'_>]) -> Option<Axis> {
+/// The keyed axis by which to divide, among the weak ones or among the others.
+///
+/// One that nearly all rows have costs an event a single look-up, which decides it for all of them.
+/// Such axes go first, from that with the fewest keys, so that a tenant or a topic is tested once
+/// near the top and not in every bucket below. Then comes the one that spreads the most rows the
+/// widest, with the fewest copies.
+pub(super) fn best_keyed_axis(rows: &[&Terms<'_>], is_weak: bool) -> Option<Axis> {
     let mut keys = Vec::new();
-    for keyed in rows.iter().flat_map(|terms| &terms.keyed) {
+    for keyed in rows.iter().flat_map(|terms| &terms.keyed).filter(|it| it.is_weak == is_weak) {
         keys.extend(keyed.keys().map(|key| (keyed.axis, key, keyed.keys().len())));
     }
     keys.sort_unstable();
-    best(keys.chunk_by(|a, b| a.0 == b.0).map(|keys| {
-        let distinct = keys.chunk_by(|a, b| a.1 == b.1).count() as f64;
-        // A list of n values is here n times, and is to count as one nth of a row.
-        let rows: f64 = keys.iter().map(|&(.., len)| 1.0 / (len * len) as f64).sum();
-        (keys[0].0, rows * distinct / (distinct + 1.0))
-    }))
+    let axes = keys
+        .chunk_by(|a, b| a.0 == b.0)
+        .map(|keys| (keys[0].0, keys, keys.chunk_by(|a, b| a.1 == b.1).count() as f64));
+    let common = axes.clone().filter(|(axis, keys, _)| {
+        !axis.has_many_keys() && is_most(keys.iter().filter(|key| key.2 == 1).count(), rows.len())
+    });
+    best(common.map(|(axis, _, distinct)| (axis, -distinct))).or_else(|| {
+        best(axes.map(|(axis, keys, distinct)| {
+            // A list of n values is here n times, and is to count as one nth of a row.
+            let rows: f64 = keys.iter().map(|&(.., len)| 1.0 / (len * len) as f64).sum();
+            (axis, rows * distinct / (distinct + 1.0))
+        }))
+    })
 }
 
 /// The ranked axis on which the most rows are the most selective. `above` lists the axes of the
@@ -52,7 +64,11 @@ pub(super) fn best_ranked_axis(rows: &[&Terms<'_>], above: &[Axis]) -> Option<Ax
 
 /// Whether most of the rows have a bound on `axis`.
 pub(super) fn is_common(rows: &[&Terms<'_>], axis: Axis) -> bool {
-    4 * rows.iter().filter(|terms| terms.floor(axis) != NO_RANK).count() >= 3 * rows.len()
+    is_most(rows.iter().filter(|terms| terms.floor(axis) != NO_RANK).count(), rows.len())
+}
+
+fn is_most(part: usize, all: usize) -> bool {
+    4 * part >= 3 * all
 }
 
 /// The lowest floor on `axis`, and one near the median that is above it, as far as they exist.

@@ -34,15 +34,21 @@ impl Checked {
 
     fn check(&self, events: &[Event], scratch: &mut Scratch, seed: u64) {
         let records: Vec<u8> = events.iter().flat_map(|it| it.view().record()).copied().collect();
-        let mut batched = Vec::new();
-        self.index.match_records(&records, None, scratch, |at, ids| {
+        // A batch has one origin.
+        let (origin, mut batched) = (events.first().and_then(Event::shared_origin), Vec::new());
+        let with_origin =
+            |it: &Event| Event::from_record(it.view().record().to_vec().into(), origin.clone());
+        let events: &[Event] = &Vec::from_iter(events.iter().map(with_origin));
+        self.index.match_records(&records, origin.as_deref(), scratch, |at, ids| {
             assert_eq!(at, batched.len());
             batched.push(ids.to_vec());
         });
         assert_eq!(batched.len(), events.len());
         for (event, mut found) in events.iter().zip(batched) {
-            assert_eq!(self.index.matches(event, scratch), found, "seed {seed}");
+            let mut alone = self.index.matches(event, scratch).to_vec();
+            alone.sort_unstable();
             found.sort_unstable();
+            assert_eq!(alone, found, "seed {seed}");
             assert!(found.is_sorted_by(|a, b| a < b), "seed {seed}: a match is repeated");
             for (id, filter) in &self.filters {
                 let (text, topic) = (filter.text(), event.topic());
@@ -60,7 +66,7 @@ impl Checked {
         self.filters.iter().for_each(|&(id, _)| _ = self.index.remove(id));
         assert!(self.index.is_empty());
         assert_eq!((self.index.poset.regions.len(), self.index.poset.rows.len()), (2, 0));
-        assert!(!self.index.attributes.has_named_children(attributes::EVENT));
+        assert!(self.index.attributes.is_empty());
     }
 }
 
@@ -84,7 +90,7 @@ fn churn(seed: u64, filter: impl Fn(&mut Rng) -> String, event: impl Fn(&mut Rng
 
 #[test]
 fn equals_plain_evaluation_over_the_whole_language() {
-    (0..20).for_each(|seed| churn(seed, generate::filter, generate::event));
+    (0..60).for_each(|seed| churn(seed, generate::filter, generate::event));
 }
 
 #[test]
@@ -148,17 +154,125 @@ fn equals_plain_evaluation_on_text() {
     }
 }
 
+/// Needles of every length share their windows, and texts are longer than a block of the scan.
+#[test]
+fn equals_plain_evaluation_on_needles() {
+    let alphabets: [&[&str]; 4] = [
+        &["a", "b", "B"],
+        &["abcd", "x", "y", "Z", " ", "."],
+        &["é", "É", "ſ", "s", "\u{212a}", "k", " ", "’"],
+        &["customer-000000", "1", "2", "@", "`", " "],
+    ];
+    for (seed, alphabet) in (0..12).zip(alphabets.iter().cycle()) {
+        let text = |rng: &mut Rng, most: usize| -> String {
+            (0..rng.usize(1..=most)).map(|_| *rng.choice(*alphabet).unwrap()).collect()
+        };
+        let predicate = |rng: &mut Rng| {
+            let (name, needle) = (["a", "a", "b", "lower(a)"][rng.usize(..4)], text(rng, 24));
+            let (like, short) = (["LIKE", "ILIKE"][rng.usize(..2)], text(rng, 3));
+            // Every third index has only needles that are tied to an end.
+            match rng.u8(if seed % 3 == 0 { 0..2 } else { 0..8 }) {
+                0 => format!("{name} {like} '%{needle}'"),
+                1 => format!("{name} ILIKE '{needle}%'"),
+                2 => format!("has_words({name}, 'k{short}')"),
+                3 => format!("has_phrase({name}, '{short} 1 {}')", text(rng, 2)),
+                4 => format!("{name} NOT {like} '%{needle}%'"),
+                5 => format!("({name} {like} '%{short}%' OR {name} {like} '%{needle}%')"),
+                _ => format!("{name} {like} '%{needle}%'"),
+            }
+        };
+        let filter =
+            |rng: &mut Rng| Vec::from_iter((0..rng.u8(1..5)).map(|_| predicate(rng))).join(" AND ");
+        let event = |rng: &mut Rng| {
+            let [a, b] = [700, 10].map(|most| text(rng, most));
+            Event::from_json(&format!(r#"{{"a": "{a}", "b": "{b}"}}"#)).unwrap()
+        };
+        churn(seed, filter, event);
+    }
+}
+
+/// With few values all have codes and buckets grow large. With many, some share a code.
+#[test]
+fn equals_plain_evaluation_on_weak_equalities() {
+    for (seed, values) in (0..).zip([2, 3, 5, 5, 12, 44, 46, 60, 60, 200]) {
+        let value = |rng: &mut Rng| match rng.u32(..values).min(rng.u32(..values)) {
+            n if n % 2 == 0 => n.to_string(),
+            n => format!("'a text too long for a key {n}'"),
+        };
+        let predicate = |rng: &mut Rng| {
+            let (name, first, second) = (rng.u8(..8), value(rng), value(rng));
+            match rng.u8(..if seed % 2 == 0 { 200 } else { 199 }) {
+                0..100 => format!("a{name} = {first}"),
+                100..160 => format!("a{name} IN ({first}, {second})"),
+                160..180 => format!("a{name} NOT IN ({first}, {second})"),
+                180..199 => format!("(a{name} IS NULL OR a{name} = {first})"),
+                _ => format!("a{name} > 1"),
+            }
+        };
+        let filter =
+            |rng: &mut Rng| Vec::from_iter((0..rng.u8(1..5)).map(|_| predicate(rng))).join(" AND ");
+        let event = |rng: &mut Rng| {
+            let names = rng.choose_multiple(0..8, 7).into_iter();
+            let fields = Vec::from_iter(names.map(|name| format!(r#""a{name}": {}"#, value(rng))));
+            Event::from_json(&format!("{{{}}}", fields.join(",").replace('\'', "\""))).unwrap()
+        };
+        churn(seed, filter, event);
+    }
+}
+
+/// Counts work, and not time: the regions that an event enters, and the rows that it verifies.
+#[test]
+fn the_work_for_an_event_does_not_grow_with_the_filters() {
+    let json = r#"{"t": "A word1234 of note", "u": "Al@corp1234.com", "ip": "10.4.210.7", "a": 1240,
+        "ip6": "2001:db8:4d2::1", "b": 6, "at": "1970-01-01T00:20:34Z", "lat": 12.34, "lon": 5,
+        "items": [{"sku": 1234}], "tenant": "a tenant with a very long name"}"#;
+    let event = Event::from_json(json).unwrap().with_topic("site1234/x/temp").unwrap();
+    let check = |filter: fn(u32) -> String, most_verified: usize| {
+        let (mut index, mut scratch) = (Index::new(), Scratch::default());
+        let mut order = Vec::from_iter(1000..6000);
+        Rng::with_seed(1).shuffle(&mut order);
+        order.into_iter().for_each(|n| _ = index.insert(&parse(&filter(n))));
+        assert_eq!(index.matches(&event, &mut scratch).len(), 1, "{}", filter(1234));
+        let (regions, verified) = scratch.work();
+        assert!(
+            regions <= 16 && verified <= most_verified,
+            "{}: {regions}, {verified}",
+            filter(1234)
+        );
+    };
+    check(|n| format!("t LIKE '%word{n}%'"), 0);
+    check(|n| format!("t ILIKE '%WORD{n}%' OR u ILIKE '%@other{n}.com'"), 0);
+    check(|n| format!("NOT (t NOT LIKE '%' || 'word{n}' || '%' OR x IS NOT NULL)"), 0);
+    check(|n| format!("has_words(t, 'note word{n}')"), 0);
+    check(|n| format!("has_phrase(t, 'word{n} of note')"), 1);
+    check(|n| format!(r"u REGEXP '^\w{{2,32}}@corp{n}\.com$'"), 1);
+    check(|n| format!("$topic REGEXP '^site{n}/[^/]*/temp$'"), 1);
+    check(|n| format!("in_cidr(ip, '10.{}.{}.0/24')", n / 256, n % 256), 4);
+    check(|n| format!("in_cidr(ip6, '2001:db8:{n:x}::/48')"), 4);
+    check(|n| format!("ANY i IN items SATISFIES i.sku = {n} END"), 4);
+    check(|n| format!("lower(u) = 'al@corp{n}.com' AND b > 1"), 4);
+    check(|n| format!("a - b = {n}"), 4);
+    check(|n| format!("CAST(at AS time) BETWEEN CAST({n} AS time) AND CAST({n}.5 AS time)"), 4);
+    check(|n| format!("distance(lat, lon, {n} / 100, 5) < 500"), 1);
+    check(
+        |n| format!("in_polygon(lat, lon, 'POLYGON((4 {n}e-2, 6 {n}e-2, 5 {n}.5e-2, 4 {n}e-2))')"),
+        1,
+    );
+    check(|n| format!("tenant = 'a tenant with a very long name' AND a > b AND a = {}", n + 6), 0);
+}
+
 #[test]
 fn a_visit_that_a_collision_misleads_is_corrected() {
     let mut index = Index::new();
     index.insert(&parse("x IN (1, 2, 3, 4, 5, 6, 7, 8, 9)"));
     let (poset, mut reading, mut visits) = (&index.poset, reading::Reading::default(), Vec::new());
     let (event, attributes) = (Event::from_json(r#"{"x": 5}"#).unwrap(), &index.attributes);
-    reading.read(event.view(), attributes, &mut reading::Plans::default());
-    let event = reading::ReadEvent { event: event.view(), reading: &reading, attributes };
+    reading.read(event.view(), &attributes.paths, &mut reading::Plans::default());
+    let memo = &mut subject::Memo::default();
+    let mut event = subject::ReadEvent { event: event.view(), reading: &reading, memo, attributes };
     poset.start(0, false, &mut visits);
     let top = visits.remove(0);
-    poset.descend(&top, &poset.regions[top.region], &event, &mut visits);
+    poset.descend(&top, &poset.regions[top.region], &mut event, &mut visits);
 
     let mut misled = visits[0];
     misled.region += 1;
@@ -224,6 +338,11 @@ fn finds_the_plain_covers_in_a_crowd() {
     check("s = 'A'", "s = 'A' AND p > 3", |n| format!("s = 'A' AND p > {n}"));
     check("s IN ('A', 'B')", "s = 'B' AND p > 3", |n| format!("s = 'S{n}'"));
     check("s LIKE 'ab%'", "s LIKE 'abc%'", |n| format!("s LIKE 'a{n}%'"));
+    check("s LIKE '%err%'", "s LIKE '%error%'", |n| format!("s LIKE '%e{n}%'"));
+    check("has_words(s, 'a')", "has_phrase(s, 'a b')", |n| format!("has_words(s, 'e{n}')"));
+    check("in_cidr(s, '10.0.0.0/8')", "in_cidr(s, '10.1.0.0/16')", |n| {
+        format!("in_cidr(s, '11.{}.{}.0/24')", n % 256, n / 256 % 256)
+    });
     check("'a' IN tags", "'a' IN tags AND 'b' IN tags", |n| format!("{n} IN tags"));
 }
 
@@ -231,7 +350,9 @@ fn finds_the_plain_covers_in_a_crowd() {
 fn a_cover_that_is_found_is_never_wrong() {
     let mut rng = Rng::with_seed(7);
     let mut checked = Checked::default();
-    (0..1500).for_each(|_| _ = checked.insert(&generate::conjunction(&mut rng)));
+    (0..1500).for_each(|_| {
+        _ = checked.insert(&[generate::conjunction, generate::filter][rng.usize(..2)](&mut rng))
+    });
     let events: Vec<Event> = (0..300).map(|_| generate::event(&mut rng)).collect();
     let mut covered = 0;
     for (id, narrow) in &checked.filters {
@@ -249,7 +370,7 @@ fn a_cover_that_is_found_is_never_wrong() {
 fn malformed_records_do_not_panic() {
     let mut rng = Rng::with_seed(3);
     let (mut index, mut scratch) = (Index::new(), Scratch::default());
-    (0..300).for_each(|_| _ = index.insert(&parse(&generate::conjunction(&mut rng))));
+    (0..300).for_each(|_| _ = index.insert(&parse(&generate::filter(&mut rng))));
     for _ in 0..3000 {
         let mut record = generate::event(&mut rng).view().record().to_vec();
         let at = rng.usize(..record.len());

@@ -2,9 +2,13 @@
 
 use std::mem::discriminant;
 
-use super::Test::{AtLeast, AtMost, Contains, Greater, In, Less, Prefix};
-use super::expand::MAX_CONJUNCTIONS;
-use super::{Form, Predicate};
+use bfsiena_model::ast::{NeedleKind, Place};
+
+use super::Test::{AtLeast, AtMost, Greater, In, Less, Needle, Prefix};
+use super::{Form, Predicate, Sense};
+
+/// The most pairs of conjunctions that are compared, and of texts that are searched in each other.
+const MAX_PAIRS: usize = 1024;
 
 impl<A: Eq> Form<A> {
     pub fn covers(&self, other: &Self) -> bool {
@@ -14,7 +18,7 @@ impl<A: Eq> Form<A> {
         if other.sees_reserved && !self.sees_reserved {
             return false;
         }
-        if self.residual.is_some() || self.has_too_many_pairs_with(other) {
+        if self.has_too_many_pairs_with(other) {
             return self == other;
         }
         other.conjunctions.iter().all(|narrow| {
@@ -32,28 +36,29 @@ impl<A: Eq> Form<A> {
     }
 
     fn has_too_many_pairs_with(&self, other: &Self) -> bool {
-        self.conjunctions.len() * other.conjunctions.len() > MAX_CONJUNCTIONS
+        self.conjunctions.len() * other.conjunctions.len() > MAX_PAIRS
     }
 }
 
 impl<A: Eq> Predicate<A> {
     pub(super) fn implies(&self, other: &Self) -> bool {
         self.attribute == other.attribute
-            && match (self.negated, other.negated) {
+            && match (self.sense == Sense::Not, other.sense == Sense::Not) {
                 (false, false) => is_subset(self, other),
-                (false, true) => are_disjoint(self, other),
+                (false, true) => !self.admits_null() && are_disjoint(self, other),
                 (true, true) => is_subset(other, self),
                 (true, false) => false,
             }
     }
 
-    fn excludes(&self, other: &Self) -> bool {
+    pub(super) fn excludes(&self, other: &Self) -> bool {
+        let is_null = |it: &Self| it.admits_null() && it.constants.len() == 1;
         self.attribute == other.attribute
-            && match (self.negated, other.negated) {
-                (false, false) => are_disjoint(self, other),
-                (false, true) => is_subset(self, other),
-                (true, false) => is_subset(other, self),
-                (true, true) => false,
+            && match (self.sense, other.sense) {
+                (Sense::Some, _) | (Sense::Not, Sense::Not) => false,
+                (_, Sense::Not) => is_null(self) || is_subset(self, other),
+                (Sense::Not, _) => is_null(other) || is_subset(other, self),
+                _ => are_disjoint(self, other),
             }
     }
 }
@@ -65,11 +70,18 @@ impl<A: Eq> Predicate<A> {
 fn is_subset<A>(inner: &Predicate<A>, outer: &Predicate<A>) -> bool {
     let list = &inner.constants;
     match (inner.test, outer.test) {
-        (In, In) => list.iter().all(|item| outer.admits(item.scalar())),
-        (In, _) => list.first().into_iter().chain(list.last()).all(|it| outer.admits(it.scalar())),
-        (Greater, Greater) | (Less, Less) | (Contains, Contains) if *list == outer.constants => {
-            true
+        (Needle(a), Needle(b)) if a == b && list.iter().all(|it| outer.lists(it.scalar())) => true,
+        (_, Needle(_)) if list.len() * outer.constants.len() > MAX_PAIRS => false,
+        (In, In | Needle(_)) => list.iter().all(|item| outer.admits(item.scalar())),
+        (Prefix, Needle(kind)) => {
+            let prefix = NeedleKind { place: Place::Start, is_folded: false };
+            carries_over(prefix, kind) && outer.admits(inner.constant())
         }
+        (Needle(own), Needle(kind)) => {
+            carries_over(own, kind) && list.iter().all(|item| outer.admits(item.scalar()))
+        }
+        (In, _) => list.first().into_iter().chain(list.last()).all(|it| outer.admits(it.scalar())),
+        (Greater, Greater) | (Less, Less) if *list == outer.constants => true,
         (AtLeast | Greater | Prefix, AtLeast | Greater)
         | (AtMost | Less, AtMost | Less)
         | (Prefix, Prefix) => outer.admits(inner.constant()),
@@ -77,13 +89,26 @@ fn is_subset<A>(inner: &Predicate<A>, outer: &Predicate<A>) -> bool {
     }
 }
 
+/// Whether a needle of the kind `outer` that is in one of the kind `inner` is wherever that is.
+fn carries_over(inner: NeedleKind, outer: NeedleKind) -> bool {
+    (outer.is_folded || !inner.is_folded)
+        && match outer.place {
+            Place::Anywhere => true,
+            Place::Start | Place::End => inner.place == outer.place || inner.place == Place::Whole,
+            Place::Whole | Place::Word => inner.place == Place::Whole,
+        }
+}
+
 fn are_disjoint<A>(a: &Predicate<A>, b: &Predicate<A>) -> bool {
     match (a.test, b.test) {
-        (Contains, _) | (_, Contains) => false,
         (In, In) if a.constants.len() <= b.constants.len() => {
             !a.constants.iter().any(|item| b.admits(item.scalar()))
         }
         (_, In) => are_disjoint(b, a),
+        (In, Needle(_)) => {
+            a.constants.len() * b.constants.len() <= MAX_PAIRS
+                && !a.constants.iter().any(|item| b.admits(item.scalar()))
+        }
         (In, _) => {
             let at = a.constants.partition_point(|item| item.scalar() < b.constant());
             let mut nearest = a.constants.iter().skip(at.saturating_sub(1)).take(3);

@@ -1,225 +1,282 @@
-//! From a syntax tree to conjunctions.
+//! From a syntax tree to conjunctions, by three rules.
 //!
-//! Whatever has no predicate, or would pass a limit, is widened to true and the expansion marked
-//! inexact. That is sound because negations are pushed down to the predicates first.
+//! - A comparison with a constant is a predicate on its other side, whatever expression that is.
+//! - A condition that has a necessary one becomes that, and a predicate that confirms it.
+//! - Any other condition is an attribute itself, whose value must be true.
 
-use std::collections::BTreeMap;
-use std::mem;
+use bfsiena_model::ast::{
+    Area, Bounds, Case, Comparison, Expr, Function, Literal, Network, Pattern, Point, Quantified,
+    SmolStr,
+};
+use bfsiena_model::{AttributePath, Number, Type};
 
-use bfsiena_model::MAX_EVENT_DEPTH;
-use bfsiena_model::ast::{Comparison, EnvelopeName, Expr, LikePattern, LikeShape, Literal};
-
+use super::attribute::{AddressPart, Attribute};
+use super::combine::{Expansion, all, any};
 use super::constant::Constant;
-use super::{Attribute, Test};
-
-/// The most conjunctions in a filter. Equalities on one attribute that are joined by `OR` are one.
-pub(super) const MAX_CONJUNCTIONS: usize = 1024;
-
-/// The most predicates in a conjunction. Inequalities on one attribute are one.
-const MAX_PREDICATES: usize = 32;
-
-/// The most bytes of predicates that multiplying out one `AND` may add.
-const MAX_COPIED_BYTES: usize = 16 << 10;
-
-/// Conjunctions of which an event satisfies one if it makes an expression true.
-pub(super) struct Expansion {
-    pub conjunctions: Vec<Vec<Predicate>>,
-    /// Whether the converse holds too.
-    pub exact: bool,
-}
+use super::{Test, needles};
 
 pub(super) fn expand(expr: &Expr) -> Expansion {
-    expand_signed(expr, false)
+    Expander { scope: &[], must_be_exact: true }.signed(expr, false).confirmed_by(expr, false)
 }
 
-type Predicate = super::Predicate<Attribute>;
-
-/// With `negated`, the events that make `expr` false; those that make it unknown are in neither.
-fn expand_signed(expr: &Expr, negated: bool) -> Expansion {
-    let expansion = match expr {
-        Expr::Literal(literal) => Some(truth(*literal == Literal::Bool(!negated))),
-        Expr::Not(operand) => Some(expand_signed(operand, !negated)),
-        Expr::And(operands) | Expr::Or(operands) => {
-            let conjoined = matches!(expr, Expr::And(_)) != negated;
-            let operands = operands.iter().map(|operand| expand_signed(operand, negated));
-            Some(if conjoined { all(operands) } else { any(operands) })
-        }
-        Expr::Path(_) => predicate(expr, Test::In, [Constant::Bool(!negated)], false),
-        Expr::Compare(comparison, operands) => {
-            let [left, right] = &**operands;
-            compare(left, *comparison, right, negated)
-                .or_else(|| compare(right, comparison.mirrored(), left, negated))
-        }
-        Expr::Between(operands) => {
-            let [value, low, high] = &**operands;
-            let sides = [(Comparison::Ge, low), (Comparison::Le, high)]
-                .map(|(side, bound)| compare(value, side, bound, negated).unwrap_or_else(widened));
-            Some(if negated { any(sides) } else { all(sides) })
-        }
-        Expr::InSet(value, list) => {
-            predicate(value, Test::In, list.iter().filter_map(Constant::of), negated)
-                .filter(|_| list.iter().all(|item| !matches!(item, Literal::Time(_))))
-        }
-        Expr::InArray(operands) if !negated => {
-            let [element, array] = &**operands;
-            constant_of(element).and_then(|it| predicate(array, Test::Contains, [it], false))
-        }
-        Expr::Like(value, pattern) => like(value, pattern, negated),
-        Expr::IsNull(value) if negated => predicate(value, Test::In, [], true),
-        _ => None,
-    };
-    expansion.unwrap_or_else(widened)
+#[derive(Clone, Copy)]
+struct Expander<'a> {
+    /// The quantifiers around the expression, outermost first.
+    scope: &'a [&'a Quantified],
+    /// False inside a condition that will be confirmed as a whole.
+    must_be_exact: bool,
 }
 
-fn compare(value: &Expr, comparison: Comparison, to: &Expr, negated: bool) -> Option<Expansion> {
-    let constant = constant_of(to)?;
-    let test = match comparison {
-        Comparison::Eq | Comparison::Ne => Test::In,
-        _ if matches!(constant, Constant::Bool(_)) => return None,
-        Comparison::Ge => Test::AtLeast,
-        Comparison::Gt => Test::Greater,
-        Comparison::Le => Test::AtMost,
-        Comparison::Lt => Test::Less,
-    };
-    predicate(value, test, [constant], negated != (comparison == Comparison::Ne))
-}
-
-fn like(value: &Expr, pattern: &LikePattern, negated: bool) -> Option<Expansion> {
-    let prefix = [Constant::text(pattern.prefix())];
-    match pattern.shape() {
-        LikeShape::Exact => predicate(value, Test::In, prefix, negated),
-        LikeShape::Prefix => predicate(value, Test::Prefix, prefix, negated),
-        LikeShape::General if negated => None,
-        LikeShape::General => {
-            Some(Expansion { exact: false, ..predicate(value, Test::Prefix, prefix, false)? })
-        }
-    }
-}
-
-fn constant_of(expr: &Expr) -> Option<Constant> {
-    if let Expr::Literal(literal) = expr { Constant::of(literal) } else { None }
-}
-
-/// One predicate, if `value` is an attribute.
-fn predicate(
-    value: &Expr,
-    test: Test,
-    constants: impl IntoIterator<Item = Constant>,
-    negated: bool,
-) -> Option<Expansion> {
-    let attribute = match value {
-        Expr::Path(path) if path.steps.len() < MAX_EVENT_DEPTH => Attribute::Path(path.clone()),
-        Expr::Envelope(EnvelopeName::Topic) => Attribute::Topic,
-        _ => return None,
-    };
-    let constants = constants.into_iter().collect();
-    let mut predicate = Predicate { negated, attribute, test, constants };
-    sort_constants(&mut predicate);
-    Some(Expansion { conjunctions: vec![vec![predicate]], exact: true })
-}
-
-fn truth(always: bool) -> Expansion {
-    Expansion { conjunctions: Vec::from_iter(always.then(Vec::new)), exact: true }
-}
-
-fn widened() -> Expansion {
-    Expansion { exact: false, ..truth(true) }
-}
-
-fn any(operands: impl IntoIterator<Item = Expansion>) -> Expansion {
-    let mut union = truth(false);
-    let mut lists = BTreeMap::<Attribute, Vec<Constant>>::new();
-    for operand in operands {
-        union.exact &= operand.exact;
-        for mut conjunction in operand.conjunctions {
-            let alone = conjunction.len() == 1;
-            match conjunction.pop_if(|it| alone && it.test == Test::In && !it.negated) {
-                Some(list) => lists.entry(list.attribute).or_default().extend(list.constants),
-                None => union.conjunctions.push(conjunction),
+impl Expander<'_> {
+    /// With `negated`, the events that make `expr` false; those that make it unknown are in neither.
+    fn signed(self, expr: &Expr, negated: bool) -> Expansion {
+        match expr {
+            Expr::Literal(literal) => Expansion::truth(*literal == Literal::Bool(!negated)),
+            Expr::Not(operand) => self.signed(operand, !negated),
+            Expr::And(operands) | Expr::Or(operands) => {
+                let conjoined = matches!(expr, Expr::And(_)) != negated;
+                let operands = operands.iter().map(|operand| self.signed(operand, negated));
+                if conjoined { all(operands) } else { any(operands) }
             }
+            _ if is_plain(expr) => self.leaf(expr, negated),
+            _ => match expr.with_constants_folded() {
+                Some(folded) => self.signed(&folded, negated),
+                None => self.leaf(expr, negated),
+            },
         }
     }
-    for (attribute, list) in lists {
-        let mut list =
-            Predicate { negated: false, attribute, test: Test::In, constants: list.into() };
-        sort_constants(&mut list);
-        union.conjunctions.push(vec![list]);
-    }
-    union.conjunctions.sort_unstable();
-    union.conjunctions.dedup();
-    if union.conjunctions.first().is_some_and(Vec::is_empty) {
-        union.conjunctions.truncate(1);
-    }
-    if union.conjunctions.len() > MAX_CONJUNCTIONS { widened() } else { union }
-}
 
-fn all(operands: impl IntoIterator<Item = Expansion>) -> Expansion {
-    let (mut shared, mut choices, mut exact) = (Vec::new(), Vec::new(), true);
-    for mut operand in operands {
-        exact &= operand.exact;
-        match operand.conjunctions.as_mut_slice() {
-            [] => return truth(false),
-            [only] => shared.append(only),
-            _ => choices.push(operand.conjunctions),
+    fn leaf(self, expr: &Expr, negated: bool) -> Expansion {
+        let expansion = self.by_rule(expr, negated).unwrap_or_else(Expansion::widened);
+        if self.must_be_exact { expansion.confirmed_by(expr, negated) } else { expansion }
+    }
+
+    fn by_rule(self, expr: &Expr, negated: bool) -> Option<Expansion> {
+        if let Some((value, pattern)) = Pattern::of(expr) {
+            return self.pattern(value, &pattern, negated);
+        }
+        match expr {
+            Expr::Path(_) | Expr::Variable(_) => {
+                self.predicate(expr, Test::In, [Constant::Bool(!negated)], false)
+            }
+            Expr::Compare(comparison, operands) => {
+                self.compare(&operands[0], *comparison, &operands[1], negated)
+            }
+            Expr::Between(operands) => Some(self.between(operands, negated)),
+            Expr::InSet(value, list) => {
+                self.predicate(value, Test::In, list.iter().filter_map(Constant::of), negated)
+            }
+            Expr::InList(value, items) => self.in_list(value, items, negated),
+            Expr::InArray(operands) if !negated => self.in_array(&operands[0], &operands[1]),
+            Expr::IsNull(value) if negated => self.predicate(value, Test::In, [], true),
+            Expr::IsNull(value) => self.predicate(value, Test::In, [Constant::Null], false),
+            Expr::Quantified(quantified) if !negated => Some(self.quantified(quantified)),
+            Expr::Case(case) => Some(self.case(case, negated)),
+            Expr::Call(function, arguments) => self.call(*function, arguments, negated),
+            _ => None,
         }
     }
-    let mut product = vec![shared];
-    let (mut product_bytes, mut copied_bytes) = (size_bytes(&product), 0);
-    for choice in choices {
-        let choice_bytes = size_bytes(&choice);
-        let copies = product_bytes * (choice.len() - 1) + choice_bytes * (product.len() - 1);
-        if copied_bytes + copies > MAX_COPIED_BYTES
-            || product.len() * choice.len() > MAX_CONJUNCTIONS
+
+    fn compare(
+        self,
+        left: &Expr,
+        comparison: Comparison,
+        right: &Expr,
+        negated: bool,
+    ) -> Option<Expansion> {
+        let (value, comparison, constant) = match (left, right) {
+            (value, Expr::Literal(literal)) => (value, comparison, Constant::of(literal)?),
+            (Expr::Literal(literal), value) => {
+                (value, comparison.mirrored(), Constant::of(literal)?)
+            }
+            _ => return None,
+        };
+        let test = match comparison {
+            Comparison::Eq | Comparison::Ne => Test::In,
+            _ if matches!(constant, Constant::Bool(_)) => return None,
+            Comparison::Ge => Test::AtLeast,
+            Comparison::Gt => Test::Greater,
+            Comparison::Le => Test::AtMost,
+            Comparison::Lt => Test::Less,
+        };
+        let negated = negated != (comparison == Comparison::Ne);
+        let is_at_most = match test {
+            Test::AtLeast | Test::Greater => negated,
+            _ => !negated,
+        };
+        match (value, &constant) {
+            (_, &Constant::Bool(truth)) if value.known_type() == Some(Type::Bool) => {
+                return Some(self.signed(value, truth == negated));
+            }
+            (Expr::Call(Function::Distance, places), _) if is_at_most => {
+                if let Some(circle) = self.circle(places, &constant) {
+                    return Some(circle);
+                }
+            }
+            _ => {}
+        }
+        self.predicate(value, test, [constant], negated)
+    }
+
+    fn between(self, [value, low, high]: &[Expr; 3], negated: bool) -> Expansion {
+        let sides = [(Comparison::Ge, low), (Comparison::Le, high)].map(|(side, bound)| {
+            // The value is expanded twice, which must not double again at each level.
+            let this = Self { must_be_exact: false, ..self };
+            let expansion = match value.known_type() {
+                Some(Type::Bool) => None,
+                _ => this.compare(value, side, bound, negated),
+            };
+            expansion.unwrap_or_else(Expansion::widened)
+        });
+        if negated { any(sides) } else { all(sides) }
+    }
+
+    fn in_list(self, value: &Expr, items: &[Expr], negated: bool) -> Option<Expansion> {
+        if let Expr::Literal(Literal::String(text)) = value
+            && text.len() > needles::MAX_NEEDLE_BYTES
         {
-            exact = false;
-            continue;
+            return None;
+        } else if let Expr::Literal(_) = value {
+            let each = |item| self.compare(value, Comparison::Eq, item, negated);
+            let each = items.iter().map(|item| each(item).unwrap_or_else(Expansion::widened));
+            return Some(if negated { all(each) } else { any(each) });
         }
-        copied_bytes += copies;
-        product_bytes += choice_bytes + copies;
-        let pairs = product.iter().flat_map(|left| choice.iter().map(move |right| (left, right)));
-        product = pairs.map(|(left, right)| [&left[..], right].concat()).collect();
+        let literal = |item| if let &Expr::Literal(ref it) = item { Some(it) } else { None };
+        let literals: Vec<&Literal> = items.iter().map(literal).collect::<Option<_>>()?;
+        if negated && literals.contains(&&Literal::Null) {
+            return Some(Expansion::truth(false));
+        }
+        self.predicate(value, Test::In, literals.into_iter().filter_map(Constant::of), negated)
     }
-    product.retain_mut(|conjunction| {
-        merge_predicates(conjunction);
-        let satisfiable = conjunction.iter().all(|it| it.negated || !it.constants.is_empty());
-        exact &= conjunction.len() <= MAX_PREDICATES;
-        conjunction.truncate(MAX_PREDICATES);
-        satisfiable
-    });
-    product.sort_unstable();
-    product.dedup();
-    Expansion { exact: exact || product.is_empty(), conjunctions: product }
-}
 
-/// Sorts a conjunction, and makes one of any neighbours that one predicate can express.
-fn merge_predicates(conjunction: &mut Vec<Predicate>) {
-    conjunction.sort_unstable();
-    conjunction.dedup_by(|next, kept| {
-        if (next.negated, &next.attribute) != (kept.negated, &kept.attribute) {
-            return false;
+    /// `'x' IN tags` is true just when `ANY t IN tags SATISFIES t = 'x' END` is, and has no limit.
+    fn in_array(self, element: &Expr, array: &Expr) -> Option<Expansion> {
+        let Expr::Literal(literal) = element else { return None };
+        let variable = SmolStr::new_static("_");
+        let element =
+            Expr::Variable(AttributePath { name: variable.clone(), steps: [].into() }.into());
+        let condition = Expr::Literal(Literal::Null);
+        let quantified = Quantified { every: false, variable, array: array.clone(), condition };
+        let scope = [self.scope, &[&quantified]].concat();
+        let inner = Expander { scope: &scope, ..self };
+        inner.predicate(&element, Test::In, [Constant::of(literal)?], false)
+    }
+
+    fn quantified(self, quantified: &Quantified) -> Expansion {
+        let scope = [self.scope, &[quantified]].concat();
+        let inner = Expander { scope: &scope, must_be_exact: false };
+        let mut some = inner.signed(&quantified.condition, false);
+        if quantified.every {
+            let length = Expr::Call(Function::Length, [quantified.array.clone()].into());
+            let empty = self.predicate(&length, Test::In, [Constant::Int(0)], false);
+            some = any([some, empty.unwrap_or_else(Expansion::widened)]);
         }
-        match (kept.negated, kept.test, next.test) {
-            (false, Test::In, Test::In) => kept.constants.retain(|it| next.admits(it.scalar())),
-            (true, Test::In, Test::In) => kept.constants.append(&mut next.constants),
-            (false, ..) if next.implies(kept) => mem::swap(kept, next),
-            (false, ..) => return kept.implies(next),
-            (true, ..) => return kept == next,
+        some.inexact()
+    }
+
+    fn case(self, Case { subject, branches, otherwise }: &Case, negated: bool) -> Expansion {
+        let inner = Self { must_be_exact: false, ..self };
+        let taken = branches.iter().map(|[when, then]| {
+            let when = match subject {
+                None => Some(inner.signed(when, false)),
+                Some(subject @ Expr::Path(_)) => {
+                    inner.compare(subject, Comparison::Eq, when, false)
+                }
+                Some(_) => None,
+            };
+            all(when.into_iter().chain([inner.signed(then, negated)]))
+        });
+        any(taken.chain([inner.signed(otherwise, negated)])).inexact()
+    }
+
+    fn call(self, function: Function, arguments: &[Expr], negated: bool) -> Option<Expansion> {
+        match (function, arguments) {
+            // This is what `IS TRUE` and `IS FALSE` are read as.
+            (Function::Coalesce, [condition, Expr::Literal(Literal::Bool(otherwise))])
+                if *otherwise == negated =>
+            {
+                Some(Self { must_be_exact: false, ..self }.signed(condition, negated))
+            }
+            (Function::InPolygon, [lat, lon, Expr::Literal(Literal::String(text))]) if !negated => {
+                self.within([lat, lon], Area::parse(text).ok()?.bounds())
+            }
+            _ => None,
         }
-        true
-    });
-    conjunction.iter_mut().for_each(sort_constants);
+    }
+
+    fn pattern(self, value: &Expr, pattern: &Pattern, negated: bool) -> Option<Expansion> {
+        let needs = match pattern {
+            Pattern::Like(like) => like.needs(),
+            Pattern::Regexp(regexp) => regexp.needs(),
+            Pattern::Words(words) => words.needs(),
+            Pattern::Network(_) if negated => return None,
+            Pattern::Network(network) => return self.network(value, network),
+        };
+        needles::expand(&Attribute::of(value, None, self.scope)?, needs, negated)
+    }
+
+    /// An address is in a network if its first parts are the network's, and the next is in a range.
+    fn network(self, value: &Expr, network: &Network) -> Option<Expansion> {
+        let mut parts = Vec::new();
+        for part in AddressPart::all(network.is_ipv4) {
+            let attribute = Attribute::of(value, Some(part), self.scope)?;
+            let [first, last] = [network.bits.start(), network.bits.end()].map(|&it| part.of(it));
+            if first != last {
+                parts.push(Expansion::range(attribute, [first, last].map(Number::from)));
+                break;
+            }
+            parts.push(Expansion::of(attribute, Test::In, [Constant::number(first.into())], false));
+        }
+        Some(all(parts))
+    }
+
+    fn circle(self, places: &[Expr], metres: &Constant) -> Option<Expansion> {
+        let point = |lat: &Expr, lon: &Expr| match (lat, lon) {
+            (Expr::Literal(Literal::Number(lat)), Expr::Literal(Literal::Number(lon))) => {
+                Point::new(lat.as_f64(), lon.as_f64())
+            }
+            _ => None,
+        };
+        let [a, b, c, d] = places else { return None };
+        let (centre, other) = point(c, d).zip(Some([a, b])).or(point(a, b).zip(Some([c, d])))?;
+        self.within(other, centre.bounds_within(metres.scalar().number()?.as_f64()))
+    }
+
+    fn within(self, place: [&Expr; 2], boxes: Vec<Bounds>) -> Option<Expansion> {
+        let [lat, lon] = place.map(|degrees| Attribute::of(degrees, None, self.scope));
+        let attributes = [lat?, lon?];
+        let each = boxes.into_iter().map(|Bounds { lat, lon }| {
+            all(attributes.iter().zip([lat, lon]).map(|(attribute, range)| {
+                let (low, high) = range.into_inner();
+                Expansion::range(attribute.clone(), [low, high].map(Number::Float))
+            }))
+        });
+        Some(any(each).inexact())
+    }
+
+    fn predicate(
+        self,
+        value: &Expr,
+        test: Test,
+        constants: impl IntoIterator<Item = Constant>,
+        negated: bool,
+    ) -> Option<Expansion> {
+        Some(Expansion::of(Attribute::of(value, None, self.scope)?, test, constants, negated))
+    }
 }
 
-fn sort_constants(predicate: &mut Predicate) {
-    predicate.constants.sort_unstable();
-    predicate.constants.dedup();
-    predicate.constants.shrink_to_fit();
-}
-
-fn size_bytes(conjunctions: &[Vec<Predicate>]) -> usize {
-    // A fixed figure, so that machines of any word size arrive at the same normal form.
-    const PREDICATE_BYTES: usize = 16;
-    let constants = conjunctions.iter().flatten().flat_map(|it| &it.constants);
-    let predicates: usize = conjunctions.iter().map(Vec::len).sum();
-    predicates * PREDICATE_BYTES + constants.map(Constant::size_bytes).sum::<usize>()
+/// Whether `expr` plainly has no constant part to work out. Nearly every condition is so.
+fn is_plain(expr: &Expr) -> bool {
+    let is_stored = |expr: &Expr| matches!(expr, Expr::Path(_) | Expr::Envelope(_));
+    let is_constant = |expr: &Expr| matches!(expr, Expr::Literal(_));
+    let operands: &[Expr] = match expr {
+        Expr::InSet(value, _) | Expr::Like(value, _) | Expr::Regexp(value, _) => {
+            return is_stored(value);
+        }
+        Expr::Compare(_, operands) => &**operands,
+        Expr::Between(operands) => &**operands,
+        Expr::Call(_, operands) => operands,
+        _ => return false,
+    };
+    operands.iter().any(is_stored) && operands.iter().all(|it| is_stored(it) || is_constant(it))
 }

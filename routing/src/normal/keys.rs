@@ -3,19 +3,19 @@
 //! A key is XXH3-64, with seed 0, of one of these. Numbers are little-endian.
 //!
 //! ```text
-//! predicate = 'p'  negated:u8  test:u8  attribute  constant*      constants in ascending order
-//! residual  = 'r'  the filter's text
+//! predicate = 'p'  sense:u8  test:u8  attribute  constant*        constants in ascending order
 //! constant filter = 't' | 'f'                                     if there is no other key
 //!
-//! attribute = '$' | ('.' text | '[' index:u64)+  ';'              '$' is the topic
+//! attribute = '$' | ('.' text | '[' index:u64)+  ';' | '=' u64    '$' is the topic, '=' a digest
 //! constant  = 'b' u8 | 'i' i128 | 'd' f64 | 's' text              'i' for all that i64 or u64 holds
+//!           | 't' nanoseconds:i128 | 'n'
 //! text      = len:u64  UTF-8
 //! ```
 
 use bfsiena_model::ast::Step;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Attribute, Form, Predicate, Scalar};
+use super::{Attribute, Form, Predicate, Scalar, Test};
 
 /// A filter with more keeps the lowest, so that it alone cannot fill a stamp.
 const MAX_KEYS: usize = 16;
@@ -28,9 +28,6 @@ pub(super) fn of(form: &Form<Attribute>) -> Vec<u64> {
         put_predicate(&mut bytes, predicate);
         keys.push(xxh3_64(&bytes));
     }
-    if let Some(residual) = &form.residual {
-        keys.push(xxh3_64(&[b"r", residual.0.text().as_bytes()].concat()));
-    }
     if keys.is_empty() {
         keys.push(xxh3_64(if form.conjunctions.is_empty() { b"f" } else { b"t" }));
     }
@@ -41,9 +38,19 @@ pub(super) fn of(form: &Form<Attribute>) -> Vec<u64> {
 }
 
 fn put_predicate(out: &mut Vec<u8>, predicate: &Predicate<Attribute>) {
-    put(out, b'p', &[predicate.negated.into(), predicate.test as u8]);
+    let test = match predicate.test {
+        Test::In => 0,
+        Test::AtLeast => 1,
+        Test::Greater => 2,
+        Test::AtMost => 3,
+        Test::Less => 4,
+        Test::Prefix => 5,
+        Test::Needle(kind) => 6 + 2 * kind.place as u8 + u8::from(kind.is_folded),
+    };
+    put(out, b'p', &[predicate.sense as u8, test]);
     match &predicate.attribute {
         Attribute::Topic => out.push(b'$'),
+        Attribute::Derived(derivation) => put(out, b'=', &derivation.digest.to_le_bytes()),
         Attribute::Path(path) => {
             put_text(out, b'.', path.name.as_bytes());
             for step in &path.steps {
@@ -63,7 +70,8 @@ fn put_predicate(out: &mut Vec<u8>, predicate: &Predicate<Attribute>) {
                 None => put(out, b'd', &number.as_f64().to_le_bytes()),
             },
             Scalar::Text(text) => put_text(out, b's', text),
-            Scalar::Other => {}
+            Scalar::Time(time) => put(out, b't', &time.as_nanosecond().to_le_bytes()),
+            Scalar::Null | Scalar::Other => out.push(b'n'),
         }
     }
 }

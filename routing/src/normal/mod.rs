@@ -1,23 +1,29 @@
 //! Filters as disjunctions of conjunctions of simple predicates: the form in which they are
 //! indexed and compared.
 
+mod attribute;
+mod clues;
+mod combine;
 mod constant;
 mod cover;
 mod expand;
 #[cfg(test)]
 pub(crate) mod generate;
 mod keys;
+mod needles;
 mod predicate;
 #[cfg(test)]
 mod tests;
 
-use std::hash::{Hash, Hasher};
-
-use bfsiena_model::{AttributePath, Filter};
+use bfsiena_model::Filter;
 use smallvec::SmallVec;
 
-pub(crate) use constant::Scalar;
-pub(crate) use predicate::{Predicate, Test};
+pub use clues::Clue;
+
+pub(crate) use attribute::{Attribute, Derivation};
+pub(crate) use combine::MAX_PREDICATES;
+pub(crate) use constant::{Constant, Scalar};
+pub(crate) use predicate::{Predicate, Sense, Test};
 
 /// A filter in normal form. Making one is the costly half of an insert, and needs no index.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +35,6 @@ impl Normal {
         let expansion = expand::expand(filter.expr());
         Self(Form {
             conjunctions: expansion.conjunctions.into_iter().map(Box::from).collect(),
-            residual: (!expansion.exact).then(|| Residual(filter.clone())),
             sees_reserved: filter.names_reserved_topic(),
         })
     }
@@ -51,20 +56,11 @@ impl Normal {
     }
 }
 
-/// What a predicate reads.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Attribute {
-    Topic,
-    Path(AttributePath),
-}
-
 /// A normal form that names attributes by `A`: in full, or by an index's own numbers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Form<A> {
-    /// An event that matches satisfies all the predicates of at least one of these.
+    /// An event matches just when it satisfies all the predicates of at least one of these.
     pub conjunctions: SmallVec<[Box<[Predicate<A>]>; 1]>,
-    /// Present when satisfying a conjunction is not enough.
-    pub residual: Option<Residual>,
     /// Whether events with a reserved topic can match.
     pub sees_reserved: bool,
 }
@@ -78,31 +74,12 @@ impl<A> Form<A> {
         let conjunctions = self.conjunctions.into_iter().map(|conjunction| {
             // Collecting would shrink the old block in place, and leave a hole beside it.
             let mut renamed = Vec::with_capacity(conjunction.len());
-            for Predicate { negated, attribute, test, constants } in conjunction {
-                renamed.push(Predicate { negated, attribute: rename(attribute), test, constants });
+            for Predicate { sense, attribute, test, constants } in conjunction {
+                renamed.push(Predicate { sense, attribute: rename(attribute), test, constants });
             }
             renamed.into_boxed_slice()
         });
         let conjunctions = conjunctions.collect();
-        Form { conjunctions, residual: self.residual, sees_reserved: self.sees_reserved }
-    }
-}
-
-/// The whole filter, kept to decide what its conjunctions leave open. It is compared by its text,
-/// from which its predicate key is made.
-#[derive(Clone, Debug)]
-pub(crate) struct Residual(pub Filter);
-
-impl PartialEq for Residual {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.text() == other.0.text()
-    }
-}
-
-impl Eq for Residual {}
-
-impl Hash for Residual {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.text().hash(state);
+        Form { conjunctions, sees_reserved: self.sees_reserved }
     }
 }

@@ -25,23 +25,30 @@ fn spellings_of_one_filter_have_one_form() {
     check("x = 1 AND x = 2", "FALSE");
     check("x LIKE 'a'", "x = 'a'");
     check("NOT x", "x = FALSE");
+    check("x > 60 * 60", "x > 3600");
+    check("x LIKE '%' || 'a' || '%'", "x LIKE '%a%'");
+    check("has_words(x, 'Red fox')", "has_words(x, 'fox') AND has_phrase(x, 'RED')");
+    check("x = 'a' AND (x IS NULL OR x NOT LIKE 'b%')", "x = 'a'");
     assert_ne!(normal("NOT (x > 5)"), normal("x <= 5"));
 }
 
 #[test]
-fn what_would_explode_stays_a_residual() {
-    let check = |text: String, conjunctions, residual| {
+fn what_would_explode_is_evaluated_whole() {
+    let check = |text: String, conjunctions, is_evaluated| {
         let Normal(form) = normal(&text);
-        let found = (form.conjunctions.len(), form.residual.is_some());
-        assert_eq!(found, (conjunctions, residual), "{text:.60}");
+        let found = (
+            form.conjunctions.len(),
+            form.predicates().any(|it| matches!(it.attribute, Attribute::Derived(_))),
+        );
+        assert_eq!(found, (conjunctions, is_evaluated), "{text:.60}");
     };
     let list = chain(10_000, ", ", |n| n.to_string());
     check(format!("x IN ({list})"), 1, false);
     check(format!("x IN ({list}) AND (a > 1 OR b > 1)"), 1, true);
     check(chain(10_000, " OR ", |n| format!("x = {n}")), 1, false);
     check(chain(10_000, " AND ", |n| format!("x <> {n}")), 1, false);
-    check(chain(1024, " OR ", |n| format!("x{n} > 0")), 1024, false);
-    check(chain(1025, " OR ", |n| format!("x{n} > 0")), 1, true);
+    check(chain(65_535, " OR ", |n| format!("x{n}>0")), 65_535, false);
+    check(chain(65_536, " OR ", |n| format!("x{n}>0")), 1, true);
     check(chain(32, " AND ", |n| format!("x{n} > 0")), 1, false);
     check(chain(33, " AND ", |n| format!("x{n} > 0")), 1, true);
     check(chain(6, " AND ", |n| format!("(a{n} = 1 OR b{n} = 1)")), 64, false);
@@ -54,7 +61,7 @@ fn predicate_keys_are_pinned() {
     check("TRUE", &[0x7603_3e85_f0ac_f92d]);
     check("FALSE", &[0x33c1_5590_9ff3_ba9a]);
     check("a.b[2] IN ('x', -1, 0.5, TRUE)", &[0x4bcd_9697_63e7_7f10]);
-    check("$topic LIKE 'a%' AND NOT x > 5", &[0x26ca_15c9_2c31_91d6, 0xa1cf_15a8_e0ff_b652]);
+    check("$topic LIKE 'a%' AND NOT x > 5", &[0x26ca_15c9_2c31_91d6, 0x3ebe_495b_8b5b_3482]);
     check("a < b", &[0xa4e2_c51d_7d32_b4c1]);
     assert_eq!(normal(&chain(99, " OR ", |n| format!("x{n} > 0"))).predicate_keys().len(), 16);
 }
@@ -75,6 +82,12 @@ fn covers_the_plain_cases() {
     check("NOT (x > 5)", "x <= 5");
     check("x IS NOT NULL", "x LIKE 'a%'");
     check("x LIKE 'a%'", "x LIKE 'ab%c'");
+    check("a < b", "a < b AND c");
+    check("lower(x) LIKE 'a%'", "lower(x) = 'ab'");
+    check("x ILIKE '%err%'", "x LIKE '%ERROR%'");
+    check("has_words(x, 'fox')", "has_phrase(x, 'red fox')");
+    check("in_cidr(x, '2001:db8::/32')", "in_cidr(x, '2001:db8:1::/64')");
+    check("lat > 50", "distance(lat, lon, 55, 13) < 1000");
     check("$topic = '$dead'", "$topic = '$dead' AND x = 1");
     assert!(!normal("TRUE").covers(&normal("$topic = '$dead'")));
 }
@@ -87,6 +100,11 @@ fn tells_the_plain_cases_apart() {
     check("x IN (1, 2) AND y > 0", "x IN (3, 4) OR y < 0");
     check("x = 1", "x <> 1");
     check("x LIKE 'a%'", "x LIKE 'b%'");
+    check("x IS NULL", "x > 0");
+    check("x = 'a'", "x LIKE '%b%'");
+    check("a - b > 5", "a - b < 5");
+    check("in_cidr(x, '10.0.0.0/8')", "in_cidr(x, '11.0.0.0/8')");
+    check("lat < 0", "in_polygon(lat, lon, 'POLYGON((0 1, 1 1, 1 2, 0 1))')");
     check("TRUE", "FALSE");
 }
 

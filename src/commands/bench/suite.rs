@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use bfsiena_benches::figure::count;
 use bfsiena_benches::network::Chain;
-use bfsiena_benches::suite::{Finding, Plan, Row, gateways, paper, peers, storage, streams};
+use bfsiena_benches::suite::{
+    Finding, Plan, Row, filters, gateways, paper, peers, storage, streams,
+};
 use bfsiena_server::units::parse_duration;
 
 use super::children::{self, stopped};
@@ -32,6 +34,24 @@ Rows:
 Examples:
   bfsiena bench peers --out results
   bfsiena bench peers throughput-3 latency --rounds 9 --duration 2s";
+
+pub const FILTERS_HELP: &str = "\
+Needs Linux and nats-server, and takes about half an hour: 3 rounds of 500ms by default.
+Texts are cut from the plain text file that BFSIENA_TEXT names, or else are generated.
+`bfsiena bench match --help` shows the kinds. There are 100,000 filters, and about 5 matches an event.
+
+Rows:
+  match-L     the command match, each kind against ticker filters, on short, medium or long texts:
+              20, 200 or 2,000 bytes
+  growth      the index alone, each kind against 1,000 filters of it
+  substrings  LIKE '%word%' against the crate aho-corasick with the same words
+  mixed       all kinds through three brokers, 740 bytes, against NATS with no filters
+  shared      ticker filters that all begin with one rule or topic, against the same without
+  subscribe   the time and memory for keywords and patterns across three brokers
+
+Examples:
+  BFSIENA_TEXT=novel.txt bfsiena bench filters --out results
+  bfsiena bench filters growth substrings";
 
 pub const PAPER_HELP: &str = "\
 Takes about a minute: 3 rounds of 400ms by default.
@@ -141,6 +161,12 @@ pub fn run_peers(args: Args) -> Outcome {
     let against = format!(", against {}", Chain::nats_version().map_err(stopped)?);
     let plan = args.plan(5, Duration::from_secs(1))?;
     args.run("peers", peers::ROWS, plan, against)
+}
+
+pub fn run_filters(args: Args) -> Outcome {
+    let against = format!(", against {}", Chain::nats_version().map_err(stopped)?);
+    let plan = args.plan(3, Duration::from_millis(500))?;
+    args.run("filters", filters::ROWS, plan, against)
 }
 
 pub fn run_paper(args: Args) -> Outcome {

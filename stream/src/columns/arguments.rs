@@ -1,6 +1,6 @@
 //! The values that a call takes from a row.
 
-use bfsiena_model::ast::Expr;
+use bfsiena_model::Program;
 use bfsiena_model::{Datum, EventRef, Number};
 use smallvec::SmallVec;
 
@@ -18,7 +18,7 @@ pub(super) type Point = SmallVec<[f64; 4]>;
 /// that share it.
 pub(super) struct Arguments<'a> {
     pub first: &'a Datum<'a>,
-    pub others: &'a [Expr],
+    pub others: &'a [Program],
     pub event: EventRef<'a>,
 }
 

@@ -9,8 +9,8 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use bfsiena_model::Datum;
-use bfsiena_model::ast::{Call, Expr};
+use bfsiena_model::ast::Call;
+use bfsiena_model::{Datum, Program};
 use serde::{Deserialize, Serialize};
 
 use self::arguments::{Arguments, Skip};
@@ -24,13 +24,13 @@ use crate::{Aggregate, Combine, Row, Time};
 pub struct Columns {
     columns: Vec<Column>,
     /// Each different first argument, where `None` is `*`, and the columns that have it.
-    by_argument: Vec<(Option<Expr>, Vec<usize>)>,
+    by_argument: Vec<(Option<Program>, Vec<usize>)>,
 }
 
 struct Column {
     function: Function,
     /// The arguments that it takes from each row, after the first.
-    others: Vec<Expr>,
+    others: Vec<Program>,
 }
 
 /// The states of the calls.
@@ -50,16 +50,19 @@ pub struct Results {
 
 impl Columns {
     pub fn new(calls: &[Call]) -> Result<Self, String> {
-        let mut this = Self::default();
+        let (mut this, mut arguments) = (Self::default(), Vec::new());
         for (index, call) in calls.iter().enumerate() {
             let (function, inputs) = call::bind(call)?;
             let mut inputs = inputs.into_iter();
             let first = inputs.next();
-            this.columns.push(Column { function, others: inputs.collect() });
-            match this.by_argument.iter_mut().find(|(other, _)| *other == first) {
-                Some((_, columns)) => columns.push(index),
-                None => this.by_argument.push((first, vec![index])),
-            }
+            this.columns
+                .push(Column { function, others: inputs.map(|it| Program::new(&it)).collect() });
+            let at = arguments.iter().position(|other| *other == first).unwrap_or_else(|| {
+                this.by_argument.push((first.as_ref().map(Program::new), Vec::new()));
+                arguments.push(first);
+                arguments.len() - 1
+            });
+            this.by_argument[at].1.push(index);
         }
         Ok(this)
     }

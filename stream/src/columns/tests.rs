@@ -140,7 +140,7 @@ fn scalars_order_totally_and_hash_as_they_compare() {
         r#"{"a":1,"b":2} {"b":2,"a":1.0}"#,
         "null",
     ];
-    let x = Expr::parse("x").unwrap();
+    let x = bfsiena_model::Program::parse("x").unwrap();
     let mut values = Vec::new();
     for (rank, equals) in ascending.into_iter().enumerate() {
         for (_, row) in rows(equals) {

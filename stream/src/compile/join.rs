@@ -1,6 +1,6 @@
 //! The joins of a plan.
 
-use bfsiena_model::ast::Expr;
+use bfsiena_model::Program;
 use bfsiena_model::{EventError, Value, Writer};
 
 use super::rows::amend;
@@ -16,7 +16,7 @@ pub fn interval([left, right]: [Stream<Row>; 2], join: &Join) -> Result<Stream<R
     let right = without_null_keys(by_key(retime(right, right_side)?, &right_side.key)?);
     let names = [left_side.name.clone(), right_side.name.clone()];
     let (condition, keeps_left) =
-        (join.condition.as_deref().map(Expr::parse).transpose()?, join.left);
+        (join.condition.as_deref().map(Program::parse).transpose()?, join.left);
     let its_names = names.clone();
     let is_pair = move |left: &Row, right: &Row| {
         condition.as_ref().is_none_or(|condition| {
@@ -66,7 +66,7 @@ fn without_null_keys(
 
 fn retime(input: Stream<Row>, side: &Side) -> Result<Stream<Row>, BoxError> {
     let Some(text) = side.time.clone() else { return Ok(input) };
-    let (time, zone) = (Expr::parse(&text)?, input.site.graph.lock().zone.clone());
+    let (time, zone) = (Program::parse(&text)?, input.site.graph.lock().zone.clone());
     let mut timed = input.parallel(move |mut bundle, epoch| {
         bundle.records.retain_mut(|(meta, row)| {
             let time = Time::read(&time.value(row.view()), &zone).filter(|&time| time >= meta.time);

@@ -8,7 +8,7 @@ mod window;
 use std::collections::HashMap;
 
 use bfsiena_client::{Client, FilterError};
-use bfsiena_model::ast::Expr;
+use bfsiena_model::Program;
 use smallvec::SmallVec;
 
 use self::preview::Preview;
@@ -209,11 +209,11 @@ impl<'a> Compiler<'a> {
             return Ok(());
         }
         let output = match &node.op {
-            Op::Filter { condition } => rows::filter(input, Expr::parse(condition)?),
+            Op::Filter { condition } => rows::filter(input, Program::parse(condition)?),
             Op::Map { columns, keep } => rows::map(input, columns, *keep)?,
             Op::FlatMap { value, split, into } => rows::flat_map(
                 input,
-                Expr::parse(value)?,
+                Program::parse(value)?,
                 split.clone(),
                 into,
                 self.plan.needs_after(node),
@@ -232,7 +232,7 @@ impl<'a> Compiler<'a> {
             }
             Op::Distinct { key, within } => by_key(input, key)?.distinct(*within),
             Op::Changes { key, value } => {
-                let value = Expr::parse(value)?;
+                let value = Program::parse(value)?;
                 by_key(input, key)?.changes(move |row| Scalar::from(value.value(row.view())))
             }
             Op::Shed { key, rate, per } => by_key(input, key)?.shed(*rate, *per),
@@ -267,8 +267,8 @@ impl<'a> Compiler<'a> {
     }
 }
 
-fn parse_all<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<Expr>, FilterError> {
-    texts.into_iter().map(|text| Expr::parse(text)).collect()
+fn parse_all<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<Program>, FilterError> {
+    texts.into_iter().map(|text| Program::parse(text)).collect()
 }
 
 type ByKey<C> = Keyed<RowKey, Row, C>;

@@ -2,7 +2,7 @@
 //! share one buffer.
 
 use bfsiena_client::FilterError;
-use bfsiena_model::ast::Expr;
+use bfsiena_model::Program;
 use bfsiena_model::{Datum, EventError, Value, Writer};
 
 use super::parse_all;
@@ -11,7 +11,7 @@ use crate::plan::Columns;
 use crate::row::Rows;
 use crate::{ReportKind, Row, Stream};
 
-pub fn filter(input: Stream<Row>, condition: Expr) -> Stream<Row> {
+pub fn filter(input: Stream<Row>, condition: Program) -> Stream<Row> {
     input.parallel(move |mut bundle, _| {
         bundle.records.retain(|(_, row)| condition.test(row.view()) == Some(true));
         Ok(bundle)
@@ -35,7 +35,7 @@ pub fn map(input: Stream<Row>, columns: &Columns, keep: bool) -> Result<Stream<R
 /// Only the attributes in `needs` are repeated, if that is known.
 pub fn flat_map(
     input: Stream<Row>,
-    value: Expr,
+    value: Program,
     separator: Option<String>,
     into: &str,
     needs: Option<Vec<String>>,
@@ -105,7 +105,7 @@ pub fn whole(row: &Row) -> Datum<'_> {
     Datum::Object(row.attributes())
 }
 
-pub fn split(columns: &Columns) -> Result<(Vec<String>, Vec<Expr>), FilterError> {
+pub fn split(columns: &Columns) -> Result<(Vec<String>, Vec<Program>), FilterError> {
     let names = columns.iter().map(|(name, _)| name.clone()).collect();
     Ok((names, parse_all(columns.iter().map(|(_, text)| text))?))
 }

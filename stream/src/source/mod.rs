@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bfsiena_client::Filter;
-use bfsiena_model::ast::Expr;
+use bfsiena_model::Program;
 use parking_lot::Mutex;
 
 pub use self::batch::Mark;
@@ -265,11 +265,11 @@ impl Input<Row> {
         if texts.is_empty() || texts == ["$time"] && self.is_live && !self.is_subscription {
             return self;
         }
-        let parsed: Result<Vec<_>, _> = texts.iter().map(|text| Expr::parse(text)).collect();
+        let parsed: Result<Vec<_>, _> = texts.iter().map(|text| Program::parse(text)).collect();
         let times = parsed.inspect_err(|mistake| self.site.refuse(mistake)).unwrap_or_default();
         let zone = self.site.graph.lock().zone.clone();
         let read = move |row: &Row| {
-            let read = |time: &Expr| Time::read(&time.value(row.view()), &zone);
+            let read = |time: &Program| Time::read(&time.value(row.view()), &zone);
             if let [only] = &times[..] { read(only) } else { times.iter().filter_map(read).min() }
         };
         let of = format!(" in `{}`", texts.join("` or `"));

@@ -1,6 +1,8 @@
 //! A Pratt parser. This file has its loop; `operand` has what starts an expression, `predicate`
-//! what compares one, `lint` the warnings, and `embedded` what queries add.
+//! what compares one, `arguments` the checks on calls, `lint` the warnings, and `embedded`
+//! what queries add.
 
+mod arguments;
 mod embedded;
 mod lint;
 mod operand;
@@ -19,7 +21,7 @@ use super::ast::{AttributePath, Call, Comparison, Expr, Literal, Operator};
 use super::error::{FilterError, FilterWarning, abridge};
 use super::lexer::{Kind, Lexer, Reserved, Token};
 use super::limits::MAX_FILTER_DEPTH;
-use super::regexp::RegexpCompiler;
+use super::regexp::RegexpReader;
 
 type Result<T> = std::result::Result<T, FilterError>;
 
@@ -125,7 +127,7 @@ struct Parser<'a> {
     height: usize,
     /// The variables of the enclosing quantifiers.
     variables: Vec<SmolStr>,
-    regexps: RegexpCompiler,
+    regexps: RegexpReader,
     warnings: Vec<FilterWarning>,
     embedding: Option<Box<embedded::Embedding<'a>>>,
 }
@@ -145,7 +147,7 @@ impl<'a> Parser<'a> {
             nesting: 0,
             height: 0,
             variables: Vec::new(),
-            regexps: RegexpCompiler::default(),
+            regexps: RegexpReader::default(),
             warnings: Vec::new(),
             embedding: None,
         })
@@ -238,7 +240,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses `item, item, ...)`.
-    fn list(&mut self, mut item: impl FnMut(&mut Self) -> Result<Expr>) -> Result<Vec<Expr>> {
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(Kind::Comma)? {
             items.push(item(self)?);

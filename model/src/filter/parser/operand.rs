@@ -10,7 +10,6 @@ use crate::filter::ast::{
     Step,
 };
 use crate::filter::error::{FilterError, abridge};
-use crate::filter::function::Network;
 use crate::filter::lexer::{Kind, Reserved, Token, unquote};
 use crate::filter::limits::MAX_QUANTIFIER_DEPTH;
 use crate::{Number, time};
@@ -198,27 +197,10 @@ impl Parser<'_> {
         self.advance()?;
         let arguments = match self.eat(Kind::Close)? {
             true => Vec::new(),
-            false => self.list(|parser| parser.expression(Precedence::Or))?,
+            false => self.list(|parser| parser.spanned(Precedence::Or))?,
         };
-        self.check_arguments(name, function, &arguments)?;
-        Ok(Expr::Call(function, arguments.into()))
-    }
-
-    fn check_arguments(&self, name: Token, function: Function, arguments: &[Expr]) -> Result<()> {
-        let span = name.start..self.consumed;
-        let (name, (counts, parameters)) = (function.name(), function.signature());
-        if !counts.contains(&arguments.len()) {
-            let error = self.error(span, format!("wrong number of arguments for `{name}`"));
-            return Err(error.with_hint(format!("write `{name}({parameters})`")));
-        }
-        if let (Function::InCidr, [_, network @ Expr::Literal(literal)]) = (function, arguments)
-            && !matches!(literal, Literal::String(text) if Network::parse(text).is_some())
-        {
-            let message = format!("{} is not a network", abridge(&network.to_string()));
-            let hint = "a network looks like '10.0.0.0/8' or '2001:db8::/32'";
-            return Err(self.error(span, message).with_hint(hint));
-        }
-        Ok(())
+        self.check_arguments(name.start..self.consumed, function, &arguments)?;
+        Ok(Expr::Call(function, arguments.into_iter().map(|argument| argument.expr).collect()))
     }
 
     fn case(&mut self) -> Result<Expr> {

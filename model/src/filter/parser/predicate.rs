@@ -156,7 +156,7 @@ impl Parser<'_> {
                     .map(|like| Expr::Like(value, Box::new(like)))
                     .map_err(|cause| self.error(pattern.span, cause))
             }
-            PatternSyntax::Regexp => (self.regexps.compile(text))
+            PatternSyntax::Regexp => (self.regexps.read(text))
                 .map(|regexp| Expr::Regexp(value, Box::new(regexp)))
                 .map_err(|cause| self.error(pattern.span, cause)),
         }

@@ -101,9 +101,10 @@ fn patterns_do_not_backtrack() {
 fn a_quantifier_gives_up_at_its_limit() {
     let event = event(&format!(r#"{{"xs": [{}1]}}"#, "0,".repeat(500_000)));
     check(&event, TRUE, &["ANY x IN xs SATISFIES x > 0 AND x < 2 END"]);
-    for quadratic in ["ANY y IN xs SATISFIES y = 2 END", "2 IN xs", "xs[499999] = 2", "xs <> xs"] {
+    check(&event, FALSE, &["ANY x IN xs SATISFIES xs[499999] = 2 END"]);
+    for quadratic in ["ANY y IN xs SATISFIES y = 2 END", "2 IN xs", "xs <> xs"] {
         let filter = parse(&format!("ANY x IN xs SATISFIES {quadratic} END"));
-        assert_eq!(filter.expr().test(event.view()), UNKNOWN, "{quadratic}");
+        assert_eq!(Program::new(filter.expr()).test(event.view()), UNKNOWN, "{quadratic}");
     }
     let explanation = parse("ANY x IN xs SATISFIES length(xs) = 0 END").explain(&event);
     assert!(explanation.to_string().contains("more than the limit"), "{explanation}");

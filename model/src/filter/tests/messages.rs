@@ -52,7 +52,28 @@ fn refusals_mark_the_place_and_give_the_cause() {
     check("t > now()", "now", "replay");
     check("trim(s) = ''", "trim", "lower, upper");
     check("round() = 1", "round()", "round(number [, digits])");
-    check("in_cidr(a, '10.0.0.0/33')", "in_cidr(a, '10.0.0.0/33')", "not a network");
+    check("in_cidr(a, '10.0.0.0/33')", "'10.0.0.0/33'", "not a network");
+    check("has_words(a, ' - ')", "' - '", "no word");
+    check("has_phrase(a, 5)", "5", "a number, not text");
+    check("distance(a, b, 91, 0) < 5", "91", "not a latitude");
+    check("distance(a, b, 0, -180.5) < 5", "-180.5", "not a longitude");
+    check("distance(a, b, '1', 0) < 5", "'1'", "not a latitude");
+    check("distance(a, b) < 5", "distance(a, b)", "lat, lon, lat2, lon2");
+    for (polygon, words) in [
+        ("POLYGON((0 0, 1 0, 1 1, 0 1))", "ring 1 of the polygon does not end where it starts"),
+        ("POLYGON((0 0, 1 0, 0 0))", "fewer than three corners"),
+        ("POLYGON((0 0, 9 0, 9 9, 0 0), (1 1, 2 91, 2 2, 1 1))", "ring 2 of the polygon has no"),
+        ("POLYGON((0 0, 35 139, 1 1, 0 0))", "vertex 2: longitude 35, latitude 139"),
+        ("POLYGON((0 0, 9 0, 9 9, 0 0)), (1 1, 2 1, 2 2, 1 1)", "more after"),
+        ("POLYGON((0 0, 1 0, 1 1, 0 0)", "not valid WKT"),
+        ("POLYGON((0 0, 1 x, 1 1, 0 0))", "not valid WKT"),
+        ("POLYGON EMPTY", "is empty"),
+        ("POINT(1 2)", "not a polygon"),
+        (r#"{"type": "Point", "coordinates": [1, 2]}"#, "not a polygon"),
+        (r#"{"type": "Polygon", "coordinates": [[[0, 0]"#, "not valid GeoJSON"),
+    ] {
+        check(&format!("in_polygon(a, b, '{polygon}')"), &format!("'{polygon}'"), words);
+    }
     check("CAST(a AS blob) = 1", "blob", "string, int");
     check("$time > TIMESTAMP '01/02/2026'", "'01/02/2026'", "year first");
     check("s LIKE 5", "5", "not text");

@@ -3,10 +3,12 @@
 mod building;
 mod limits;
 mod messages;
+mod places;
 mod properties;
 mod semantics;
+mod words;
 
-use crate::{Event, Filter};
+use crate::{Event, Filter, Program};
 
 const TRUE: Option<bool> = Some(true);
 const FALSE: Option<bool> = Some(false);
@@ -27,7 +29,7 @@ fn event(json: &str) -> Event {
 fn check(event: &Event, expected: Option<bool>, filters: &[&str]) {
     for text in filters {
         let filter = parse(text);
-        assert_eq!(filter.expr().test(event.view()), expected, "{text:.200}");
+        assert_eq!(Program::new(filter.expr()).test(event.view()), expected, "{text:.200}");
         assert_eq!(filter.matches(event), expected == TRUE, "{text:.200}");
         assert!(parse(&filter.expr().to_string()) == filter, "{text:.200}");
     }

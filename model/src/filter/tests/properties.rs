@@ -13,7 +13,9 @@ const FORMS: &[&str] = &[
     "? IS NOT TRUE", "a IS NOT MISSING", "? NOT BETWEEN ? AND ?", "? IN (?, ?)", "? NOT IN any",
     "? LIKE ?", "? NOT ILIKE ? ESCAPE ''''", "? REGEXP ?", "? + ?", "? - ?", "? * ?", "? / ?",
     "? % ?", "-?", "+?", "? || ?", "CAST(? AS time)", "CAST(? AS int)", "CAST(? AS string)",
-    "round(?, ?)", "length(?)", "coalesce(?, ?)", "in_cidr(?, b)", "CASE ? WHEN ? THEN ? END",
+    "round(?, ?)", "length(?)", "coalesce(?, ?)", "in_cidr(?, b)", "has_words(?, ?)",
+    "has_phrase(?, 'x y')", "distance(?, ?, a, 0)", "in_polygon(?, ?, ?)",
+    "in_polygon(?, ?, 'POLYGON((0 0, 2 0, 2 2, 0 0))')", "CASE ? WHEN ? THEN ? END",
     "CASE WHEN ? THEN ? ELSE ? END", "ANY a IN any SATISFIES ? END",
     "EVERY \"end\" IN ? SATISFIES ? END",
 ];

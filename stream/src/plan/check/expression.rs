@@ -81,8 +81,14 @@ fn check_node(node: &Expr, schema: &Schema) -> Result<(), String> {
         Expr::Not(operand) => expect(Type::Bool, [&**operand], schema),
         Expr::Arithmetic(_, operands) => expect(Type::Number, &**operands, schema),
         Expr::Negate(operand) => expect(Type::Number, [&**operand], schema),
-        Expr::Call(Function::Abs | Function::Round, all) => expect(Type::Number, all, schema),
-        Expr::Call(Function::Lower | Function::Upper, all) => expect(Type::String, all, schema),
+        Expr::Call(Function::Abs | Function::Round | Function::Distance, all) => {
+            expect(Type::Number, all, schema)
+        }
+        Expr::Call(Function::InPolygon, all) => expect(Type::Number, &all[..2], schema),
+        Expr::Call(
+            Function::Lower | Function::Upper | Function::HasWords | Function::HasPhrase,
+            all,
+        ) => expect(Type::String, all, schema),
         Expr::Concat(both) | Expr::ComputedPattern(_, both) => {
             expect(Type::String, &**both, schema)
         }

@@ -236,7 +236,9 @@ impl<'a> Scope<'a> {
         let first = self.value(&arguments[0])?;
         let apply = |name, ty| Value::new(ty, format!("{name}({})", bare(&first.sql)));
         Ok(match (function, &first.ty) {
-            (Function::InCidr, _) | (Function::Length, Type::Object(_)) => {
+            (Function::InCidr | Function::HasWords | Function::HasPhrase, _)
+            | (Function::Distance | Function::InPolygon, _)
+            | (Function::Length, Type::Object(_)) => {
                 return Err(Refusal::of(expr, "Flink has nothing like it").hint(AT_THE_BROKER));
             }
             (Function::Lower, Type::String) => apply("LOWER", Type::String),

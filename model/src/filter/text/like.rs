@@ -6,31 +6,23 @@
 
 use std::mem;
 
+use memchr::memmem;
 use smol_str::SmolStr;
 
-use super::limits::MAX_LIKE_PART_CHARS;
+use super::needle::{Need, Needs, Place};
+use super::{fold, fold_char};
+use crate::filter::limits::MAX_LIKE_PART_CHARS;
 
 /// A compiled `LIKE` or `ILIKE` pattern.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LikePattern {
-    pub(super) source: SmolStr,
-    pub(super) escape: Option<char>,
-    pub(super) ignore_case: bool,
+    pub(crate) source: SmolStr,
+    pub(crate) escape: Option<char>,
+    pub(crate) ignore_case: bool,
     first: Anchored,
     middle: Box<[Floating]>,
     /// `None` if the pattern has no `%`.
     last: Option<Anchored>,
-}
-
-/// How much [`LikePattern::prefix`] says about the texts that match.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LikeShape {
-    /// Only the prefix itself matches.
-    Exact,
-    /// Every text that starts with the prefix matches.
-    Prefix,
-    /// Starting with the prefix is needed, but not enough.
-    General,
 }
 
 /// Why some text is not a pattern.
@@ -48,61 +40,48 @@ pub enum LikeError {
 impl LikePattern {
     /// Compiles a pattern. The escape character makes whatever follows it literal.
     pub fn new(source: &str, escape: Option<char>, ignore_case: bool) -> Result<Self, LikeError> {
-        let literal = |c| Some(if ignore_case { fold_case(c) } else { c });
-        let (mut first, mut middle, mut part) = (None, Vec::new(), Vec::new());
-        let mut chars = source.chars();
-        while let Some(c) = chars.next() {
-            match c {
-                _ if Some(c) == escape => {
-                    part.push(literal(chars.next().ok_or(LikeError::DanglingEscape)?));
+        let parts = parts(source, escape, ignore_case)?;
+        let middle = parts.get(1..parts.len() - 1).unwrap_or_default();
+        let middle = middle.iter().filter(|part| !part.is_empty()).map(|part| Floating::new(part));
+        Ok(Self {
+            source: source.into(),
+            escape,
+            ignore_case,
+            first: Anchored::new(&parts[0]),
+            middle: middle.collect::<Result<_, _>>()?,
+            last: parts[1..].last().map(|part| Anchored::new(part)),
+        })
+    }
+
+    /// What a text must have to match.
+    pub fn needs(&self) -> Needs {
+        let parts = parts(&self.source, self.escape, self.ignore_case).unwrap_or_default();
+        let mut needles = Vec::new();
+        for (at, part) in parts.iter().enumerate() {
+            let last_run = part.iter().filter(|symbol| symbol.is_none()).count();
+            for (run_at, run) in part.split(Option::is_none).enumerate() {
+                let is_last = at + 1 == parts.len() && run_at == last_run;
+                let place = Place::anchored(at == 0 && run_at == 0, is_last);
+                if !run.is_empty() || place == Place::Whole {
+                    let text: SmolStr = run.iter().flatten().copied().collect();
+                    needles.push(Need::needle(text, place, self.ignore_case));
                 }
-                '%' if first.is_none() => first = Some(Anchored::new(&mem::take(&mut part))),
-                '%' if part.is_empty() => {}
-                '%' => middle.push(Floating::new(&mem::take(&mut part))?),
-                '_' => part.push(None),
-                _ => part.push(literal(c)),
             }
         }
-        let (first, last) = match first {
-            Some(first) => (first, Some(Anchored::new(&part))),
-            None => (Anchored::new(&part), None),
-        };
-        Ok(Self { source: source.into(), escape, ignore_case, first, middle: middle.into(), last })
-    }
-
-    /// The text that every match starts with. It may be empty, and for `ILIKE` always is.
-    pub fn prefix(&self) -> &str {
-        if self.ignore_case { "" } else { &self.first.start }
-    }
-
-    /// Whether the prefix is all there is to the pattern.
-    pub fn shape(&self) -> LikeShape {
-        if self.ignore_case || !self.first.rest.is_empty() || !self.middle.is_empty() {
-            return LikeShape::General;
+        let is_enough = needles.len() <= 1 && parts.iter().flatten().all(Option::is_some);
+        if needles.is_empty() {
+            needles.push(Need::needle("", Place::Start, false));
         }
-        match &self.last {
-            None => LikeShape::Exact,
-            Some(last) if last.start.is_empty() && last.rest.is_empty() => LikeShape::Prefix,
-            Some(_) => LikeShape::General,
-        }
+        Needs { need: Need::all(needles), is_enough }
     }
 
     /// Whether the whole of `text` matches.
     pub fn matches(&self, text: &str) -> bool {
-        if !self.ignore_case {
-            return self.matches_folded(text);
-        }
-        let mut buffer = [0; 256];
-        if let Some(folded) = buffer.get_mut(..text.len()).filter(|_| text.is_ascii()) {
-            folded.copy_from_slice(text.as_bytes());
-            folded.make_ascii_lowercase();
-            return str::from_utf8(folded).is_ok_and(|text| self.matches_folded(text));
-        }
-        self.matches_folded(&text.chars().map(fold_case).collect::<String>())
+        if self.ignore_case { self.matches_folded(&fold(text)) } else { self.matches_folded(text) }
     }
 
     /// Whether every match starts with `c`, which has no case.
-    pub(super) fn starts_with(&self, c: char) -> bool {
+    pub(crate) fn starts_with(&self, c: char) -> bool {
         self.first.start.starts_with(c)
     }
 
@@ -116,6 +95,28 @@ impl LikePattern {
 
 /// A character of a part; `None` is `_`.
 type Symbol = Option<char>;
+
+/// What lies before, between and after the `%`: at least one part.
+fn parts(
+    source: &str,
+    escape: Option<char>,
+    ignore_case: bool,
+) -> Result<Vec<Vec<Symbol>>, LikeError> {
+    let literal = |c| Some(if ignore_case { fold_char(c) } else { c });
+    let (mut parts, mut part, mut chars) = (Vec::new(), Vec::new(), source.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            _ if Some(c) == escape => {
+                part.push(literal(chars.next().ok_or(LikeError::DanglingEscape)?));
+            }
+            '%' => parts.push(mem::take(&mut part)),
+            '_' => part.push(None),
+            _ => part.push(literal(c)),
+        }
+    }
+    parts.push(part);
+    Ok(parts)
+}
 
 /// A part at one end of the text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -185,7 +186,9 @@ impl Floating {
     /// What follows the leftmost occurrence.
     fn skip_past<'a>(&self, text: &'a str) -> Option<&'a str> {
         match self {
-            Self::Text(part) => text.split_once(part.as_str()).map(|(_, rest)| rest),
+            Self::Text(part) => {
+                text.get(memmem::find(text.as_bytes(), part.as_bytes())? + part.len()..)
+            }
             Self::Masks { by_char, any_char, len } => {
                 let mut matched: Mask = 0;
                 let mut chars = text.chars();
@@ -200,33 +203,28 @@ impl Floating {
     }
 }
 
-/// Maps one character to one, so that `_` counts the same in either case. Going through upper case
-/// unites letters that have two lower cases, such as σ and ς.
-fn fold_case(c: char) -> char {
-    fn single(mut chars: impl ExactSizeIterator<Item = char>) -> Option<char> {
-        if chars.len() == 1 { chars.next() } else { None }
-    }
-    let upper = single(c.to_uppercase()).unwrap_or(c);
-    single(upper.to_lowercase()).unwrap_or(upper)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn reports_its_prefix() {
-        let check = |source, prefix, shape| {
-            let pattern = LikePattern::new(source, Some('!'), false).unwrap();
-            assert_eq!((pattern.prefix(), pattern.shape()), (prefix, shape), "{source}");
+    fn reports_what_it_needs() {
+        let check = |source, needles: &[(&str, Place)], is_enough| {
+            let needles = needles.iter().map(|&(text, place)| Need::needle(text, place, false));
+            let expected = Needs { need: Need::all(needles.collect()), is_enough };
+            assert_eq!(LikePattern::new(source, Some('!'), false).unwrap().needs(), expected);
         };
-        check("db", "db", LikeShape::Exact);
-        check("d!%b", "d%b", LikeShape::Exact);
-        check("db%%", "db", LikeShape::Prefix);
-        check("%", "", LikeShape::Prefix);
-        check("db_%", "db", LikeShape::General);
-        check("db%_", "db", LikeShape::General);
-        check("db%x%", "db", LikeShape::General);
+        check("d!%b", &[("d%b", Place::Whole)], true);
+        check("db%%", &[("db", Place::Start)], true);
+        check("%", &[("", Place::Start)], true);
+        check("%db%", &[("db", Place::Anywhere)], true);
+        check("%db", &[("db", Place::End)], true);
+        check("db_%", &[("db", Place::Start)], false);
+        check(
+            "_a%b_c",
+            &[("a", Place::Anywhere), ("b", Place::Anywhere), ("c", Place::End)],
+            false,
+        );
     }
 
     #[test]

@@ -1,0 +1,95 @@
+//! Polygons from WKT and GeoJSON.
+
+use geojson::{GeoJson, Geometry, GeometryValue};
+use wkt::Wkt;
+
+use super::Point;
+use crate::filter::limits::MAX_POLYGON_VERTICES;
+
+/// An outline, and then its holes. Nothing is checked yet.
+type Polygon = Vec<Vec<Point>>;
+
+/// Why some text is not an area.
+#[derive(Debug, thiserror::Error)]
+pub enum AreaError {
+    #[error("the polygon is not valid WKT: {0}")]
+    Wkt(&'static str),
+    #[error("the polygon is not valid GeoJSON: {0}")]
+    GeoJson(serde_json::Error),
+    #[error("this is not a polygon or a multipolygon")]
+    OtherShape,
+    #[error("the polygon is empty")]
+    Empty,
+    #[error("the polygon has more than the limit of {MAX_POLYGON_VERTICES} vertices")]
+    TooLarge,
+    /// The ring is counted from 1, through all polygons.
+    #[error("ring {ring} of the polygon {fault}")]
+    Ring { ring: usize, fault: Fault },
+}
+
+/// What is wrong with a ring.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("has no place on earth as vertex {vertex}: longitude {lon}, latitude {lat}")]
+    Coordinates { vertex: usize, lon: f64, lat: f64 },
+    #[error("has fewer than three corners and the first again")]
+    TooShort,
+    #[error("does not end where it starts")]
+    Open,
+    #[error("winds round the earth more than once")]
+    Winding,
+}
+
+pub(super) fn polygons(text: &str) -> Result<Vec<Polygon>, AreaError> {
+    let text = text.trim();
+    if text.starts_with('{') { from_geojson(text) } else { from_wkt(text) }
+}
+
+fn from_wkt(text: &str) -> Result<Vec<Polygon>, AreaError> {
+    // The reader recurses through collections without a limit.
+    let is = |word: &str| text.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word));
+    if !is("POLYGON") && !is("MULTIPOLYGON") {
+        return Err(AreaError::OtherShape);
+    }
+    let polygons = match text.parse().map_err(AreaError::Wkt)? {
+        Wkt::Polygon(polygon) => vec![polygon],
+        Wkt::MultiPolygon(several) => several.into_inner().0,
+        _ => return Err(AreaError::OtherShape),
+    };
+    // It also ignores whatever follows the shape, such as a hole after a parenthesis too many.
+    let mut depth = 0;
+    let is_end = |byte| {
+        depth += i32::from(byte == b'(') - i32::from(byte == b')');
+        depth == 0 && byte == b')'
+    };
+    if text.bytes().position(is_end).is_some_and(|end| end + 1 < text.len()) {
+        return Err(AreaError::Wkt("there is more after its last parenthesis"));
+    }
+    let ring = |ring: &wkt::types::LineString<f64>| {
+        ring.coords().iter().map(|it| Point { lat: it.y, lon: it.x }).collect()
+    };
+    Ok(polygons.iter().map(|polygon| polygon.rings().iter().map(ring).collect()).collect())
+}
+
+fn from_geojson(text: &str) -> Result<Vec<Polygon>, AreaError> {
+    let geometries: Vec<Option<Geometry>> =
+        match serde_json::from_str(text).map_err(AreaError::GeoJson)? {
+            GeoJson::Geometry(geometry) => vec![Some(geometry)],
+            GeoJson::Feature(feature) => vec![feature.geometry],
+            GeoJson::FeatureCollection(all) => all.into_iter().map(|it| it.geometry).collect(),
+        };
+    let mut polygons = Vec::new();
+    for geometry in geometries {
+        match geometry.map(|geometry| geometry.value) {
+            Some(GeometryValue::Polygon { coordinates }) => polygons.push(coordinates),
+            Some(GeometryValue::MultiPolygon { coordinates }) => polygons.extend(coordinates),
+            _ => return Err(AreaError::OtherShape),
+        }
+    }
+    let point = |position: &geojson::Position| {
+        let [lon, lat] = [0, 1].map(|at| position.as_slice().get(at).copied().unwrap_or(f64::NAN));
+        Point { lat, lon }
+    };
+    let ring = |ring: &Vec<geojson::Position>| ring.iter().map(point).collect();
+    Ok(polygons.iter().map(|polygon| polygon.iter().map(ring).collect()).collect())
+}
