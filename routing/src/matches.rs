@@ -5,6 +5,7 @@ use std::ops::Range;
 use bfsiena_model::Records;
 use bfsiena_wire::{Run, Selection};
 
+use crate::index::ALL;
 use crate::{FilterId, Index, Scratch};
 
 /// The events that matched anything, in runs of those that matched the same targets. A target is
@@ -99,6 +100,18 @@ pub fn each_match(
     index: &Index,
     events: Selection<'_>,
     scratch: &mut Scratch,
+    each: impl FnMut(Run, &[FilterId]),
+) {
+    each_match_until(ALL, index, events, scratch, each);
+}
+
+/// The same for a caller to whom `enough` of an event's matches tell all.
+#[inline]
+pub(crate) fn each_match_until(
+    enough: usize,
+    index: &Index,
+    events: Selection<'_>,
+    scratch: &mut Scratch,
     mut each: impl FnMut(Run, &[FilterId]),
 ) {
     // The index overlaps the cache misses of records that it is given together.
@@ -106,7 +119,8 @@ pub fn each_match(
         let (mut rest, mut at, mut left) = (runs, runs[0].bytes.start, runs[0].count);
         let records = &events.records[runs[0].bytes.start..runs[runs.len() - 1].bytes.end];
         let mut lengths = Records(records).map(<[u8]>::len);
-        index.match_records(records, Some(&events.source.origin), scratch, |_, filters| {
+        let origin = Some(&events.source.origin);
+        index.match_records_until(enough, records, origin, scratch, |_, filters| {
             let (Some(run), Some(len)) = (rest.first(), lengths.next()) else { return };
             if !filters.is_empty() {
                 let first = run.last() + 1 - u64::from(left);

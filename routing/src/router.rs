@@ -7,7 +7,8 @@ use bfsiena_model::EventRef;
 use bfsiena_wire::{BrokerId, Run, Selection, Stamps};
 use smallvec::SmallVec;
 
-use crate::matches::{Matches, each_match};
+use crate::index::ALL;
+use crate::matches::{Matches, each_match_until};
 use crate::sbstree::SbsTree;
 use crate::stamp::{self, Kind};
 use crate::table::Installer;
@@ -75,6 +76,7 @@ pub struct Router {
     by_predicates: SbsTree,
     /// By [`Slot`].
     homes: Vec<Home>,
+    homes_with_filters: usize,
     free_slots: Vec<Slot>,
     /// Homes whose table is known to be out of date here. They are taken to want everything.
     stale: BTreeSet<Slot>,
@@ -87,6 +89,8 @@ struct Home {
     id: BrokerId,
     /// The tree link that leads to it, as an index among the tree's neighbours.
     neighbour: Option<usize>,
+    /// How many of its filters are in the index.
+    filters: usize,
     /// Its share of the router's digest.
     digest: u64,
 }
@@ -114,7 +118,7 @@ impl Router {
     /// At the edge: finds the homes that want each event, and labels it with its stamp.
     pub fn stamp(&self, events: Selection<'_>, space: &mut Workspace, out: &mut Matches) {
         let Workspace { scratch, homes, keys } = space;
-        each_match(&self.index, events, scratch, |run, filters| {
+        each_match_until(self.enough(), &self.index, events, scratch, |run, filters| {
             let homes = self.homes_of(filters, homes);
             let known = out.label_of(homes).filter(|_| self.strategy == Strategy::Edge);
             let label = known.unwrap_or_else(|| {
@@ -129,7 +133,7 @@ impl Router {
     /// Finds the homes that want each event by its content, and leaves its label as it is.
     pub fn match_content(&self, events: Selection<'_>, space: &mut Workspace, out: &mut Matches) {
         let Workspace { scratch, homes, .. } = space;
-        each_match(&self.index, events, scratch, |run, filters| {
+        each_match_until(self.enough(), &self.index, events, scratch, |run, filters| {
             out.push(run, self.homes_of(filters, homes).iter().copied());
         });
     }
@@ -197,6 +201,11 @@ impl Router {
         self.index.len()
     }
 
+    /// If all filters are one home's, the first that matches tells where an event goes.
+    fn enough(&self) -> usize {
+        if self.homes_with_filters == 1 { 1 } else { ALL }
+    }
+
     #[inline]
     fn homes_of<'a>(&self, filters: &[FilterId], homes: &'a mut Vec<Slot>) -> &'a [Slot] {
         homes.clear();
@@ -251,6 +260,7 @@ impl Router {
             by_home: SbsTree::new(Kind::Dense),
             by_predicates: SbsTree::new(Kind::Sparse),
             homes: Vec::new(),
+            homes_with_filters: 0,
             free_slots: Vec::new(),
             stale: BTreeSet::new(),
             retired: VecDeque::new(),
@@ -263,7 +273,7 @@ impl Router {
 
     /// Makes room for a home.
     pub fn add_home(&mut self, id: BrokerId) -> Slot {
-        let home = Home { id, neighbour: None, digest: 0 };
+        let home = Home { id, neighbour: None, filters: 0, digest: 0 };
         let slot = self.free_slots.pop().unwrap_or(self.homes.len() as Slot);
         match self.homes.get_mut(slot as usize) {
             Some(vacant) => *vacant = home,
@@ -329,6 +339,8 @@ impl Router {
             self.by_predicates.remove(keys, slot);
         }
         self.index.remove(filter);
+        self.homes[slot as usize].filters -= 1;
+        self.homes_with_filters -= usize::from(self.homes[slot as usize].filters == 0);
     }
 }
 
@@ -342,6 +354,8 @@ impl Installer for HomeInstaller<'_> {
         let Self { router, slot } = self;
         let keys = (router.strategy == Strategy::EdgePredicates).then(|| filter.predicate_keys());
         let id = router.index.insert_normal(filter);
+        router.homes_with_filters += usize::from(router.homes[*slot as usize].filters == 0);
+        router.homes[*slot as usize].filters += 1;
         let homes = grown(&mut router.announced_by, id);
         homes.insert(homes.partition_point(|home| home < slot), *slot);
         *grown(&mut router.sole_home, id) = sole(homes);

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use bfsiena_model::{EventRef, Filter};
+use bfsiena_model::{EventRef, Filter, Records};
 use bfsiena_routing::{Index, Indexing, Scratch};
 
 use crate::exit::{Outcome, Stopped};
-use crate::input::{InputArgs, Item, Place};
+use crate::input::{InputArgs, Item};
 use crate::output::Output;
 use crate::{filters, stderr};
+
+const BATCH_BYTES: usize = 32 << 10;
 
 const USAGE: &str = "bfsiena match [OPTIONS] <FILTER> [FILE]...
        bfsiena match [OPTIONS] --filters <FILE> [FILE]...";
@@ -60,7 +62,9 @@ fn match_one(filter: &Filter, args: &Args) -> Outcome {
     if args.explain {
         stderr::line(format_args!("the filter is {}", Indexing::of(filter)));
     }
-    for_each_event(args, |event, place, output| {
+    let mut output = Output::stdout();
+    args.input.read(&args.files, |item| {
+        let Item::Event(event, place) = item else { return output.flush() };
         if args.explain {
             output.flush()?;
             explain(filter, event, format_args!("{place}"));
@@ -81,30 +85,48 @@ fn match_many(path: &Path, args: &Args) -> Outcome {
             stderr::line(format_args!("filter {} is {indexing}", numbered.line));
         }
     }
-    let (mut scratch, mut lines) = (Scratch::default(), Vec::new());
-    for_each_event(args, |event, place, output| {
+    let mut matcher = Matcher { index, lines_by_id, ..Matcher::default() };
+    let mut output = Output::stdout();
+    args.input.read(&args.files, |item| {
+        let Item::Event(event, place) = item else {
+            return matcher.print(&mut output).and_then(|()| output.flush());
+        };
         if args.explain {
-            output.flush()?;
+            matcher.print(&mut output).and_then(|()| output.flush())?;
             for numbered in &filters {
                 explain(&numbered.filter, event, format_args!("{place}, filter {}", numbered.line));
             }
         }
-        let matched = index.match_event(event, &mut scratch);
-        lines.extend(matched.iter().flat_map(|id| &lines_by_id[id.index()]));
-        lines.sort_unstable();
-        lines.drain(..).try_for_each(|line| output.event(event.attributes(), Some(line)))
+        matcher.waiting.extend_from_slice(event.record());
+        if matcher.waiting.len() < BATCH_BYTES { Ok(()) } else { matcher.print(&mut output) }
     })
 }
 
-fn for_each_event(
-    args: &Args,
-    mut each: impl FnMut(EventRef<'_>, Place<'_>, &mut Output) -> Result<(), Stopped>,
-) -> Outcome {
-    let mut output = Output::stdout();
-    args.input.read(&args.files, |item| match item {
-        Item::Event(event, place) => each(event, place, &mut output),
-        Item::Idle => output.flush(),
-    })
+/// Gathers events, since the index matches many at once faster than one by one.
+#[derive(Default)]
+struct Matcher {
+    index: Index,
+    lines_by_id: Vec<Vec<u64>>,
+    scratch: Scratch,
+    /// Records, end to end.
+    waiting: Vec<u8>,
+}
+
+impl Matcher {
+    /// Prints the matches of the events that wait.
+    fn print(&mut self, output: &mut Output) -> Result<(), Stopped> {
+        let Self { index, lines_by_id, scratch, waiting } = self;
+        let (mut records, mut lines, mut printed) = (Records(waiting), Vec::new(), Ok(()));
+        index.match_records(waiting, None, scratch, |_, matched| {
+            let Some(record) = records.next().filter(|_| printed.is_ok()) else { return };
+            lines.extend(matched.iter().flat_map(|id| &lines_by_id[id.index()]));
+            lines.sort_unstable();
+            let attributes = EventRef::new(record, None).attributes();
+            printed = lines.drain(..).try_for_each(|line| output.event(attributes, Some(line)));
+        });
+        waiting.clear();
+        printed
+    }
 }
 
 fn explain(filter: &Filter, event: EventRef<'_>, heading: std::fmt::Arguments<'_>) {

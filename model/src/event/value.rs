@@ -198,6 +198,18 @@ impl<'a> RawValue<'a> {
         (self.tag == tag::STRING).then_some(self.payload)
     }
 
+    /// The object, if this is one.
+    #[inline]
+    pub fn as_object(self) -> Option<Object<'a>> {
+        (self.tag == tag::OBJECT).then(|| Object::new(self.payload))
+    }
+
+    /// The array, if this is one.
+    #[inline]
+    pub fn as_array(self) -> Option<Array<'a>> {
+        (self.tag == tag::ARRAY).then_some(Array(self.payload))
+    }
+
     /// The number, if this is one.
     #[inline]
     pub fn number(self) -> Option<Number> {

@@ -16,7 +16,9 @@ pub use super::path::{AttributePath, Step};
 pub use super::pattern::Pattern;
 pub use super::place::{Area, Bounds, Point};
 pub use super::regexp::Regexp;
-pub use super::text::{LikePattern, Need, Needle, NeedleKind, Needs, Place, Words, fold};
+pub use super::text::{
+    LikePattern, Need, Needle, NeedleKind, Needs, Place, Words, fold, spaced_words,
+};
 use super::{FilterError, parser};
 use crate::Number;
 

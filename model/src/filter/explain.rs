@@ -16,7 +16,7 @@ use super::program::{Evaluator, NodeId, Program};
 use super::text::Words;
 use super::types::Type;
 use super::{Filter, function, print};
-use crate::{EventRef, Value};
+use crate::{EventRef, RawValue, Value};
 
 /// How a filter judged an event. `Display` gives a tree of conditions, each with its result, the
 /// values that it saw, and hints. The wording is for people and may change.
@@ -86,7 +86,7 @@ impl<'a> Scope<'a> {
         self.evaluator.fork().is_missing(self.node(expr))
     }
 
-    fn with_variable(&self, element: Value<'a>) -> Self {
+    fn with_variable(&self, element: RawValue<'a>) -> Self {
         let evaluator = self.evaluator.fork().with_variable(element, |inner| inner.fork());
         Self { evaluator, nodes: self.nodes }
     }
@@ -143,7 +143,7 @@ impl<'a> Explainer<'a> {
                 .hint(format!("it takes more than the limit of {MAX_QUANTIFIER_STEPS} steps"));
         }
         if let Some((index, element)) =
-            search.witness.or_else(|| elements.iter().enumerate().next())
+            search.witness.or_else(|| elements.raw_values().enumerate().next())
         {
             self.line("", format!("with {} as element {index}:", print::name(variable)));
             self.condition(&at.with_variable(element), condition);
@@ -337,12 +337,12 @@ fn similar_path(path: &AttributePath, event: EventRef<'_>) -> Option<AttributePa
     let in_other_case = || {
         let name = respell(Value::Object(event.attributes()), &path.name)?;
         let mut similar = AttributePath { name, steps: path.steps.clone() };
-        let mut parent = event.attributes().get(&similar.name)?;
+        let mut parent = event.attributes().get_raw(&similar.name)?;
         for step in &mut similar.steps {
             if let Step::Name(name) = step {
-                *name = respell(parent, name)?;
+                *name = respell(parent.decode(), name)?;
             }
-            parent = step.get_raw(parent)?.decode();
+            parent = step.get_raw(parent)?;
         }
         Some(similar)
     };

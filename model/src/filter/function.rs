@@ -7,7 +7,6 @@ use jiff::tz::TimeZone;
 use super::arithmetic;
 use super::ast::{CastType, Function};
 use super::datum::Datum;
-use super::place::Point;
 use crate::{MAX_EVENT_BYTES, Number, time};
 
 pub fn call<'a>(function: Function, first: Datum<'a>, second: Option<Datum>) -> Option<Datum<'a>> {
@@ -58,11 +57,6 @@ pub fn cast(value: Datum<'_>, to: CastType) -> Option<Datum<'_>> {
             _ => return None,
         }),
     })
-}
-
-/// `None` unless both are numbers, and name a place on earth.
-pub fn point(lat: &Datum, lon: &Datum) -> Option<Point> {
-    Point::new(lat.as_number()?.as_f64(), lon.as_number()?.as_f64())
 }
 
 /// Allocates only if something may change.

@@ -41,7 +41,7 @@ impl AttributePath {
     #[inline]
     pub fn get_raw<'a>(&self, event: EventRef<'a>) -> Option<RawValue<'a>> {
         let top = event.attributes().get_raw(&self.name)?;
-        self.steps.iter().try_fold(top, |value, step| step.get_raw(value.decode()))
+        self.steps.iter().try_fold(top, |value, step| step.get_raw(value))
     }
 }
 
@@ -56,11 +56,10 @@ impl FromStr for AttributePath {
 impl Step {
     /// What this step reaches from `parent`.
     #[inline]
-    pub fn get_raw<'a>(&self, parent: Value<'a>) -> Option<RawValue<'a>> {
-        match (self, parent) {
-            (Self::Name(name), Value::Object(object)) => object.get_raw(name),
-            (Self::Index(index), Value::Array(array)) => array.raw_values().nth(*index),
-            _ => None,
+    pub fn get_raw<'a>(&self, parent: RawValue<'a>) -> Option<RawValue<'a>> {
+        match self {
+            Self::Name(name) => parent.as_object()?.get_raw(name),
+            Self::Index(index) => parent.as_array()?.raw_values().nth(*index),
         }
     }
 }

@@ -2,6 +2,7 @@
 //! `in_cidr`. Each is false for a value that is not text.
 
 use super::ast::{Expr, Function, Literal};
+use super::memory::{Memory, memory};
 use super::network::Network;
 use super::regexp::Regexp;
 use super::text::{LikePattern, Words};
@@ -48,6 +49,15 @@ impl Pattern {
             Self::Regexp(regexp) => regexp.matches(text),
             Self::Words(words) => words.matches(text),
             Self::Network(network) => network.contains(text),
+        }
+    }
+
+    /// The memory that a match reads next.
+    pub(super) fn memory(&self) -> Option<Memory> {
+        match self {
+            Self::Like(like) => Some(memory(std::slice::from_ref(&**like))),
+            Self::Regexp(regexp) => Some(regexp.memory()),
+            Self::Words(_) | Self::Network(_) => None,
         }
     }
 

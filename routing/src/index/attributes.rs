@@ -37,6 +37,13 @@ pub(super) struct Derived {
     vocabulary: Vocabulary,
 }
 
+impl Derived {
+    /// Whether so many predicates read it, or can be expected to.
+    pub fn is_shared_by(&self, predicates: u32) -> bool {
+        self.derivation.is_general || self.uses >= predicates
+    }
+}
+
 /// What predicates compare one attribute with.
 #[derive(Default)]
 struct Vocabulary {
@@ -91,6 +98,12 @@ impl Attributes {
         (id & DERIVED != 0).then(|| &self.derived[id & !DERIVED])
     }
 
+    /// Whether an event may have several values for it.
+    #[inline]
+    pub fn has_many(&self, id: AttributeId) -> bool {
+        self.derived(id).is_some_and(|derived| derived.derivation.has_many())
+    }
+
     #[inline]
     pub fn needles(&self, id: AttributeId) -> Option<&Needles> {
         self.vocabulary(id)?.needles.as_deref()
@@ -102,6 +115,11 @@ impl Attributes {
             let key = Key::of(value);
             self.given_code(id, value, key).unwrap_or_else(|| Code::shared(key))
         })
+    }
+
+    /// Whether filters compare an attribute with so few values that each has a code of its own.
+    pub fn has_few_values(&self, id: AttributeId) -> bool {
+        self.vocabulary(id).and_then(|it| it.codes.as_ref()).is_none_or(|codes| codes.are_few())
     }
 
     /// The key of a value on an axis. A long text that has a code is known by that, exactly.
@@ -122,8 +140,7 @@ impl Attributes {
     /// The sizes of its main blocks.
     pub fn blocks(&self) -> impl Iterator<Item = usize> {
         let derivations = self.derived.iter().flat_map(|Derived { derivation, .. }| {
-            let program = &derivation.program;
-            [derivation.text.len(), size_of_val(program.nodes()), size_of_val(program.inputs())]
+            [derivation.text.len(), derivation.program.size_bytes()]
         });
         let vocabularies =
             self.vocabularies.iter().chain(self.derived.iter().map(|it| &it.vocabulary));

@@ -22,9 +22,11 @@ use super::terms::{Cell, Predicates, Terms};
 /// The most rows, where each has bounds to be scanned or may have to be verified.
 const MAX_ROWS: usize = SCANNED_ROWS;
 
-/// The most rows, where the sieve and the needles decide nearly all. Visiting one more region takes
-/// as long as sifting hundreds.
-const MAX_LIGHT_ROWS: usize = 512;
+/// The most rows, where needles decide nearly all.
+const MAX_NEEDLE_ROWS: usize = 128;
+
+/// The most rows, where the sieve does. Visiting one more region takes as long as sifting a thousand.
+const MAX_SIFTED_ROWS: usize = 2048;
 
 /// Rows that bound many different attributes fill a bucket sooner.
 const MAX_LANES: usize = 48;
@@ -106,33 +108,52 @@ impl Bucket {
     }
 
     pub fn is_full(&self) -> bool {
-        match self.ranked {
-            0 => self.len() >= MAX_LIGHT_ROWS || usize::from(self.heavy) >= MAX_ROWS,
-            _ => self.len() >= MAX_ROWS || self.lanes.len() > MAX_LANES,
-        }
+        let most = match (self.ranked, self.laned) {
+            (0, 0) => MAX_SIFTED_ROWS,
+            (0, _) => MAX_NEEDLE_ROWS,
+            _ if self.lanes.len() > MAX_LANES => return true,
+            _ => MAX_ROWS,
+        };
+        self.len() >= most || usize::from(self.heavy) >= MAX_ROWS
     }
 
-    /// Calls `each` with the rows whose columns admit `subject`.
+    /// Calls `each` with the places of the rows whose columns admit `subject`.
     #[inline]
-    pub fn scan(&self, subject: &mut impl Subject, mut each: impl FnMut(Target)) {
+    pub fn scan(&self, subject: &mut impl Subject, mut each: impl FnMut(usize)) {
         if self.axes.len() > self.ranked.into() || self.len() > SCANNED_ROWS {
             return self.scan_all_columns(subject, &mut each);
         }
         let mut ranks = [0; MAX_COLUMNS];
         let admitted = kernel::scan(&self.lanes, self.query(subject, &mut ranks));
         let occupied = (1 << self.len) - 1;
-        kernel::ones(u64::from(admitted) & occupied).for_each(|row| each(self.target(row)));
+        kernel::ones(u64::from(admitted) & occupied).for_each(each);
     }
 
-    /// Of a large bucket an event reads too little for this to pay.
+    /// Asks for the memory that a scan for `subject` will read.
     #[inline]
-    pub fn prefetch(&self) {
-        if self.len() <= MAX_ROWS {
+    pub fn prefetch(&self, subject: &mut impl Subject) {
+        if !self.is_large() {
             kernel::prefetch(&self.lanes);
         }
-        if !self.sieve.bytes().is_empty() && self.len() <= 8 {
-            kernel::prefetch(self.sieve.bytes());
+        if self.axes.spilled() {
+            kernel::prefetch(&self.axes);
         }
+        if !self.sieve.is_empty() {
+            self.prefetch_sieve(subject);
+        }
+    }
+
+    /// Whether a scan reads so few of its lanes that they are not asked for ahead of time.
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        self.len() > MAX_ROWS
+    }
+
+    #[inline]
+    pub fn prefetch_target(&self, row: usize) {
+        kernel::prefetch_item(
+            &self.lanes[row / 4 * self.block_len() + usize::from(self.laned)][row % 4],
+        );
     }
 
     pub fn rows(&self) -> impl Iterator<Item = u32> {
@@ -192,24 +213,34 @@ impl Bucket {
     /// The sizes of its allocations.
     pub fn blocks(&self) -> [usize; 3] {
         let axes = if self.axes.spilled() { self.axes.capacity() } else { 0 };
-        [size_of_val(&*self.lanes), self.sieve.bytes().len(), axes * size_of::<Axis>()]
+        [size_of_val(&*self.lanes), self.sieve.size_bytes(), axes * size_of::<Axis>()]
+    }
+
+    #[inline(never)]
+    fn prefetch_sieve(&self, subject: &mut impl Subject) {
+        let (size, sifted) = (self.sieve_size(), &self.axes[self.laned.into()..]);
+        for (column, axis) in sifted.iter().enumerate().filter(|(_, axis)| !axis.is_derived()) {
+            if let Some(code) = subject.code(axis.attribute()) {
+                self.sieve.prefetch(size, column, code);
+            }
+        }
     }
 
     /// The cheapest columns go first, and what no row is left for is never computed.
     #[inline(never)]
-    fn scan_all_columns(&self, subject: &mut impl Subject, each: &mut impl FnMut(Target)) {
-        let mut rows = [u64::MAX; MAX_LIGHT_ROWS / 64];
+    fn scan_all_columns(&self, subject: &mut impl Subject, each: &mut impl FnMut(usize)) {
+        let mut rows = [u64::MAX; MAX_SIFTED_ROWS / 64];
         let rows = &mut rows[..self.len().div_ceil(64)];
         if let Some(last) = rows.last_mut() {
             *last >>= self.len().wrapping_neg() % 64;
         }
-        let (laned, sifted) = self.axes.split_at(self.laned.into());
+        let ((laned, sifted), size) = (self.axes.split_at(self.laned.into()), self.sieve_size());
         for (column, axis) in sifted.iter().enumerate() {
             if axis.is_derived() && rows.iter().all(|&rows| rows == 0) {
                 return;
             }
             if let Some(code) = subject.code(axis.attribute()) {
-                self.sieve.sift(self.sieve_size(), column, code, rows);
+                self.sieve.sift(size, column, code, rows);
             }
         }
         if self.ranked > 0 && rows.iter().any(|&rows| rows != 0) {
@@ -220,15 +251,15 @@ impl Bucket {
                     !(u64::from(!kernel::scan(blocks, query)) << (at % 2 * SCANNED_ROWS));
             }
         }
-        for (word, &rows) in rows.iter().enumerate() {
-            for row in kernel::ones(rows).map(|bit| 64 * word + bit) {
+        for word in kernel::ones(kernel::mask(rows, |&rows| rows != 0)) {
+            for row in kernel::ones(rows[word]).map(|bit| 64 * word + bit) {
                 let mut columns = laned.iter().enumerate().skip(self.ranked.into());
                 if columns.all(|(column, axis)| {
                     let cell = self.lanes[row / 4 * self.block_len() + column][row % 4];
                     let mut needles = [cell as u32, (cell >> 32) as u32].into_iter();
                     needles.all(|id| id == NONE || subject.has_needle(axis.attribute(), id))
                 }) {
-                    each(self.target(row));
+                    each(row);
                 }
             }
         }
@@ -248,7 +279,7 @@ impl Bucket {
     }
 
     #[inline(always)]
-    fn target(&self, row: usize) -> Target {
+    pub fn target(&self, row: usize) -> Target {
         Target(self.lanes[row / 4 * self.block_len() + usize::from(self.laned)][row % 4])
     }
 

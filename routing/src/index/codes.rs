@@ -70,6 +70,11 @@ impl Codes {
         is_same.then_some(Code(FIRST_GIVEN + at))
     }
 
+    /// Whether there are so few constants that each has a code of its own.
+    pub fn are_few(&self) -> bool {
+        self.shared_uses == 0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_key.is_empty() && self.shared_uses == 0
     }

@@ -8,8 +8,9 @@ use smallvec::SmallVec;
 use super::attributes::{AttributeId, Attributes, DERIVED};
 use super::axis::{Aspect, Axis, Key, NO_RANK, Rank, Subject};
 use super::codes::Code;
-use super::needles::NeedleId;
+use super::needles::{NeedleId, Search};
 use super::paths::PathId;
+use super::poset::Way;
 use super::terms::{Filed, Predicate, Terms};
 use super::{FilterId, Index};
 use crate::normal::{Scalar, Sense, Test};
@@ -37,14 +38,15 @@ impl Index {
         }
 
         let mut witness = Witness::new(form.conjunctions.first()?, &self.attributes);
-        let mut visits = Vec::with_capacity(2 * MAX_REGIONS);
-        self.poset.start(0, form.sees_reserved, &mut visits);
+        let mut way = Way::default();
+        self.poset.start(0, form.sees_reserved, &mut way);
         let mut comparisons = 0;
         for _ in 0..MAX_REGIONS {
-            let mut visit = visits.pop()?;
+            let mut visit = way.visits.pop()?;
             let Some(region) = self.poset.enter(&mut visit) else { continue };
             let mut found = None;
-            region.bucket.scan(&mut witness, |target| {
+            region.bucket.scan(&mut witness, |row| {
+                let target = region.bucket.target(row);
                 if found.is_none() && comparisons < MAX_COMPARISONS && eligible(target.filter()) {
                     comparisons += 1;
                     found = Some(target.filter()).filter(|&cover| covers(cover));
@@ -54,9 +56,13 @@ impl Index {
                 return found;
             }
             // Depth first, and from the lowest slab, where the widest ranges are.
-            let first = visits.len();
-            self.poset.descend(&visit, region, &mut witness, &mut visits);
-            visits[first..].reverse();
+            let first = way.visits.len();
+            self.poset.descend(&visit, region, &mut witness, &mut way);
+            while let Some(fork) = way.searches.pop() {
+                self.poset.probe_all(fork, &mut witness, &mut way);
+            }
+            self.poset.resolve(&mut way, first);
+            way.visits[first..].reverse();
         }
         None
     }
@@ -96,7 +102,9 @@ impl<'a> Witness<'a> {
             let mut found = SmallVec::new();
             let texts = self.on(attribute).filter_map(|predicate| predicate.constant().text());
             if let Some(needles) = self.attributes.needles(attribute) {
-                texts.for_each(|text| needles.find(text, &mut |id| found.push(id)));
+                texts.for_each(|text| {
+                    needles.find(text, &mut Search::default(), &mut |id| found.push(id))
+                });
             }
             found.sort_unstable();
             found.dedup();

@@ -61,7 +61,9 @@ impl Display for Indexing {
             for predicate in conjunction {
                 let role = if is_key(predicate) { "found by" } else { "verified" };
                 write!(f, "\n  {role}  {}", describe(predicate))?;
-                if is_key(predicate) && matches!(predicate.attribute, Attribute::Derived(_)) {
+                if is_key(predicate)
+                    && matches!(&predicate.attribute, Attribute::Derived(it) if !it.is_general)
+                {
                     write!(f, " (once {MIN_SHARING} conditions share the expression)")?;
                 }
             }
@@ -153,11 +155,11 @@ fn describe(predicate: &Predicate) -> String {
         Test::Needle(kind) => {
             constants += if kind.is_folded { " in any case" } else { "" };
             match kind.place {
+                Place::Anywhere if attribute.starts_with("the words of") => "contain",
                 Place::Anywhere => "contains",
                 Place::Start => "starts with",
                 Place::End => "ends with",
                 Place::Whole => "is",
-                Place::Word => "has the word",
             }
         }
     };
@@ -188,9 +190,9 @@ mod tests {
             assert!(indexing.to_string().contains(words), "{text}: {indexing}");
         };
         check("x IN (1, 2) AND y <> 3", true, "found by  x is 1 or 2\n  verified  not: y is 3");
-        check("has_phrase(t, 'Red foxes')", true, "found by  t has the word 'foxes' in any case");
-        check("has_phrase(t, 'Red foxes')", true, "verified  has_phrase(t, 'Red foxes')");
-        check("lower(u) = 'a'", true, "lower(u) is 'a' (once 4 conditions share the expression)");
+        check("has_phrase(t, 'Red foxes')", true, "found by  the words of t contain ' red foxes '");
+        check("t ILIKE '%red%fox%'", true, "in any case\n  verified  t ILIKE '%red%fox%'");
+        check("n % 8 = 1", true, "n % 8 is 1 (once 4 conditions share the expression)");
         check("in_cidr(ip, '0.0.1.0/24')", true, "the IPv4 address in ip >= 256");
         check("x = 1 AND x = 2", true, "never true");
         check("(x - 1) * (x - 1) + y * y < 4", false, "write `distance(");

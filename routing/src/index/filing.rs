@@ -7,21 +7,19 @@ use std::{iter, mem};
 
 use super::arena::NONE;
 use super::attributes::Attributes;
-use super::axis::{Axis, NO_RANK};
+use super::axis::{Aspect, Axis, NO_RANK};
 use super::bucket::{Bucket, Target};
 use super::poset::{Children, Label, ORDINARY, Poset, RESERVED, RegionId, Row};
 use super::split::{best, best_keyed_axis, best_ranked_axis, is_common, slab_floors};
 use super::terms::{Keyed, Terms};
 use super::{FilterId, Filters};
+use crate::normal::{Scalar, Sense};
 
 /// Filing by several lists multiplies rows. A conjunction may have this many for each constant.
 const MAX_ROWS_PER_CONSTANT: usize = 4;
 
 /// A longer list never waits in a bucket, where a split would have to copy it with many others.
 const MAX_RESTING_LIST: usize = 8;
-
-/// A row that the columns cannot reject is verified for each event, so few are let gather.
-const MAX_UNSIEVED_ROWS: usize = 8;
 
 /// Once a partition has this many slabs, they are divided within rather than cut in two.
 const SLABS_PER_PARTITION: usize = 16;
@@ -77,24 +75,29 @@ impl<'a> Filing<'a> {
             return self.place_by_keys(id, keyed, row);
         }
         if terms.keyed.iter().all(|keyed| keyed.is_weak) {
-            let shares_below = terms.bounds.iter().filter_map(|bound| {
+            let shares_beside = terms.bounds.iter().filter_map(|bound| {
                 let Children::Slabs { slabs, .. } = region.partition(bound.axis)? else {
                     return None;
                 };
                 let below = slabs.partition_point(|slab| slab.floor <= bound.floor);
-                Some((bound.axis, below as f64 / (slabs.len() + 1) as f64))
+                let ceiling = terms.floor(bound.axis.opposite()).saturating_neg();
+                let above = slabs.len() - slabs.partition_point(|slab| slab.floor <= ceiling);
+                Some((bound.axis, (below + above) as f64 / (slabs.len() + 1) as f64))
             });
-            return match (best(shares_below), best(spreads(true))) {
+            return match (best(shares_beside), best(spreads(true))) {
                 (Some(axis), _) => self.place_in_slab(id, axis, row),
                 (None, Some(keyed)) => self.place_by_keys(id, keyed, row),
                 (None, None) => self.rest(id, row),
             };
         }
-        let unranked = terms.keyed.iter().filter(|it| !it.is_weak && it.axis.chunk().is_none());
-        let urgent = unranked.max_by_key(|keyed| keyed.keys().len()).filter(|longest| {
-            longest.keys().len() > MAX_RESTING_LIST
-                || (region.bucket.len() >= MAX_UNSIEVED_ROWS && terms.columns.is_empty())
-        });
+        // A key that no column tests would be verified for each event that comes here.
+        let is_urgent = |keyed: &&Keyed| {
+            let (axis, keys) = (keyed.axis, keyed.keys().len());
+            let has_column =
+                axis.aspect() != Aspect::Values && (keys == 1 || !axis.has_many_keys());
+            !keyed.is_weak && axis.chunk().is_none() && (keys > MAX_RESTING_LIST || !has_column)
+        };
+        let urgent = terms.keyed.iter().filter(is_urgent).max_by_key(|keyed| keyed.keys().len());
         let Some(&keyed) = urgent else { return self.rest(id, row) };
         self.divide(id, keyed.axis, &self.lift_all(id));
         self.place_by_keys(id, keyed, row);
@@ -134,6 +137,13 @@ impl<'a> Filing<'a> {
         let bucket = &mut self.poset.regions[id].bucket;
         let target = Target::new(FilterId(row.filter), moving.id, row.may_repeat);
         row.undecided = bucket.push(&moving.terms, target);
+        let conjunction = &self.filters[row.filter].form.conjunctions[usize::from(row.conjunction)];
+        let last = conjunction.get(row.undecided.checked_ilog2().unwrap_or(0) as usize);
+        row.last_attribute = last.map_or(0, |predicate| predicate.attribute);
+        row.only_confirms = row.undecided.is_power_of_two()
+            && last.is_some_and(|it| {
+                it.sense == Sense::Confirms && it.constant() == Scalar::Bool(true)
+            });
         if bucket.is_full() {
             self.split(id);
         }

@@ -31,11 +31,15 @@ const RUNS: (u32, u32, [u8; 32]) = {
     (firsts, lasts, lengths)
 };
 
-/// Setting this bit in each byte makes ASCII letters of either case alike.
-const CASE_BITS: u64 = u64::from_le_bytes([0x20; 8]);
+/// Setting this bit makes ASCII letters of either case alike.
+pub(super) const CASE_BIT: u8 = 0x20;
+const CASE_BITS: u64 = u64::from_le_bytes([CASE_BIT; 8]);
 
-/// Places are noted without a branch, for so many at a time.
-const BLOCK: usize = 256;
+/// The places of so many grams are noted without a branch, as the bits of a word.
+const BLOCK: usize = u64::BITS as usize;
+
+/// Up to this size a table is made far sparser than it has to be, since it stays in the cache.
+const CACHED_PLACES: usize = 1 << 16;
 
 /// The windows that have been added. None can be taken out.
 pub(super) struct Grams {
@@ -50,23 +54,19 @@ pub(super) fn window_len(needle_len: usize) -> usize {
     WINDOWS.into_iter().rfind(|&len| len <= needle_len).unwrap_or(0)
 }
 
-/// Equal for windows that differ at most in the case of ASCII letters.
-#[inline]
-pub(super) fn fingerprint(window: &[u8]) -> (u64, u64) {
-    let tail = window.last_chunk().map_or(0, |&tail| u32::from_le_bytes(tail));
-    let head = super::axis::first_word(window);
-    (head | CASE_BITS, (u64::from(tail) | CASE_BITS) << 8 ^ window.len() as u64)
+/// For the window of `len` at the start of `text`. It ignores the case of ASCII letters.
+#[inline(always)]
+pub(super) fn fingerprint(text: &[u8], len: usize) -> (u64, u64) {
+    let head = super::axis::first_word(text) & u64::MAX >> (64 - 8 * len.min(8));
+    let tail = text[..len].last_chunk().map_or(0, |&tail| u32::from_le_bytes(tail));
+    (head | CASE_BITS, (u64::from(tail) | CASE_BITS) << 8 | len as u64)
 }
 
 impl Grams {
     /// A table that stays sparse with so many windows.
     pub fn with_room_for(windows: usize) -> Self {
-        let len = (2 * windows).next_power_of_two().max(1 << 8);
+        let len = (8 * windows).min(CACHED_PLACES).max(windows).next_power_of_two();
         Self { table: vec![0; len].into(), has_short: [false; GRAM_BYTES], has_long: false }
-    }
-
-    pub fn room(&self) -> usize {
-        self.table.len() / 2
     }
 
     pub fn size_bytes(&self) -> usize {
@@ -82,73 +82,70 @@ impl Grams {
         *self.has_short.get_mut(window.len()).unwrap_or(&mut self.has_long) = true;
     }
 
-    /// Calls `each` with the start and the length of every window in `text`, and of a few others.
+    /// Calls `each` with the start and the length of every window in `text`, and of some others.
     #[inline]
     pub fn scan(&self, text: &[u8], mut each: impl FnMut(usize, usize)) {
-        let mut hits = [(0, 0); BLOCK];
         if self.has_long {
-            let mut state = 0;
+            let mut states = [0; BLOCK];
             for first in (0..text.len()).step_by(BLOCK) {
                 let block = &text[first..text.len().min(first + BLOCK + GRAM_BYTES - 1)];
-                let count = self.scan_long(block, &mut state, &mut hits);
-                for &(at, lasts) in &hits[..count] {
-                    let end = first + at as usize + GRAM_BYTES;
-                    let lengths = ones(lasts.into()).map(|bit| usize::from(RUNS.2[bit]));
-                    lengths.for_each(|len| each(end - len, len));
+                for at in ones(self.scan_long(block, &mut states)) {
+                    for bit in ones((states[at % BLOCK] & RUNS.1).into()) {
+                        let len = usize::from(RUNS.2[bit % 32]);
+                        each(first + at + GRAM_BYTES - len, len);
+                    }
                 }
             }
         }
         for len in (1..GRAM_BYTES).filter(|&len| self.has_short[len]) {
             let mut gram = 0;
             for (first, block) in (0..).step_by(BLOCK).zip(text.chunks(BLOCK)) {
-                let count = self.scan_short(block, len, &mut gram, &mut hits);
-                let ends = hits[..count].iter().map(|&(at, _)| first + at as usize + 1);
+                let ends = ones(self.scan_short(block, len, &mut gram)).map(|at| first + at + 1);
                 ends.filter_map(|end| end.checked_sub(len)).for_each(|start| each(start, len));
             }
         }
     }
 
-    /// Notes the grams that end a run, with the last bits of those runs, and returns their number.
+    /// Goes on from the last of `states`, notes the state after each gram, and returns the places
+    /// of those that end a run.
     #[inline(never)]
-    fn scan_long(&self, block: &[u8], state: &mut u32, hits: &mut [(u32, u32); BLOCK]) -> usize {
-        let (table, mut count, mut runs) = (&*self.table, 0, *state);
+    fn scan_long(&self, block: &[u8], states: &mut [u32; BLOCK]) -> u64 {
+        let (table, mut runs) = (&*self.table, states[BLOCK - 1]);
         assert!(!table.is_empty());
-        for (at, &gram) in block.array_windows().enumerate() {
+        for (state, &gram) in states.iter_mut().zip(block.array_windows()) {
             let gram = u32::from_le_bytes(gram) | CASE_BITS as u32;
             runs = (runs << 1 | RUNS.0) & table[place(gram, table.len())];
-            hits[count % BLOCK] = (at as u32, runs & RUNS.1);
-            count += usize::from(runs & RUNS.1 != 0);
+            *state = runs;
         }
-        *state = runs;
-        count
+        // Multiplying gathers the low bit of each byte in the highest.
+        let ends = states.map(|state| u8::from(state & RUNS.1 != 0));
+        let bytes = ends.as_chunks().0.iter().map(|&eight| u64::from_le_bytes(eight));
+        let ends =
+            bytes.rfold(0, |all, eight| all << 8 | eight.wrapping_mul(0x0102_0408_1020_4080) >> 56);
+        let grams = block.len().saturating_sub(GRAM_BYTES - 1);
+        ends & !u64::MAX.unbounded_shl(grams as u32)
     }
 
-    /// Notes the bytes that end a window of `len`, and returns their number.
+    /// Returns the places of the bytes that end a window of `len`.
     #[inline(never)]
-    fn scan_short(
-        &self,
-        block: &[u8],
-        len: usize,
-        state: &mut u32,
-        hits: &mut [(u32, u32); BLOCK],
-    ) -> usize {
-        let (table, mut count, mut gram) = (&*self.table, 0, *state);
+    fn scan_short(&self, block: &[u8], len: usize, state: &mut u32) -> u64 {
+        let (table, mut ends, mut gram) = (&*self.table, 0, *state);
         assert!(!table.is_empty());
         let last_bytes = u32::MAX << (8 * (GRAM_BYTES - len));
-        for (at, &byte) in block.iter().enumerate() {
+        for &byte in block {
             gram = shifted_in(gram, byte);
-            hits[count % BLOCK].0 = at as u32;
-            count += usize::from(table[place(gram & last_bytes, table.len())] & SHORT != 0);
+            ends =
+                ends >> 1 | u64::from(table[place(gram & last_bytes, table.len())] & SHORT) << 32;
         }
         *state = gram;
-        count
+        ends >> (BLOCK - block.len())
     }
 }
 
 /// The gram that ends one byte later.
 #[inline(always)]
 fn shifted_in(gram: u32, byte: u8) -> u32 {
-    gram >> 8 | u32::from(byte | CASE_BITS as u8) << 24
+    gram >> 8 | u32::from(byte | CASE_BIT) << 24
 }
 
 /// `len` is a power of two.

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code, reason = "SIMD instructions are chosen at run time")]
 
+use std::ops::Range;
+
 /// One column of four rows.
 pub(super) type Lane = [i64; 4];
 
@@ -46,10 +48,17 @@ pub(super) fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Starts to load `items` into the cache.
+/// Starts to load `items` into the cache. A prefetch waits for its page to be looked up, so many
+/// are best made in one short loop, where those waits overlap.
 #[inline]
 pub(super) fn prefetch<T>(items: &[T]) {
-    let bytes = items.as_ptr_range();
+    let items = items.as_ptr_range();
+    prefetch_memory(items.start.cast()..items.end.cast());
+}
+
+/// The same for any addresses.
+#[inline]
+pub(super) fn prefetch_memory(bytes: Range<*const u8>) {
     let mut line = bytes.start.cast::<i8>().map_addr(|address| address & !(LINE_BYTES - 1));
     while line < bytes.end.cast() {
         prefetch_line(line);
@@ -64,7 +73,9 @@ pub(super) fn prefetch_item<T>(item: &T) {
     for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
         prefetch_line(start.wrapping_add(line * LINE_BYTES));
     }
-    prefetch_line(start.wrapping_add(size_of::<T>()).wrapping_sub(1));
+    if size_of::<T>() > align_of::<T>() {
+        prefetch_line(start.wrapping_add(size_of::<T>()).wrapping_sub(1));
+    }
 }
 
 const LINE_BYTES: usize = 64;

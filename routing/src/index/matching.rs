@@ -3,14 +3,19 @@
 //! In a large index nearly every step is a cache miss. So the events of a batch go through each
 //! stage together, and a stage asks for the memory that the next will need.
 
-use bfsiena_model::{Event, EventRef, Origin, Records};
+use std::mem;
+use std::ops::Range;
+
+use bfsiena_model::{Event, EventRef, Origin, Program, Records};
+use smallvec::SmallVec;
 
 use super::bucket::Target;
-use super::poset::{RegionId, Visit};
+use super::poset::{RegionId, Row, Way};
 use super::reading::{Plans, Reading};
 use super::subject::{Memo, ReadEvent};
 use super::terms::Predicate;
 use super::{FilterId, Index, kernel};
+use crate::normal::Scalar;
 
 const MAX_BATCH: usize = 16;
 
@@ -20,6 +25,16 @@ const MAX_BATCH_SLOTS: usize = 1 << 14;
 /// So many rows are verified together. The memory asked for then stays in the cache until it is read.
 const VERIFIED_AT_ONCE: usize = 64;
 
+/// Events that each come to more buckets than this are likely to share most, and then take each
+/// bucket together.
+const MANY_BUCKETS: usize = 24;
+
+/// Of a long program or polygon, so much is asked for ahead of time.
+const MAX_PREFETCHED_BYTES: usize = 256;
+
+/// No number of matches is enough.
+pub(crate) const ALL: usize = usize::MAX;
+
 /// The working memory of matching. Keep one for each thread, for use with any index: once it has
 /// grown to fit, matching allocates only to derive text from an event.
 #[derive(Default)]
@@ -28,9 +43,13 @@ pub struct Scratch {
     readings: [Reading; MAX_BATCH],
     memos: [Memo; MAX_BATCH],
     matches: [Vec<FilterId>; MAX_BATCH],
-    visits: Vec<Visit>,
+    way: Way,
+    /// How many of its visits have been made.
+    visited: usize,
     /// The buckets to scan, each with its event's place in the batch.
     buckets: Vec<(u32, RegionId)>,
+    /// The rows of large buckets that admit an event, likewise.
+    admitted: Vec<(u32, RegionId, usize)>,
     /// The rows to verify, likewise.
     candidates: Vec<(u32, Target)>,
     /// The matches that may have been found more than once.
@@ -41,7 +60,7 @@ pub struct Scratch {
 impl Scratch {
     /// The regions that the last batch entered, and the rows that it verified.
     pub(super) fn work(&self) -> (usize, usize) {
-        (self.visits.len(), self.candidates.len())
+        (self.way.visits.len(), self.candidates.len())
     }
 }
 
@@ -54,7 +73,7 @@ impl Index {
     /// The same for a borrowed event.
     #[doc(hidden)]
     pub fn match_event<'s>(&self, event: EventRef, scratch: &'s mut Scratch) -> &'s [FilterId] {
-        self.match_batch(&[event], scratch);
+        self.match_batch(&[event], ALL, scratch);
         &scratch.matches[0]
     }
 
@@ -63,6 +82,19 @@ impl Index {
     #[doc(hidden)]
     pub fn match_records(
         &self,
+        records: &[u8],
+        origin: Option<&Origin>,
+        scratch: &mut Scratch,
+        each: impl FnMut(usize, &[FilterId]),
+    ) {
+        self.match_records_until(ALL, records, origin, scratch, each);
+    }
+
+    /// The same for a caller to whom `enough` matches of an event tell all. An event that has so
+    /// many is spared the search of its texts and the verifying of its other rows.
+    pub(crate) fn match_records_until(
+        &self,
+        enough: usize,
         records: &[u8],
         origin: Option<&Origin>,
         scratch: &mut Scratch,
@@ -80,7 +112,7 @@ impl Index {
             if len == 0 {
                 return;
             }
-            self.match_batch(&batch[..len], scratch);
+            self.match_batch(&batch[..len], enough, scratch);
             for (at, matches) in scratch.matches[..len].iter().enumerate() {
                 each(done + at, matches);
             }
@@ -88,18 +120,26 @@ impl Index {
         }
     }
 
-    fn match_batch(&self, events: &[EventRef], scratch: &mut Scratch) {
-        scratch.visits.clear();
+    fn match_batch(&self, events: &[EventRef], enough: usize, scratch: &mut Scratch) {
+        scratch.way.visits.clear();
+        scratch.visited = 0;
+        scratch.candidates.clear();
         for (at, (&event, reading)) in events.iter().zip(&mut scratch.readings).enumerate() {
             let reserved = reading.read(event, &self.attributes.paths, &mut scratch.plans);
-            self.poset.start(at as u32, reserved, &mut scratch.visits);
+            self.poset.start(at as u32, reserved, &mut scratch.way);
             scratch.matches[at].clear();
             scratch.memos[at].clear();
         }
-        self.find_buckets(events, scratch);
-        self.scan_buckets(events, scratch);
+        loop {
+            self.find_buckets(events, scratch);
+            self.scan_buckets(events, scratch);
+            if scratch.way.searches.is_empty() {
+                break;
+            }
+            self.search_texts(events, enough, scratch);
+        }
         if !scratch.candidates.is_empty() {
-            self.verify_candidates(events, scratch);
+            self.verify_candidates(events, enough, scratch);
         }
         if !scratch.verified.is_empty() {
             let Scratch { matches, verified, .. } = scratch;
@@ -111,73 +151,96 @@ impl Index {
 
     /// Breadth first, which puts the most work between asking for a region and reading it.
     fn find_buckets(&self, events: &[EventRef], scratch: &mut Scratch) {
-        let Scratch { readings, memos, visits, buckets, .. } = scratch;
+        let Scratch { readings, memos, way, visited, buckets, .. } = scratch;
         buckets.clear();
-        let mut next = 0;
-        while let Some(mut visit) = visits.get(next).copied() {
-            next += 1;
-            let Some(region) = self.poset.enter(&mut visit) else { continue };
-            if !region.bucket.is_empty() {
-                region.bucket.prefetch();
-                buckets.push((visit.subject, visit.region));
+        loop {
+            self.poset.resolve(way, *visited);
+            if *visited == way.visits.len() {
+                return;
             }
-            if !region.partitions.is_empty() {
+            for at in mem::replace(visited, way.visits.len())..way.visits.len() {
+                let mut visit = way.visits[at];
+                let Some(region) = self.poset.enter(&mut visit) else { continue };
                 let mut event = self.read_event(events, readings, memos, visit.subject);
-                self.poset.descend(&visit, region, &mut event, visits);
+                if !region.bucket.is_empty() {
+                    region.bucket.prefetch(&mut event);
+                    buckets.push((visit.subject, visit.region));
+                }
+                if !region.partitions.is_empty() {
+                    self.poset.descend(&visit, region, &mut event, way);
+                }
             }
         }
+    }
+
+    #[inline(never)]
+    fn search_texts(&self, events: &[EventRef], enough: usize, scratch: &mut Scratch) {
+        let Scratch { readings, memos, matches, way, .. } = scratch;
+        let mut forks = mem::take(&mut way.searches);
+        forks.retain(|fork| matches[fork.subject as usize].len() < enough);
+        for fork in &forks {
+            self.read_event(events, readings, memos, fork.subject)
+                .start_search(fork.axis.attribute());
+        }
+        for fork in &forks {
+            self.read_event(events, readings, memos, fork.subject)
+                .continue_search(fork.axis.attribute());
+        }
+        for fork in forks.drain(..) {
+            self.poset.probe_all(
+                fork,
+                &mut self.read_event(events, readings, memos, fork.subject),
+                way,
+            );
+        }
+        way.searches = forks;
     }
 
     fn scan_buckets(&self, events: &[EventRef], scratch: &mut Scratch) {
-        let Scratch { readings, memos, matches, buckets, candidates, verified, .. } = scratch;
-        candidates.clear();
-        for &(at, region) in &*buckets {
-            let mut event = self.read_event(events, readings, memos, at);
-            let matches = &mut matches[at as usize];
-            self.poset.regions[region].bucket.scan(&mut event, |target| {
-                if target.is_final() {
-                    matches.push(target.filter());
-                } else if target.is_decided() {
-                    verified.push((at, target.filter()));
-                } else {
-                    candidates.push((at, target));
-                }
-            });
+        let Scratch { readings, memos, matches, buckets, admitted, candidates, verified, .. } =
+            scratch;
+        let mut report = |at: u32, target: Target| {
+            if target.is_final() {
+                matches[at as usize].push(target.filter());
+            } else if target.is_decided() {
+                verified.push((at, target.filter()));
+            } else {
+                candidates.push((at, target));
+            }
+        };
+        if buckets.len() > MANY_BUCKETS * events.len() {
+            buckets.sort_unstable_by_key(|&(at, region)| (region, at));
         }
+        let bucket = |region: RegionId| &self.poset.regions[region].bucket;
+        for &(at, region) in &*buckets {
+            let (mut event, bucket) =
+                (self.read_event(events, readings, memos, at), bucket(region));
+            match bucket.is_large() {
+                true => bucket.scan(&mut event, |row| admitted.push((at, region, row))),
+                false => bucket.scan(&mut event, |row| report(at, bucket.target(row))),
+            }
+        }
+        admitted.iter().for_each(|&(_, region, row)| bucket(region).prefetch_target(row));
+        admitted.drain(..).for_each(|(at, region, row)| report(at, bucket(region).target(row)));
     }
 
-    fn verify_candidates(&self, events: &[EventRef], scratch: &mut Scratch) {
+    fn verify_candidates(&self, events: &[EventRef], enough: usize, scratch: &mut Scratch) {
         let Scratch { readings, memos, matches, candidates, verified, .. } = scratch;
+        if enough != ALL {
+            candidates.retain(|&(at, _)| matches[at as usize].len() < enough);
+        }
+        let mut last_row = None;
         for candidates in candidates.chunks(VERIFIED_AT_ONCE) {
-            for &(_, target) in candidates {
-                kernel::prefetch_item(&self.filters[target.filter().0]);
-                kernel::prefetch_item(&self.poset.rows[target.row()]);
+            // Rows that nothing turns away come again for the next event, and are in the cache.
+            let row = candidates[candidates.len() - 1].1.row();
+            if last_row.replace(row) != Some(row) {
+                self.prefetch_candidates(candidates);
             }
-            let mut open: [(&[Predicate], u32); VERIFIED_AT_ONCE] = [(&[], 0); VERIFIED_AT_ONCE];
-            for (open, &(_, target)) in open.iter_mut().zip(candidates) {
-                let row = &self.poset.rows[target.row()];
-                let conjunctions = &self.filters[target.filter().0].form.conjunctions;
-                *open = (&conjunctions[usize::from(row.conjunction)], row.undecided);
-                kernel::prefetch(open.0);
-            }
-            let open = &open[..candidates.len()];
-            // The last predicate is the one that confirms, if any does.
-            let last_derived = |&(conjunction, undecided): &(&[Predicate], u32)| {
-                self.attributes.derived(conjunction[undecided.ilog2() as usize].attribute)
-            };
-            open.iter().filter_map(last_derived).for_each(kernel::prefetch_item);
-            for derived in open.iter().filter_map(last_derived) {
-                derived
-                    .derivation
-                    .program
-                    .nodes()
-                    .last()
-                    .into_iter()
-                    .for_each(kernel::prefetch_item);
-            }
-            for (&(at, target), &(conjunction, undecided)) in candidates.iter().zip(open) {
+            for &(at, target) in candidates {
                 let mut event = self.read_event(events, readings, memos, at);
-                if !kernel::ones(undecided.into()).all(|it| event.satisfies(&conjunction[it])) {
+                if matches[at as usize].len() >= enough
+                    || !self.verify(&self.poset.rows[target.row()], &mut event)
+                {
                     continue;
                 } else if target.may_repeat() {
                     verified.push((at, target.filter()));
@@ -186,6 +249,50 @@ impl Index {
                 }
             }
         }
+    }
+
+    /// Follows the pointers from all the rows a step at a time.
+    fn prefetch_candidates(&self, candidates: &[(u32, Target)]) {
+        let rows = candidates.iter().map(|(_, target)| &self.poset.rows[target.row()]);
+        rows.clone().for_each(kernel::prefetch_item);
+        let mut programs = SmallVec::<[&Program; VERIFIED_AT_ONCE]>::new();
+        for row in rows.clone() {
+            if !row.only_confirms {
+                kernel::prefetch_item(&self.filters[row.filter]);
+            }
+            if let Some(derived) = self.attributes.derived(row.last_attribute) {
+                kernel::prefetch_item(derived);
+                programs.push(&derived.derivation.program);
+            }
+        }
+        rows.filter(|row| !row.only_confirms)
+            .for_each(|row| kernel::prefetch(self.conjunction(row)));
+        for depth in 0..Program::MEMORY_DEPTH {
+            programs.retain(|program| {
+                program.memory(depth, |Range { start, end }| {
+                    kernel::prefetch_memory(
+                        start..end.min(start.wrapping_add(MAX_PREFETCHED_BYTES)),
+                    );
+                })
+            });
+        }
+    }
+
+    #[inline]
+    fn verify(&self, row: &Row, event: &mut ReadEvent<'_>) -> bool {
+        match self.attributes.derived(row.last_attribute).filter(|_| row.only_confirms) {
+            Some(derived) => event
+                .test_derived(row.last_attribute, derived, |it| matches!(it, Scalar::Bool(true))),
+            None => {
+                let conjunction = self.conjunction(row);
+                kernel::ones(row.undecided.into()).all(|at| event.satisfies(&conjunction[at]))
+            }
+        }
+    }
+
+    #[inline]
+    fn conjunction(&self, row: &Row) -> &[Predicate] {
+        &self.filters[row.filter].form.conjunctions[usize::from(row.conjunction)]
     }
 
     #[inline]

@@ -16,6 +16,7 @@ mod needles;
 mod paths;
 mod poset;
 mod reading;
+mod screen;
 mod sieve;
 mod split;
 mod subject;
@@ -28,6 +29,7 @@ use std::fmt;
 use bfsiena_model::Filter;
 
 pub use explain::Indexing;
+pub(crate) use matching::ALL;
 pub use matching::Scratch;
 
 use crate::normal::{Form, Normal};

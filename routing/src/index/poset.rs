@@ -5,6 +5,7 @@
 
 use super::FilterId;
 use super::arena::{Arena, NONE, block};
+use super::attributes::AttributeId;
 use super::axis::{Aspect, Axis, Key, Rank, Subject};
 use super::bucket::Bucket;
 use super::directory::Directory;
@@ -78,6 +79,10 @@ pub(super) struct Row {
     pub filed: u32,
     /// What neither the way here nor the bucket decides.
     pub undecided: Predicates,
+    /// The attribute of the last of those predicates, which is the one that confirms if any does.
+    pub last_attribute: AttributeId,
+    /// Whether all that is left is that this attribute is true. The filter need then not be read.
+    pub only_confirms: bool,
     /// The product of the lengths of those terms' lists.
     pub copies: u32,
     pub region: RegionId,
@@ -95,6 +100,25 @@ pub(super) struct Visit {
     label: Label,
 }
 
+/// Where some subjects have been, and where they go next.
+#[derive(Default)]
+pub(super) struct Way {
+    pub visits: Vec<Visit>,
+    /// Visits that have yet to be looked up. Each has its hash in place of a region.
+    probes: Vec<Visit>,
+    /// The partitions by needles that subjects have come to. Their texts are best searched together.
+    pub searches: Vec<Fork>,
+}
+
+/// A keyed partition that a subject has come to.
+#[derive(Clone, Copy)]
+pub(super) struct Fork {
+    pub subject: u32,
+    pub axis: Axis,
+    parent: RegionId,
+    marks: u64,
+}
+
 impl Default for Poset {
     fn default() -> Self {
         let mut regions = Arena::default();
@@ -108,10 +132,10 @@ impl Default for Poset {
 impl Poset {
     /// Queues the top regions that a subject is in.
     #[inline]
-    pub fn start(&self, subject: u32, reserved: bool, visits: &mut Vec<Visit>) {
+    pub fn start(&self, subject: u32, reserved: bool, way: &mut Way) {
         for region in [ORDINARY, RESERVED] {
             if (region == RESERVED || !reserved) && !self.regions[region].is_empty() {
-                visits.push(Visit { region, subject, label: Label::default() });
+                way.visits.push(Visit { region, subject, label: Label::default() });
             }
         }
     }
@@ -128,28 +152,49 @@ impl Poset {
         Some(&self.regions[visit.region])
     }
 
-    /// Queues the children that `subject` is in, each once.
+    /// Queues the children that `subject` is in, each once, or the probes and searches for them.
     #[inline]
     pub fn descend(
         &self,
         from: &Visit,
         region: &Region,
         subject: &mut impl Subject,
-        visits: &mut Vec<Visit>,
+        way: &mut Way,
     ) {
         let (partitions, paths) = (&region.partitions[..], subject.paths().len());
         if partitions.len() <= 8 * (paths + 1) {
-            return self.follow(from, partitions, subject, visits);
+            return self.follow(from, partitions, subject, way);
         }
         // The filters name far more paths than the subject has.
         for at in 0..=paths {
             let path = subject.paths().get(at).copied().unwrap_or(Axis::BLANK.listed_path());
             let start = partitions.partition_point(|it| it.axis.listed_path() < path);
             let end = partitions.partition_point(|it| it.axis.listed_path() <= path);
-            self.follow(from, &partitions[start..end], subject, visits);
+            self.follow(from, &partitions[start..end], subject, way);
         }
         let listed = partitions.partition_point(|it| !it.axis.is_unlisted());
-        self.follow(from, &partitions[listed..], subject, visits);
+        self.follow(from, &partitions[listed..], subject, way);
+    }
+
+    /// Probes a partition for each of a subject's many keys.
+    pub fn probe_all(&self, fork: Fork, subject: &mut impl Subject, way: &mut Way) {
+        let first = way.probes.len();
+        subject.keys(fork.axis, |key| self.probe(fork, key, way));
+        if fork.axis.aspect() == Aspect::Values {
+            dedup_from(&mut way.probes, first);
+        }
+    }
+
+    /// Turns the probes into visits, and asks for the regions of all visits from `first` on.
+    #[inline]
+    pub fn resolve(&self, Way { visits, probes, .. }: &mut Way, first: usize) {
+        probes.iter().for_each(|probe| self.by_label.prefetch(probe.region));
+        for probe in probes.drain(..) {
+            if let Some(region) = self.by_label.candidates(probe.region).next() {
+                visits.push(Visit { region, ..probe });
+            }
+        }
+        visits[first..].iter().for_each(|visit| kernel::prefetch_item(&self.regions[visit.region]));
     }
 
     /// The child with this label in a keyed partition, made if need be.
@@ -207,10 +252,10 @@ impl Poset {
         from: &Visit,
         partitions: &[Partition],
         subject: &mut impl Subject,
-        visits: &mut Vec<Visit>,
+        way: &mut Way,
     ) {
         if let [only] = partitions {
-            return self.follow_one(from, only, subject, visits);
+            return self.follow_one(from, only, subject, way);
         }
         for partitions in partitions.chunks(u64::BITS as usize) {
             let open = mask(partitions, |partition| match partition.children {
@@ -218,7 +263,7 @@ impl Poset {
                 Children::Keyed { .. } => true,
             });
             for at in ones(open) {
-                self.follow_one(from, &partitions[at], subject, visits);
+                self.follow_one(from, &partitions[at], subject, way);
             }
         }
     }
@@ -229,52 +274,42 @@ impl Poset {
         from: &Visit,
         &Partition { axis, ref children }: &Partition,
         subject: &mut impl Subject,
-        visits: &mut Vec<Visit>,
+        way: &mut Way,
     ) {
-        let label = |key| Label { parent: from.region, axis, key };
+        let (parent, number) = (from.region, from.subject);
         match *children {
             Children::Slabs { ref slabs, .. } => {
                 let (rank, opposite_rank) = (subject.rank(axis), subject.rank(axis.opposite()));
+                let label = Label { parent, axis, key: Key::default() };
                 for slab in slabs.iter().take_while(|slab| slab.floor <= rank) {
                     if slab.opposite_floor <= opposite_rank {
-                        self.queue(from, slab.region, label(Key::default()), visits);
+                        way.visits.push(Visit { region: slab.region, subject: number, label });
                     }
                 }
             }
-            Children::Keyed { marks, .. } if !axis.has_many_keys() => {
-                if let Some(key) = subject.key(axis) {
-                    self.probe(from, label(key), marks, visits);
-                }
-            }
             Children::Keyed { marks, .. } => {
-                let first = visits.len();
-                subject.keys(axis, |key| self.probe(from, label(key), marks, visits));
-                if axis.aspect() == Aspect::Values {
-                    dedup_from(visits, first);
+                let fork = Fork { subject: number, axis, parent, marks };
+                match axis.aspect() {
+                    Aspect::Needle => way.searches.push(fork),
+                    Aspect::Values => self.probe_all(fork, subject, way),
+                    _ => subject.key(axis).into_iter().for_each(|key| self.probe(fork, key, way)),
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn probe(&self, from: &Visit, label: Label, marks: u64, visits: &mut Vec<Visit>) {
+    fn probe(&self, Fork { subject, axis, parent, marks }: Fork, key: Key, way: &mut Way) {
+        let label = Label { parent, axis, key };
         let hash = self.by_label.hash(label);
-        if marks & mark(hash) != 0
-            && let Some(region) = self.by_label.candidates(hash).next()
-        {
-            self.queue(from, region, label, visits);
+        if marks & mark(hash) != 0 {
+            way.probes.push(Visit { region: hash, subject, label });
         }
     }
 
     fn find(&self, label: Label) -> Option<RegionId> {
         let mut candidates = self.by_label.candidates(self.by_label.hash(label));
         candidates.find(|&id| self.regions[id].label == label)
-    }
-
-    #[inline(always)]
-    fn queue(&self, from: &Visit, region: RegionId, label: Label, visits: &mut Vec<Visit>) {
-        kernel::prefetch_item(&self.regions[region]);
-        visits.push(Visit { region, subject: from.subject, label });
     }
 
     /// Returns the parent.

@@ -9,7 +9,7 @@
 //! An event reads one set of rows from each column, so a hundred rows cost little more than one.
 
 use super::codes::{CODE_END, Code};
-use super::kernel::ones;
+use super::kernel::{self, ones};
 
 /// Sets of rows are read as whole words, and the last may be shorter.
 const PADDING_BYTES: usize = 7;
@@ -31,6 +31,11 @@ impl Size {
         self.rows.div_ceil(8).next_power_of_two()
     }
 
+    #[inline]
+    fn start(self, column: usize, code: Code) -> usize {
+        (column * CODE_END + usize::from(code.0)) * self.stride()
+    }
+
     fn sets(self) -> usize {
         self.columns * CODE_END
     }
@@ -40,10 +45,16 @@ impl Sieve {
     /// Keeps those of `rows` that admit `code` in a column.
     #[inline]
     pub fn sift(&self, size: Size, column: usize, code: Code, rows: &mut [u64]) {
-        let start = (column * CODE_END + usize::from(code.0)) * size.stride();
+        let start = size.start(column, code);
         for (rows, admitting) in rows.iter_mut().zip(self.0[start..].as_chunks().0) {
             *rows &= u64::from_le_bytes(*admitting);
         }
+    }
+
+    /// Asks for the memory that [`sift`](Self::sift) reads.
+    #[inline]
+    pub fn prefetch(&self, size: Size, column: usize, code: Code) {
+        kernel::prefetch(&self.0[size.start(column, code)..][..size.rows.div_ceil(8)]);
     }
 
     /// Lays it out for another size. A new column admits every code for the rows that there are.
@@ -82,7 +93,11 @@ impl Sieve {
     }
 
     #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        &self.0
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.0.len()
     }
 }

@@ -1,7 +1,7 @@
 //! An event as the poset and its buckets see it. What has to be derived from its values is derived
 //! when it is first asked for, and kept until the next event.
 
-use std::ops::Range;
+use std::mem;
 
 use bfsiena_model::EventRef;
 use foldhash::{HashMap, HashSet};
@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::attributes::{AttributeId, Attributes, DERIVED, Derived};
 use super::axis::{Aspect, Axis, Key, NO_RANK, Rank, Subject};
 use super::codes::Code;
-use super::needles::NeedleId;
+use super::needles::{NeedleId, Search};
 use super::reading::Reading;
 use super::terms::Predicate;
 use crate::normal::{Constant, Scalar, Sense, Test};
@@ -41,12 +41,20 @@ pub(super) struct Memo {
     text: Vec<u8>,
     /// For an attribute with many values, the highest rank on an axis.
     ranks: HashMap<Axis, Rank>,
-    /// The attributes that have been searched, and the places of their needles in `needles`.
-    searched: HashMap<AttributeId, Range<usize>>,
-    /// The last one that was asked about.
+    /// The attributes whose search has begun, and their places in `searches`.
+    searched: HashMap<AttributeId, usize>,
+    /// The last one whose search was known to be over.
     last_searched: AttributeId,
-    needles: Vec<NeedleId>,
+    /// Those beyond the number of `searched` are spare.
+    searches: Vec<Searched>,
     found: HashSet<(AttributeId, NeedleId)>,
+}
+
+#[derive(Default)]
+struct Searched {
+    search: Search,
+    needles: Vec<NeedleId>,
+    is_over: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -72,7 +80,6 @@ impl Memo {
         self.ranks.clear();
         self.searched.clear();
         self.last_searched = 0;
-        self.needles.clear();
         self.found.clear();
         if self.values.capacity().max(self.found.capacity()) > 4 * MAX_KEPT_ENTRIES {
             self.values.shrink_to(MAX_KEPT_ENTRIES);
@@ -119,12 +126,25 @@ impl ReadEvent<'_> {
                 });
                 is_admitted
             }
-            // Nothing else will ask for it.
-            (_, _, Some(Derived { uses: 1, derivation, inputs, .. })) => {
-                let value = derivation.value(self.event, self.reading.inputs(self.event, inputs));
-                predicate.holds(Scalar::of(&value))
+            (_, _, Some(derived)) => {
+                self.test_derived(attribute, derived, |it| predicate.holds(it))
             }
-            _ => predicate.holds(self.value(attribute)),
+            (_, _, None) => predicate.holds(self.reading.value(self.event, attribute)),
+        }
+    }
+
+    /// Tests the one value of a derived attribute.
+    #[inline]
+    pub fn test_derived(
+        &mut self,
+        attribute: AttributeId,
+        Derived { uses, derivation, inputs, .. }: &Derived,
+        test: impl FnOnce(Scalar<'_>) -> bool,
+    ) -> bool {
+        // With one use, nothing else will ask for it.
+        match uses {
+            1 => derivation.with_value(self.event, self.reading.inputs(self.event, inputs), test),
+            _ => test(self.derive(attribute)),
         }
     }
 
@@ -145,8 +165,8 @@ impl ReadEvent<'_> {
             // A bucket keeps a column after its last row has gone, and the attribute with it.
             let Derived { derivation, inputs, .. } =
                 self.attributes.derived(attribute).filter(|it| it.uses > 0)?;
-            let value = derivation.value(self.event, self.reading.inputs(self.event, inputs));
-            let value = self.memo.keep(Scalar::of(&value));
+            let inputs = self.reading.inputs(self.event, inputs);
+            let value = derivation.with_value(self.event, inputs, |value| self.memo.keep(value));
             self.memo.is_used = true;
             self.memo.values.insert(attribute, value);
             Some(value)
@@ -172,7 +192,7 @@ impl ReadEvent<'_> {
     #[inline(never)]
     fn other_rank(&mut self, axis: Axis) -> Rank {
         let attribute = axis.attribute();
-        if !self.attributes.derived(attribute).is_some_and(|it| it.derivation.has_many()) {
+        if !self.attributes.has_many(attribute) {
             return axis.rank(self.value(attribute));
         }
         self.memo.ranks.get(&axis).copied().unwrap_or_else(|| {
@@ -184,27 +204,63 @@ impl ReadEvent<'_> {
         })
     }
 
-    /// The places in the memo of the needles that an attribute has.
-    fn search(&mut self, attribute: AttributeId) -> Range<usize> {
+    #[inline(never)]
+    fn look_up_code(&mut self, attribute: AttributeId, place: usize) {
+        let attributes = self.attributes;
+        self.memo.codes[place] = (attribute, attributes.code(attribute, self.value(attribute)));
         self.memo.is_used = true;
-        self.memo.last_searched = attribute;
-        if let Some(known) = self.memo.searched.get(&attribute) {
-            return known.clone();
+    }
+
+    /// Takes the first step of a search for the needles of an attribute, unless it has been taken.
+    /// Returns its place in the memo.
+    pub fn start_search(&mut self, attribute: AttributeId) -> usize {
+        let next = self.memo.searched.len();
+        let at = *self.memo.searched.entry(attribute).or_insert(next);
+        if at == next {
+            self.memo.is_used = true;
+            self.memo.searches.resize_with(self.memo.searches.len().max(at + 1), Searched::default);
+            let searched = &mut self.memo.searches[at];
+            searched.search.abandon();
+            searched.needles.clear();
+            searched.is_over = self.attributes.has_many(attribute);
+            self.search_texts(attribute, at, false);
         }
-        let Some(sought) = self.attributes.needles(attribute) else { return 0..0 };
+        at
+    }
+
+    /// Takes the second.
+    pub fn continue_search(&mut self, attribute: AttributeId) {
+        let at = self.start_search(attribute);
+        if let Some(sought) = self.attributes.needles(attribute) {
+            sought.look_up(&mut self.memo.searches[at].search);
+        }
+    }
+
+    /// The needles that an attribute has.
+    fn search(&mut self, attribute: AttributeId) -> &[NeedleId] {
+        let at = self.start_search(attribute);
+        if !mem::replace(&mut self.memo.searches[at].is_over, true) {
+            self.search_texts(attribute, at, true);
+        }
+        self.memo.last_searched = attribute;
+        &self.memo.searches[at].needles
+    }
+
+    /// Starts or finishes the search of one text. Of many, each is searched to the end.
+    fn search_texts(&mut self, attribute: AttributeId, at: usize, finishes: bool) {
+        let Some(sought) = self.attributes.needles(attribute) else { return };
         // They are taken out, since the text may lie in the memo too.
-        let mut needles = std::mem::take(&mut self.memo.needles);
-        let mut found = std::mem::take(&mut self.memo.found);
-        let first = needles.len();
-        self.each_value(attribute, |value| {
-            let Scalar::Text(text) = value else { return };
-            sought
-                .find(text, &mut |id| needles.extend(found.insert((attribute, id)).then_some(id)));
+        let Searched { mut search, mut needles, is_over } = mem::take(&mut self.memo.searches[at]);
+        let mut found = mem::take(&mut self.memo.found);
+        let note = &mut |id| needles.extend(found.insert((attribute, id)).then_some(id));
+        self.each_value(attribute, |value| match value {
+            Scalar::Text(text) if finishes => sought.finish(text, &mut search, note),
+            Scalar::Text(text) if is_over => sought.find(text, &mut search, note),
+            Scalar::Text(text) => sought.start(text, &mut search, note),
+            _ => {}
         });
-        self.memo.searched.insert(attribute, first..needles.len());
-        self.memo.needles = needles;
+        self.memo.searches[at] = Searched { search, needles, is_over };
         self.memo.found = found;
-        first..self.memo.needles.len()
     }
 }
 
@@ -226,8 +282,7 @@ impl Subject for ReadEvent<'_> {
     fn keys(&mut self, axis: Axis, mut each: impl FnMut(Key)) {
         let attributes = self.attributes;
         if axis.aspect() == Aspect::Needle {
-            let found = self.search(axis.attribute());
-            self.memo.needles[found].iter().for_each(|&id| each(Key::numbered(id)));
+            self.search(axis.attribute()).iter().for_each(|&id| each(Key::numbered(id)));
         } else {
             self.each_value(axis.attribute(), |value| each(attributes.key(axis, value)));
         }
@@ -241,13 +296,11 @@ impl Subject for ReadEvent<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn code(&mut self, attribute: AttributeId) -> Option<Code> {
         let place = (attribute ^ attribute >> 28) as usize % CODE_PLACES;
         if self.memo.codes[place].0 != attribute {
-            let attributes = self.attributes;
-            self.memo.codes[place] = (attribute, attributes.code(attribute, self.value(attribute)));
-            self.memo.is_used = true;
+            self.look_up_code(attribute, place);
         }
         Some(self.memo.codes[place].1)
     }

@@ -15,12 +15,13 @@ pub(super) type Predicate = crate::normal::Predicate<AttributeId>;
 pub(super) type Predicates = u32;
 const _: () = assert!(MAX_PREDICATES <= Predicates::BITS as usize);
 
-/// An expression that fewer predicates share is evaluated for each row that gets that far. An axis
-/// for it would have it evaluated for every event in the region.
+/// A condition, or an expression with a constant in it, is likely to be one filter's own. Unless so
+/// many predicates share it, it is evaluated for each row that gets that far, because an axis for it
+/// would have it evaluated for every event in the region.
 pub(super) const MIN_SHARING: u32 = 4;
 
-/// An expression that fewer share makes only a weak key.
-const WIDELY_SHARED: u32 = 64;
+/// Such an expression that fewer share makes only a weak key.
+const WIDELY_SHARED: u32 = 16;
 
 /// The terms of a conjunction by which it has not been filed yet.
 pub(super) struct Terms<'a> {
@@ -102,6 +103,12 @@ impl<'a> Terms<'a> {
             terms.undecided |= Predicates::from(!is_decided) << at;
         }
         terms.keep_rarest_needles();
+        // A box tells far more than a few tags do, which would each get a map for an event to search.
+        if terms.has_box() {
+            for keyed in terms.keyed.iter_mut().filter(|it| it.axis.aspect() == Aspect::Values) {
+                keyed.is_weak |= attributes.has_few_values(keyed.predicate.attribute);
+            }
+        }
         terms.awaits_needle =
             !has_filed_needle && terms.keyed.iter().any(|it| it.axis.aspect() == Aspect::Needle);
         terms
@@ -111,6 +118,15 @@ impl<'a> Terms<'a> {
     pub fn floor(&self, axis: Axis) -> Rank {
         let bounds = self.bounds.iter().filter(|bound| bound.axis == axis);
         bounds.map(|bound| bound.floor).max().unwrap_or(NO_RANK)
+    }
+
+    /// Whether two stored numbers are each bounded on both sides.
+    fn has_box(&self) -> bool {
+        let lower =
+            self.bounds.iter().map(|bound| bound.axis).filter(|axis| {
+                axis.aspect() == Aspect::Rising && axis.as_stored_number().is_some()
+            });
+        lower.filter(|axis| self.floor(axis.opposite()) != NO_RANK).count() >= 2
     }
 
     /// Returns whether the bounds, the columns and the keys filed so far decide the predicate.
@@ -145,7 +161,7 @@ impl<'a> Terms<'a> {
             let is_condition = matches!(predicate.constant(), Scalar::Bool(_));
             let is_weak = predicate.admits_null()
                 || (attributes.derived(predicate.attribute))
-                    .is_some_and(|derived| is_condition || derived.uses < WIDELY_SHARED);
+                    .is_some_and(|derived| is_condition || !derived.is_shared_by(WIDELY_SHARED));
             self.keyed.push(Keyed { axis, bit, is_weak, predicate, attributes });
         }
         bit & self.filed.bits != 0
@@ -246,7 +262,7 @@ impl<'a> Keyed<'a> {
 
 fn is_indexed(attribute: AttributeId, attributes: &Attributes) -> bool {
     Axis::exists_for(attribute)
-        && attributes.derived(attribute).is_none_or(|derived| derived.uses >= MIN_SHARING)
+        && attributes.derived(attribute).is_none_or(|derived| derived.is_shared_by(MIN_SHARING))
 }
 
 fn key_aspect(predicate: &Predicate) -> Aspect {

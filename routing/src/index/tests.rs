@@ -44,6 +44,10 @@ impl Checked {
             batched.push(ids.to_vec());
         });
         assert_eq!(batched.len(), events.len());
+        self.index.match_records_until(1, &records, origin.as_deref(), scratch, |at, some| {
+            assert_eq!(some.is_empty(), batched[at].is_empty(), "seed {seed}");
+            assert!(some.iter().all(|id| batched[at].contains(id)), "seed {seed}");
+        });
         for (event, mut found) in events.iter().zip(batched) {
             let mut alone = self.index.matches(event, scratch).to_vec();
             alone.sort_unstable();
@@ -244,7 +248,7 @@ fn the_work_for_an_event_does_not_grow_with_the_filters() {
     check(|n| format!("t ILIKE '%WORD{n}%' OR u ILIKE '%@other{n}.com'"), 0);
     check(|n| format!("NOT (t NOT LIKE '%' || 'word{n}' || '%' OR x IS NOT NULL)"), 0);
     check(|n| format!("has_words(t, 'note word{n}')"), 0);
-    check(|n| format!("has_phrase(t, 'word{n} of note')"), 1);
+    check(|n| format!("has_phrase(t, 'word{n} of note')"), 0);
     check(|n| format!(r"u REGEXP '^\w{{2,32}}@corp{n}\.com$'"), 1);
     check(|n| format!("$topic REGEXP '^site{n}/[^/]*/temp$'"), 1);
     check(|n| format!("in_cidr(ip, '10.{}.{}.0/24')", n / 256, n % 256), 4);
@@ -265,18 +269,20 @@ fn the_work_for_an_event_does_not_grow_with_the_filters() {
 fn a_visit_that_a_collision_misleads_is_corrected() {
     let mut index = Index::new();
     index.insert(&parse("x IN (1, 2, 3, 4, 5, 6, 7, 8, 9)"));
-    let (poset, mut reading, mut visits) = (&index.poset, reading::Reading::default(), Vec::new());
+    let (poset, mut reading, mut way) =
+        (&index.poset, reading::Reading::default(), poset::Way::default());
     let (event, attributes) = (Event::from_json(r#"{"x": 5}"#).unwrap(), &index.attributes);
     reading.read(event.view(), &attributes.paths, &mut reading::Plans::default());
     let memo = &mut subject::Memo::default();
     let mut event = subject::ReadEvent { event: event.view(), reading: &reading, memo, attributes };
-    poset.start(0, false, &mut visits);
-    let top = visits.remove(0);
-    poset.descend(&top, &poset.regions[top.region], &mut event, &mut visits);
+    poset.start(0, false, &mut way);
+    let top = way.visits.remove(0);
+    poset.descend(&top, &poset.regions[top.region], &mut event, &mut way);
+    poset.resolve(&mut way, 0);
 
-    let mut misled = visits[0];
+    let mut misled = way.visits[0];
     misled.region += 1;
-    assert!(poset.enter(&mut misled).is_some() && misled == visits[0]);
+    assert!(poset.enter(&mut misled).is_some() && misled == way.visits[0]);
 }
 
 #[test]

@@ -5,9 +5,15 @@ use std::fmt::{self, Write};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use bfsiena_model::ast::{Address, EnvelopeName, Expr, Function, Literal, Quantified, Step};
-use bfsiena_model::{AttributePath, Datum, EventRef, Known, MAX_EVENT_DEPTH, Program, Value};
+use bfsiena_model::ast::{
+    Address, EnvelopeName, Expr, Function, Literal, Quantified, Step, spaced_words,
+};
+use bfsiena_model::{
+    AttributePath, Datum, EventRef, Known, MAX_EVENT_DEPTH, Number, Program, RawValue, Type,
+};
 use xxhash_rust::xxh3::xxh3_64;
+
+use super::constant::Scalar;
 
 /// Each attribute under a quantifier repeats the name of its array, so that has to be short.
 const MAX_ARRAY_NAME_BYTES: usize = 512;
@@ -25,9 +31,11 @@ pub(crate) struct Derivation {
     /// A hash of the text, the same on every machine.
     pub digest: u64,
     pub text: Box<str>,
+    /// Whether the expression has no constant in it, so that other filters are likely to have it too.
+    pub is_general: bool,
     pub program: Program,
     elements: Option<Box<Elements>>,
-    part: Option<AddressPart>,
+    view: View,
 }
 
 /// The elements of an array, or those of the arrays within them.
@@ -40,6 +48,16 @@ struct Elements {
     are_stored: bool,
 }
 
+/// What is made of the value of an expression.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum View {
+    #[default]
+    Value,
+    /// The words of a text, with a space around each.
+    Words,
+    Address(AddressPart),
+}
+
 /// Some bits of an IP address, as a number that a float holds exactly. Text that is no address of
 /// that version has none.
 #[derive(Clone, Copy, Debug)]
@@ -50,19 +68,19 @@ pub(crate) struct AddressPart {
 }
 
 impl Attribute {
-    /// The value of `expr`, or of one part of it as an address, inside these quantifiers. `None` if
+    /// A view of the value of `expr`, inside these quantifiers. `None` if
     /// it depends on their variables in a way that has no attribute.
-    pub fn of(expr: &Expr, part: Option<AddressPart>, scope: &[&Quantified]) -> Option<Self> {
-        let derivation = match (expr, part) {
-            (Expr::Path(path), None) if path.steps.len() < MAX_EVENT_DEPTH => {
+    pub fn of(expr: &Expr, view: View, scope: &[&Quantified]) -> Option<Self> {
+        let derivation = match (expr, view) {
+            (Expr::Path(path), View::Value) if path.steps.len() < MAX_EVENT_DEPTH => {
                 return Some(Self::Path(path.clone()));
             }
-            (Expr::Envelope(EnvelopeName::Topic), None) => return Some(Self::Topic),
+            (Expr::Envelope(EnvelopeName::Topic), View::Value) => return Some(Self::Topic),
             _ if scope.is_empty() || !expr.contains(|node| matches!(node, Expr::Variable(_))) => {
                 let (text, program) = (expr.to_string(), Program::new(expr));
-                Derivation::new(text, program, None, part)
+                Derivation::new(expr, text, program, None, view)
             }
-            _ => Derivation::of_elements(expr, part, scope)?,
+            _ => Derivation::of_elements(expr, view, scope)?,
         };
         Some(Self::Derived(Arc::new(derivation)))
     }
@@ -94,40 +112,49 @@ impl Derivation {
         self.elements.is_some()
     }
 
-    /// The value of a derivation that has only one. `known` has the inputs of its program.
-    #[inline]
-    pub fn value<'a>(&'a self, event: EventRef<'a>, known: impl Known<'a>) -> Datum<'a> {
-        self.view(self.program.comparable(event, known))
+    /// Calls `then` with the value of a derivation that has only one. `known` has the inputs of its
+    /// program.
+    #[inline(always)]
+    pub fn with_value<'a, T>(
+        &'a self,
+        event: EventRef<'a>,
+        known: impl Known<'a>,
+        then: impl FnOnce(Scalar<'_>) -> T,
+    ) -> T {
+        match self.program.number_from(known).filter(|_| matches!(self.view, View::Value)) {
+            Some(number) => then(Scalar::Number(Number::Float(number))),
+            None => then(Scalar::of(&self.view(self.program.value_from(event, known)))),
+        }
     }
 
     /// Calls `each` with the values of a derivation that has many.
     pub fn each_value(&self, event: EventRef<'_>, each: &mut dyn FnMut(&Datum<'_>)) {
         let Some(Elements { array, inner, .. }) = self.elements.as_deref() else { return };
-        each_element(array.get(event), inner, &mut |element| {
+        each_element(array.get_raw(event), inner, &mut |element| {
             each(&self.view(self.program.value_of(element, event)));
         });
     }
 
     fn new(
-        mut text: String,
+        expr: &Expr,
+        text: String,
         program: Program,
         elements: Option<Box<Elements>>,
-        part: Option<AddressPart>,
+        view: View,
     ) -> Self {
-        if let Some(part) = part {
-            text = format!("{part} in {text}");
-        }
-        Self {
-            digest: xxh3_64(text.as_bytes()),
-            text: text.as_str().into(),
-            program,
-            elements,
-            part,
-        }
+        let text = match view {
+            View::Value => text,
+            View::Words => format!("the words of {text}"),
+            View::Address(part) => format!("{part} in {text}"),
+        };
+        let is_general = expr.known_type() != Some(Type::Bool)
+            && !expr.contains(|node| matches!(node, Expr::Literal(_)));
+        let (digest, text) = (xxh3_64(text.as_bytes()), text.as_str().into());
+        Self { digest, text, is_general, program, elements, view }
     }
 
     /// Only what takes about the same time for any element is derived, since no limit counts it.
-    fn of_elements(expr: &Expr, part: Option<AddressPart>, scope: &[&Quantified]) -> Option<Self> {
+    fn of_elements(expr: &Expr, view: View, scope: &[&Quantified]) -> Option<Self> {
         use Function::{Abs, Length, Lower, Round, Upper};
         let variable = &scope.last()?.variable;
         let is_plain = |node: &Expr| match node {
@@ -153,7 +180,7 @@ impl Derivation {
                 _ => return None,
             }
         };
-        let are_stored = part.is_none() && matches!(expr, Expr::Variable(_));
+        let are_stored = matches!(view, View::Value) && matches!(expr, Expr::Variable(_));
         // A bare element has the same name whatever its variable is called.
         let text = match expr {
             Expr::Variable(path) if path.steps.is_empty() && inner.is_empty() => {
@@ -162,27 +189,34 @@ impl Derivation {
             _ => format!("{expr}{arrays}"),
         };
         let elements = Box::new(Elements { array, inner: inner.into(), are_stored });
-        Some(Self::new(text, Program::of_element(variable, expr), Some(elements), part))
+        Some(Self::new(expr, text, Program::of_element(variable, expr), Some(elements), view))
     }
 
     #[inline]
     fn view<'a>(&self, value: Datum<'a>) -> Datum<'a> {
-        let Some(part) = self.part else { return value };
-        let Datum::String(text) = value else { return Datum::Null };
-        let address = Address::parse(&text).filter(|address| address.is_ipv4 == part.is_ipv4);
-        address.map_or(Datum::Null, |address| Datum::Number(part.of(address.bits).into()))
+        match (self.view, value) {
+            (View::Words, Datum::String(text)) => Datum::String(spaced_words(&text).into()),
+            (View::Value | View::Words, value) => value,
+            (View::Address(part), Datum::String(text)) => {
+                let address = Address::parse(&text).filter(|it| it.is_ipv4 == part.is_ipv4);
+                address.map_or(Datum::Null, |address| Datum::Number(part.of(address.bits).into()))
+            }
+            (View::Address(_), _) => Datum::Null,
+        }
     }
 }
 
 fn each_element<'a>(
-    array: Option<Value<'a>>,
+    array: Option<RawValue<'a>>,
     inner: &[Box<[Step]>],
-    each: &mut dyn FnMut(Value<'a>),
+    each: &mut dyn FnMut(RawValue<'a>),
 ) {
-    let Some(Value::Array(array)) = array else { return };
-    let Some((steps, further)) = inner.split_first() else { return array.iter().for_each(each) };
-    for element in array.iter() {
-        let array = steps.iter().try_fold(element, |from, step| Some(step.get_raw(from)?.decode()));
+    let Some(array) = array.and_then(RawValue::as_array) else { return };
+    let Some((steps, further)) = inner.split_first() else {
+        return array.raw_values().for_each(each);
+    };
+    for element in array.raw_values() {
+        let array = steps.iter().try_fold(element, |from, step| step.get_raw(from));
         each_element(array, further, each);
     }
 }

@@ -9,6 +9,7 @@ use std::mem;
 use bfsiena_model::Number;
 use bfsiena_model::ast::Expr;
 
+use super::attribute::View;
 use super::constant::Constant;
 use super::{Attribute, Sense, Test};
 
@@ -81,7 +82,7 @@ impl Expansion {
         if self.exact {
             return self;
         }
-        let attribute = Attribute::of(condition, None, &[]);
+        let attribute = Attribute::of(condition, View::Value, &[]);
         let attribute = attribute.expect("outside quantifiers every expression is an attribute");
         let constants = [Constant::Bool(!negated)];
         if self.conjunctions.iter().any(Vec::is_empty) {

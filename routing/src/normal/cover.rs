@@ -95,7 +95,7 @@ fn carries_over(inner: NeedleKind, outer: NeedleKind) -> bool {
         && match outer.place {
             Place::Anywhere => true,
             Place::Start | Place::End => inner.place == outer.place || inner.place == Place::Whole,
-            Place::Whole | Place::Word => inner.place == Place::Whole,
+            Place::Whole => inner.place == Place::Whole,
         }
 }
 

@@ -10,7 +10,7 @@ use bfsiena_model::ast::{
 };
 use bfsiena_model::{AttributePath, Number, Type};
 
-use super::attribute::{AddressPart, Attribute};
+use super::attribute::{AddressPart, Attribute, View};
 use super::combine::{Expansion, all, any};
 use super::constant::Constant;
 use super::{Test, needles};
@@ -205,21 +205,21 @@ impl Expander<'_> {
     }
 
     fn pattern(self, value: &Expr, pattern: &Pattern, negated: bool) -> Option<Expansion> {
-        let needs = match pattern {
-            Pattern::Like(like) => like.needs(),
-            Pattern::Regexp(regexp) => regexp.needs(),
-            Pattern::Words(words) => words.needs(),
+        let (view, needs) = match pattern {
+            Pattern::Like(like) => (View::Value, like.needs()),
+            Pattern::Regexp(regexp) => (View::Value, regexp.needs()),
+            Pattern::Words(words) => (View::Words, words.needs()),
             Pattern::Network(_) if negated => return None,
             Pattern::Network(network) => return self.network(value, network),
         };
-        needles::expand(&Attribute::of(value, None, self.scope)?, needs, negated)
+        needles::expand(&Attribute::of(value, view, self.scope)?, needs, negated)
     }
 
     /// An address is in a network if its first parts are the network's, and the next is in a range.
     fn network(self, value: &Expr, network: &Network) -> Option<Expansion> {
         let mut parts = Vec::new();
         for part in AddressPart::all(network.is_ipv4) {
-            let attribute = Attribute::of(value, Some(part), self.scope)?;
+            let attribute = Attribute::of(value, View::Address(part), self.scope)?;
             let [first, last] = [network.bits.start(), network.bits.end()].map(|&it| part.of(it));
             if first != last {
                 parts.push(Expansion::range(attribute, [first, last].map(Number::from)));
@@ -243,7 +243,7 @@ impl Expander<'_> {
     }
 
     fn within(self, place: [&Expr; 2], boxes: Vec<Bounds>) -> Option<Expansion> {
-        let [lat, lon] = place.map(|degrees| Attribute::of(degrees, None, self.scope));
+        let [lat, lon] = place.map(|degrees| Attribute::of(degrees, View::Value, self.scope));
         let attributes = [lat?, lon?];
         let each = boxes.into_iter().map(|Bounds { lat, lon }| {
             all(attributes.iter().zip([lat, lon]).map(|(attribute, range)| {
@@ -261,7 +261,12 @@ impl Expander<'_> {
         constants: impl IntoIterator<Item = Constant>,
         negated: bool,
     ) -> Option<Expansion> {
-        Some(Expansion::of(Attribute::of(value, None, self.scope)?, test, constants, negated))
+        Some(Expansion::of(
+            Attribute::of(value, View::Value, self.scope)?,
+            test,
+            constants,
+            negated,
+        ))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bfsiena_model::{Event, Origin, PublisherId, Writer};
+use bfsiena_model::{Event, MAX_QUANTIFIER_DEPTH, Origin, PublisherId, Writer};
 use fastrand::Rng;
 
 const PATHS: &[&str] =
@@ -93,7 +93,8 @@ const POLYGONS: &[&str] = &[
 /// Any filter.
 pub(crate) fn filter(rng: &mut Rng) -> String {
     let depth = rng.u8(..4);
-    nested(rng, depth)
+    let is_shallow = |text: &String| text.matches("SATISFIES").count() <= MAX_QUANTIFIER_DEPTH;
+    std::iter::repeat_with(|| nested(rng, depth)).find(is_shallow).unwrap()
 }
 
 /// A filter of the kind that is filed deep in an index.

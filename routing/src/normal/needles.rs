@@ -8,7 +8,7 @@ use super::combine::{Expansion, all, any};
 use super::constant::Constant;
 
 /// Of a longer needle only so much is sought, since each place in a text may be compared with it.
-pub(super) const MAX_NEEDLE_BYTES: usize = 256;
+pub(crate) const MAX_NEEDLE_BYTES: usize = 256;
 
 /// Where the pattern is confirmed anyway, more needles than this would only slow the search.
 const MAX_NEEDLES_KEPT: usize = 3;
@@ -73,7 +73,7 @@ fn pruned(need: Need) -> Need {
 fn worth(need: &Need) -> usize {
     match need {
         Need::Needle(Needle { kind, text }) => match kind.place {
-            Place::Anywhere | Place::Word => text.len(),
+            Place::Anywhere => text.len(),
             Place::Start | Place::End | Place::Whole => text.len() + 2,
         },
         Need::All(needs) => needs.iter().map(worth).max().unwrap_or(0),

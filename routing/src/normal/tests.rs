@@ -62,7 +62,7 @@ fn predicate_keys_are_pinned() {
     check("FALSE", &[0x33c1_5590_9ff3_ba9a]);
     check("a.b[2] IN ('x', -1, 0.5, TRUE)", &[0x4bcd_9697_63e7_7f10]);
     check("$topic LIKE 'a%' AND NOT x > 5", &[0x26ca_15c9_2c31_91d6, 0x3ebe_495b_8b5b_3482]);
-    check("a < b", &[0xa4e2_c51d_7d32_b4c1]);
+    check("a < b", &[0xf0f2_0e18_ef08_8833]);
     assert_eq!(normal(&chain(99, " OR ", |n| format!("x{n} > 0"))).predicate_keys().len(), 16);
 }
 

@@ -11,6 +11,7 @@ use robust::{Coord, orient2d};
 use super::read::{self, AreaError, Fault};
 use super::{Bounds, Coordinate, Point};
 use crate::filter::limits::MAX_POLYGON_VERTICES;
+use crate::filter::memory::{Memory, memory};
 
 /// A long ring notes the longitudes of each run of so many edges, and skips the runs beside a place.
 const RUN_EDGES: usize = 32;
@@ -83,6 +84,11 @@ impl Area {
             Bounds::wrapped(lat, ring.lon.clone())
         });
         boxes.flatten().collect()
+    }
+
+    /// The memory that a test reads first, or else next.
+    pub(crate) fn memory(&self, is_first: bool) -> Memory {
+        if is_first { memory(&self.rings) } else { memory(&self.rings[0].vertices) }
     }
 
     pub(crate) fn vertex_count(&self) -> usize {

@@ -25,8 +25,13 @@ pub(super) fn compile<'a>(
     };
     compiler.compared(expr);
     // Collecting into a new block leaves no hole beside it, as shrinking this one would.
-    let nodes = compiler.nodes.drain(..).collect();
-    Program { nodes, inputs: compiler.inputs.iter().map(|&path| path.clone()).collect() }
+    let nodes: Box<[Node]> = compiler.nodes.drain(..).collect();
+    let is_formula = matches!(nodes.last(), Some(Node::Formula(..)));
+    Program {
+        nodes,
+        is_formula,
+        inputs: compiler.inputs.iter().map(|&path| path.clone()).collect(),
+    }
 }
 
 struct Compiler<'a, 'n> {
@@ -146,6 +151,11 @@ impl<'a> Compiler<'a, '_> {
         {
             return Node::InArea([self.add(lat), self.add(lon)], Box::new(area));
         }
-        Node::Call(function, self.all(arguments))
+        match (function, arguments.as_array()) {
+            (Function::Distance, Some(four)) => {
+                Node::Distance(four.each_ref().map(|it| self.add(it)))
+            }
+            _ => Node::Call(function, self.all(arguments)),
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::{Node, NodeId};
 use crate::Number;
 use crate::filter::arithmetic;
 use crate::filter::ast::{Function, Literal, Operator};
+use crate::filter::memory::{Memory, memory};
 
 const MAX_STEPS: usize = 32;
 const EXACT_BELOW: f64 = (1u64 << 53) as f64;
@@ -32,6 +33,10 @@ impl Formula {
         let mut steps = SmallVec::new();
         add(nodes, root, &mut steps)?;
         Some(Self(steps.as_slice().into()))
+    }
+
+    pub fn memory(&self) -> Memory {
+        memory(&self.0)
     }
 
     /// `None` says nothing of the value, which has to be computed in full.

@@ -7,15 +7,18 @@ mod compile;
 mod formula;
 mod run;
 
+use std::slice;
+
 use super::ast::{
     AttributePath, CastType, Comparison, EnvelopeName, Expr, Function, Literal, Operator,
     PatternSyntax, Step,
 };
 use super::datum::Datum;
+use super::memory::{Memory, memory};
 use super::pattern::Pattern;
 use super::place::Area;
 use super::{FilterError, parser};
-use crate::{EventRef, Number, Value};
+use crate::{EventRef, Number, RawValue};
 use formula::Formula;
 
 pub(super) use run::Evaluator;
@@ -26,6 +29,8 @@ pub struct Program {
     /// Each comes after its operands, so the last is the whole.
     nodes: Box<[Node]>,
     inputs: Box<[AttributePath]>,
+    /// Whether the last node is a formula, so that the others are seldom read.
+    is_formula: bool,
 }
 
 /// What a caller has already read of an event, by the places of a program's inputs.
@@ -43,6 +48,13 @@ pub enum Input<'a> {
     Number(Number),
     /// The bytes of a text.
     Text(&'a [u8]),
+}
+
+impl Input<'_> {
+    #[inline]
+    fn number(self) -> Option<Number> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
 }
 
 /// Knows nothing.
@@ -94,6 +106,21 @@ enum Node {
     /// The subject, then each `WHEN` and its `THEN`, and the `ELSE`.
     Case(Box<[NodeId]>),
     Call(Function, Box<[NodeId]>),
+    /// `distance` between the places at four nodes.
+    Distance([NodeId; 4]),
+}
+
+impl Node {
+    /// The list that it points to, if it has one.
+    fn memory(&self) -> Option<Memory> {
+        match self {
+            Self::Variable(_, steps) if !steps.is_empty() => Some(memory(steps)),
+            Self::And(operands) | Self::Or(operands) => Some(memory(operands)),
+            Self::InSet(_, set) => Some(memory(set)),
+            Self::Pattern(_, pattern) => Some(memory(slice::from_ref(&**pattern))),
+            _ => None,
+        }
+    }
 }
 
 impl Program {
@@ -136,34 +163,64 @@ impl Program {
         }
     }
 
-    /// The same for a caller that has read the inputs and only compares the result. A whole number
-    /// may come as a float.
+    /// The same for a caller that has read the inputs.
     #[inline]
-    pub fn comparable<'a>(&'a self, event: EventRef<'a>, known: impl Known<'a>) -> Datum<'a> {
-        if let Some(Node::Formula(_, formula)) = self.nodes.last()
-            && let Some(number) = formula.evaluate(|at| match known.input(at)? {
-                Input::Number(number) => Some(number),
-                Input::Null | Input::Text(_) => None,
-            })
-        {
-            return Datum::Number(Number::Float(number));
-        }
+    pub fn value_from<'a>(&'a self, event: EventRef<'a>, known: impl Known<'a>) -> Datum<'a> {
         Evaluator::new(self, event, known).value(self.root())
+    }
+
+    /// The value of plain arithmetic, by a quicker way that serves for most events. `None` says
+    /// nothing of the value.
+    #[inline]
+    pub fn number_from<'a>(&self, known: impl Known<'a>) -> Option<f64> {
+        let Some(Node::Formula(_, formula)) = self.nodes.last().filter(|_| self.is_formula) else {
+            return None;
+        };
+        formula.evaluate(|at| known.input(at)?.number())
     }
 
     /// The value of a program [`of_element`](Self::of_element), for one element.
     #[inline]
-    pub fn value_of<'a>(&'a self, element: Value<'a>, event: EventRef<'a>) -> Datum<'a> {
+    pub fn value_of<'a>(&'a self, element: RawValue<'a>, event: EventRef<'a>) -> Datum<'a> {
         match &*self.nodes {
-            [Node::Variable(_, steps)] if steps.is_empty() => element.into(),
+            [Node::Variable(_, steps)] => {
+                let value = steps.iter().try_fold(element, |parent, step| step.get_raw(parent));
+                value.map_or(Datum::Null, Datum::from_raw)
+            }
             _ => Evaluator::new(self, event, ()).with_variable(element, |it| it.value(self.root())),
         }
     }
 
-    /// Its nodes, for a caller that asks for their memory ahead of time.
+    /// The number of steps in which [`memory`](Self::memory) leads through all that it tells of.
+    pub const MEMORY_DEPTH: usize = 4;
+
+    /// Tells `each` what an evaluation reads at the end of so many pointers, and returns whether
+    /// there may be more beyond. Only the way there is read now.
     #[inline]
-    pub fn nodes(&self) -> &[impl Sized] {
-        &self.nodes
+    pub fn memory(&self, depth: usize, mut each: impl FnMut(Memory)) -> bool {
+        let (last, inputs) = (&self.nodes[self.nodes.len() - 1..], &*self.inputs);
+        if depth == 0 {
+            each(memory(if self.is_formula { last } else { &self.nodes }));
+            return true;
+        }
+        match (depth, &last[0]) {
+            (1, Node::Formula(_, formula)) => each(formula.memory()),
+            (1, Node::Pattern(_, pattern)) => each(memory(slice::from_ref(&**pattern))),
+            (2, Node::Pattern(_, pattern)) => pattern.memory().into_iter().for_each(each),
+            (1, Node::InArea(_, area)) => each(memory(slice::from_ref(&**area))),
+            (2 | 3, Node::InArea(_, area)) => each(area.memory(depth == 2)),
+            (1, Node::Quantified { .. }) => {
+                each(memory(inputs));
+                self.nodes.iter().take(16).filter_map(Node::memory).for_each(each);
+            }
+            _ => return false,
+        }
+        !self.is_formula
+    }
+
+    /// The size of its nodes and inputs, without what they point to.
+    pub fn size_bytes(&self) -> usize {
+        size_of_val(&*self.nodes) + size_of_val(&*self.inputs)
     }
 
     /// Compiles an expression, and tells `note` the node of each part. A constant that has become

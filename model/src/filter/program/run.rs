@@ -8,7 +8,7 @@ use crate::filter::ast::{Comparison, EnvelopeName, Function, Literal, PatternSyn
 use crate::filter::datum::Datum;
 use crate::filter::limits::{MAX_QUANTIFIER_DEPTH, MAX_QUANTIFIER_STEPS};
 use crate::filter::pattern::Pattern;
-use crate::filter::place::Area;
+use crate::filter::place::{Area, Point};
 use crate::filter::regexp::{Regexp, RegexpReader};
 use crate::filter::text::LikePattern;
 use crate::filter::{arithmetic, function};
@@ -21,7 +21,7 @@ pub struct Evaluator<'a, K = ()> {
     /// By input, as far as any has been looked up: its value, or that it is absent.
     looked_up: SmallVec<[Option<Option<RawValue<'a>>>; 4]>,
     /// The current element of each enclosing quantifier, outermost first.
-    variables: SmallVec<[Value<'a>; MAX_QUANTIFIER_DEPTH]>,
+    variables: SmallVec<[RawValue<'a>; MAX_QUANTIFIER_DEPTH]>,
     /// The work done since the outermost quantifier began. It is counted, not timed, so that every
     /// broker gives up at the same point.
     steps: usize,
@@ -32,7 +32,7 @@ pub struct Evaluator<'a, K = ()> {
 pub struct Search<'a> {
     pub result: Option<bool>,
     /// The element that settled the result, and its index.
-    pub witness: Option<(usize, Value<'a>)>,
+    pub witness: Option<(usize, RawValue<'a>)>,
     /// Whether it ran into [`MAX_QUANTIFIER_STEPS`].
     pub gave_up: bool,
 }
@@ -74,6 +74,7 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
             | Node::Concat(_)
             | Node::Cast(..)
             | Node::Case(_)
+            | Node::Distance(_)
             | Node::Call(..) => match self.value(id) {
                 Datum::Bool(truth) => Some(truth),
                 _ => None,
@@ -120,11 +121,8 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
             self.steps = 0;
         }
         let mut result = Some(every);
-        for (index, element) in elements.iter().enumerate() {
-            let truth = self.with_variable(element, |this| {
-                this.charge(|| flat_size(&element.into()));
-                this.test(condition)
-            });
+        for (index, element) in elements.raw_values().enumerate() {
+            let truth = self.with_variable(element, |this| this.test(condition));
             match truth {
                 _ if self.steps > MAX_QUANTIFIER_STEPS => {
                     return Search { gave_up: true, ..Search::default() };
@@ -143,7 +141,11 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
         Search { result, ..Search::default() }
     }
 
-    pub fn with_variable<T>(&mut self, value: Value<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with_variable<T>(
+        &mut self,
+        value: RawValue<'a>,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         self.variables.push(value);
         let result = body(self);
         self.variables.pop();
@@ -166,7 +168,7 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
     fn compute(&mut self, id: NodeId) -> Option<Datum<'a>> {
         match *self.node(id) {
             Node::Envelope(name) => self.envelope(name),
-            Node::Variable(depth, ref steps) => self.variable(depth, steps).map(Datum::from),
+            Node::Variable(depth, ref steps) => self.variable(depth, steps).map(Datum::from_raw),
             Node::Arithmetic(operator, [left, right]) => {
                 let (left, right) = (self.value(left).as_number()?, self.value(right).as_number()?);
                 arithmetic::apply(operator, left, right).map(Datum::Number)
@@ -179,6 +181,10 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
             Node::Cast(operand, to) => function::cast(self.value(operand), to),
             Node::Case(ref operands) => self.case(operands),
             Node::Call(function, ref arguments) => self.call(function, arguments),
+            Node::Distance([lat, lon, other_lat, other_lon]) => {
+                let metres = self.point([lat, lon])?.metres_to(self.point([other_lat, other_lon])?);
+                Some(Datum::Number(Number::Float(metres)))
+            }
             _ => self.test(id).map(Datum::Bool),
         }
     }
@@ -202,16 +208,23 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
         value
     }
 
-    fn variable(&mut self, depth: u8, steps: &[Step]) -> Option<Value<'a>> {
-        steps.iter().try_fold(*self.variables.get(usize::from(depth))?, |parent, step| {
-            self.charge(|| match (step, parent) {
-                (Step::Index(index), Value::Array(array)) => {
-                    array.raw_values().take(*index).count()
+    #[inline(always)]
+    fn variable(&mut self, depth: u8, steps: &[Step]) -> Option<RawValue<'a>> {
+        let mut value = *self.variables.get(usize::from(depth))?;
+        for step in steps {
+            value = match (step, value.as_object(), value.as_array()) {
+                (Step::Name(name), Some(object), _) => {
+                    self.charge(|| object.shape().len() / BYTES_PER_STEP);
+                    object.get_raw(name)?
                 }
-                _ => flat_size(&parent.into()),
-            });
-            Some(step.get_raw(parent)?.decode())
-        })
+                (&Step::Index(index), _, Some(array)) => {
+                    self.charge(|| array.raw_values().take(index).count());
+                    array.raw_values().nth(index)?
+                }
+                _ => return None,
+            };
+        }
+        Some(value)
     }
 
     fn envelope(&mut self, name: EnvelopeName) -> Option<Datum<'a>> {
@@ -230,18 +243,16 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
         })
     }
 
-    /// The value of a node, if it is simple and can be had without decoding or charging.
+    /// The value of a node, if it is simple and can be had without decoding.
     #[inline(always)]
     fn simple(&mut self, id: NodeId) -> Option<Input<'a>> {
         match *self.node(id) {
             Node::Literal(Literal::Number(number)) => Some(Input::Number(number)),
             Node::Literal(Literal::String(ref text)) => Some(Input::Text(text.as_bytes())),
             Node::Input(at) => self.simple_input(at),
+            Node::Variable(depth, ref steps) => simple(self.variable(depth, steps)),
             Node::Formula(_, ref formula) => {
-                let value = formula.evaluate(|at| match self.simple_input(at as u32)? {
-                    Input::Number(number) => Some(number),
-                    Input::Null | Input::Text(_) => None,
-                });
+                let value = formula.evaluate(|at| self.simple_input(at as u32)?.number());
                 Some(Input::Number(Number::Float(value?)))
             }
             _ => None,
@@ -250,23 +261,21 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
 
     #[inline]
     fn simple_input(&mut self, at: u32) -> Option<Input<'a>> {
-        self.known.input(at as usize).or_else(|| match self.look_up(at) {
-            Some(value) => value.number().map(Input::Number).or(value.text().map(Input::Text)),
-            None => Some(Input::Null),
-        })
+        self.known.input(at as usize).or_else(|| simple(self.look_up(at)))
     }
 
     #[inline]
     fn comparison(&mut self, comparison: Comparison, [left, right]: [NodeId; 2]) -> Option<bool> {
-        if self.variables.is_empty()
-            && let Some(left) = self.simple(left)
-        {
+        if let Some(left) = self.simple(left) {
             match (left, self.simple(right)) {
                 (Input::Null, _) | (_, Some(Input::Null)) => return None,
                 (Input::Number(a), Some(Input::Number(b))) => {
                     return Some(comparison.holds(a.cmp(&b)));
                 }
-                (Input::Text(a), Some(Input::Text(b))) => return Some(comparison.holds(a.cmp(b))),
+                (Input::Text(a), Some(Input::Text(b))) => {
+                    self.charge(|| a.len().min(b.len()) / BYTES_PER_STEP);
+                    return Some(comparison.holds(a.cmp(b)));
+                }
                 _ => {}
             }
         }
@@ -286,9 +295,8 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
     }
 
     fn between(&mut self, operands @ [value, low, high]: [NodeId; 3]) -> Option<bool> {
-        if self.variables.is_empty()
-            && let [Some(Input::Number(value)), Some(Input::Number(low)), Some(Input::Number(high))] =
-                operands.map(|id| self.simple(id))
+        if let [Some(Input::Number(value)), Some(Input::Number(low)), Some(Input::Number(high))] =
+            operands.map(|id| self.simple(id))
         {
             return Some((low..=high).contains(&value));
         }
@@ -348,8 +356,14 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
         self.pattern(value, &pattern)
     }
 
-    fn in_area(&mut self, [lat, lon]: [NodeId; 2], area: &Area) -> Option<bool> {
-        let point = function::point(&self.value(lat), &self.value(lon))?;
+    /// `None` unless both are numbers, and name a place on earth.
+    #[inline]
+    fn point(&mut self, [lat, lon]: [NodeId; 2]) -> Option<Point> {
+        Point::new(self.value(lat).as_number()?.as_f64(), self.value(lon).as_number()?.as_f64())
+    }
+
+    fn in_area(&mut self, coordinates: [NodeId; 2], area: &Area) -> Option<bool> {
+        let point = self.point(coordinates)?;
         self.charge(|| area.vertex_count());
         Some(area.contains(point))
     }
@@ -377,11 +391,6 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
                 self.charge(|| source.len());
                 self.in_area([lat, lon], &Area::parse(&source).ok()?).map(Datum::Bool)
             }
-            (Function::Distance, &[lat, lon, other_lat, other_lon]) => {
-                let from = function::point(&self.value(lat), &self.value(lon))?;
-                let to = function::point(&self.value(other_lat), &self.value(other_lon))?;
-                Some(Datum::Number(Number::Float(from.metres_to(to))))
-            }
             _ => {
                 let first = self.value(*arguments.first()?);
                 let second = arguments.get(1).map(|&argument| self.value(argument));
@@ -400,6 +409,12 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
             self.steps = self.steps.saturating_add(steps());
         }
     }
+}
+
+#[inline(always)]
+fn simple(value: Option<RawValue<'_>>) -> Option<Input<'_>> {
+    let Some(value) = value else { return Some(Input::Null) };
+    value.text().map(Input::Text).or_else(|| value.number().map(Input::Number))
 }
 
 #[inline]

@@ -18,11 +18,14 @@ use smol_str::SmolStr;
 
 use self::piece::Piece;
 use super::limits::{MAX_REGEXP_BYTES, MAX_REGEXP_COMPILED_BYTES};
-use super::text::{Need, Needs, Place, occurrences};
+use super::memory::{Memory, memory};
+use super::text::{Need, Needs, Place};
 
 /// After so many occurrences of its literals, one pass of the whole pattern is the cheaper way. It
 /// also keeps the time linear in the length of the text.
 const MAX_TRIES: usize = 48;
+
+const SHORT_TEXT_BYTES: usize = 128;
 
 /// A valid regular expression. Two are equal when their texts are.
 #[derive(Clone, Debug)]
@@ -101,6 +104,11 @@ impl Regexp {
 
     /// What a text must have to match.
     pub fn needs(&self) -> Needs {
+        if self.pieces().any(Piece::has_choices)
+            && let Ok(whole) = piece::translate(&self.source)
+        {
+            return Needs { need: needs::need(&whole), is_enough: false };
+        }
         let is_enough = !self.ignores_case
             && self.alternatives().all(|parts| parts.len() == 2)
             && self.pieces().next().is_none();
@@ -121,6 +129,11 @@ impl Regexp {
     /// About the memory of its automata. This is reckoned from the pattern, so all brokers agree.
     pub fn compiled_bytes(&self) -> usize {
         self.pieces().map(Piece::compiled_bytes).fold(4096, usize::saturating_add)
+    }
+
+    /// The memory that a match reads next, for a caller that asks for it ahead of time.
+    pub(super) fn memory(&self) -> Memory {
+        memory(&self.parts)
     }
 
     /// `None` if the whole pattern has to decide.
@@ -170,6 +183,18 @@ impl Part {
     }
 }
 
+fn find(literal: &[u8], haystack: &[u8]) -> Option<usize> {
+    // Setting up a search takes longer than trying the few places of the first and last byte.
+    let (&first, places) =
+        (literal.first()?, haystack.get(..haystack.len().checked_sub(literal.len())? + 1)?);
+    if places.len() > SHORT_TEXT_BYTES {
+        return memmem::find(haystack, literal);
+    }
+    let last = literal.len() - 1;
+    memchr::memchr_iter(first, places)
+        .find(|&at| haystack[at + last] == literal[last] && haystack[at..].starts_with(literal))
+}
+
 struct Search<'a> {
     text: &'a str,
     /// Where the literals are sought: the text, perhaps in lower case.
@@ -192,13 +217,12 @@ impl Search<'_> {
             } else if let [Part { gap: Gap::Nothing, .. }] = rest {
                 start = from.max(end.saturating_sub(literal.len()));
             }
-            for span in occurrences(literal, &self.haystack[start..end]) {
+            while let Some(at) = find(literal, &self.haystack[start..end]).map(|at| start + at) {
                 self.tries_left = self.tries_left.checked_sub(1)?;
-                if self.bridges(gap, from, start + span.start)
-                    && self.follows(rest, start + span.end)?
-                {
+                if self.bridges(gap, from, at) && self.follows(rest, at + literal.len())? {
                     return Some(true);
                 }
+                start = at + 1;
             }
         }
         Some(false)

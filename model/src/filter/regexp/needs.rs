@@ -1,9 +1,15 @@
 //! What can be told of a translated pattern without compiling it.
 
+use std::collections::BTreeSet;
+
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 use regex_syntax::utf8::Utf8Sequences;
 
 use crate::filter::text::{Need, Place, fold, fold_char};
+
+/// A class of so few characters is spelt out, as long as that gives no more than so many texts.
+const MAX_CLASS_CHARS: usize = 3;
+const MAX_SPELLINGS: usize = 9;
 
 /// What every text has in which `hir` finds a match.
 pub(super) fn need(hir: &Hir) -> Need {
@@ -36,29 +42,39 @@ pub(super) fn compiled_bytes(hir: &Hir) -> usize {
     own.saturating_add(BYTES_PER_STEP)
 }
 
+/// Whether `hir` has a small class such as `[0o]`, which the texts around it can be spelt out with.
+pub(super) fn has_choices(hir: &Hir) -> bool {
+    choices(hir).is_some_and(|(choices, _)| choices.len() > 1)
+        || hir.kind().subs().iter().any(has_choices)
+}
+
 fn need_of_all(items: &[Hir]) -> Need {
     let is_look = |at: Option<usize>, look: Look| {
         at.and_then(|at| items.get(at)).is_some_and(|item| *item.kind() == HirKind::Look(look))
     };
     let (mut needs, mut at) = (Vec::new(), 0);
     while at < items.len() {
-        let (start, mut text, mut is_folded) = (at, String::new(), false);
-        while let Some(item) = items.get(at) {
-            match (item.kind(), letter(item)) {
-                (HirKind::Literal(literal), _) => text += &String::from_utf8_lossy(&literal.0),
-                (_, Some(letter)) => {
-                    text.push(letter);
-                    is_folded = true;
-                }
-                _ => break,
-            }
+        let (start, mut texts, mut is_folded) = (at, vec![String::new()], false);
+        while let Some((choices, folds)) = items.get(at).and_then(choices)
+            && texts.len() * choices.len() <= MAX_SPELLINGS
+        {
+            texts = texts
+                .into_iter()
+                .flat_map(|text| {
+                    let copies = std::iter::repeat_n(text, choices.len());
+                    copies.zip(&choices).map(|(text, choice)| text + choice)
+                })
+                .collect();
+            is_folded |= folds;
             at += 1;
         }
         if at > start {
             let at_start = is_look(start.checked_sub(1), Look::Start);
             let place = Place::anchored(at_start, is_look(Some(at), Look::End));
-            let text = if is_folded { fold(&text) } else { text.as_str().into() };
-            needs.push(Need::needle(text, place, is_folded));
+            let needle = |text: &String| {
+                Need::needle(if is_folded { fold(text) } else { text.into() }, place, is_folded)
+            };
+            needs.push(Need::any(texts.iter().map(needle).collect()));
         } else {
             if !matches!(items[at].kind(), HirKind::Class(_)) {
                 needs.push(need(&items[at]));
@@ -69,9 +85,24 @@ fn need_of_all(items: &[Hir]) -> Need {
     Need::all(needs)
 }
 
-/// The one character to which all of a class fold, as those of `[Aa]` and `(?i)a` do.
-fn letter(item: &Hir) -> Option<char> {
-    let HirKind::Class(Class::Unicode(class)) = item.kind() else { return None };
-    let mut folded = class.iter().flat_map(|range| range.start()..=range.end()).map(fold_char);
-    folded.next().filter(|&first| folded.all(|other| other == first))
+/// The few texts that a literal or a small class stands for, and whether they are folded. All of
+/// `[Aa]` and of `(?i)a` fold to one.
+fn choices(item: &Hir) -> Option<(Vec<String>, bool)> {
+    match item.kind() {
+        HirKind::Literal(literal) => Some((vec![str::from_utf8(&literal.0).ok()?.into()], false)),
+        HirKind::Class(Class::Unicode(class)) => {
+            let all = class.iter().flat_map(|range| range.start()..=range.end());
+            let chars: Vec<char> = all.take(3 * MAX_CLASS_CHARS + 1).collect();
+            let folded = BTreeSet::from_iter(chars.iter().copied().map(fold_char));
+            let is_small =
+                chars.len() <= 3 * MAX_CLASS_CHARS && (1..=MAX_CLASS_CHARS).contains(&folded.len());
+            let texts =
+                |chars: &mut dyn Iterator<Item = &char>| chars.map(char::to_string).collect();
+            is_small.then(|| match folded.len() < chars.len() {
+                true => (texts(&mut folded.iter()), true),
+                false => (texts(&mut chars.iter()), false),
+            })
+        }
+        _ => None,
+    }
 }

@@ -32,6 +32,7 @@ struct Shared {
     shelf: &'static Shelf,
     source: Arc<str>,
     need: Need,
+    has_choices: bool,
     compiled_bytes: usize,
     /// The length of the longest match, if it has one and ends where the text does.
     tail_bytes: Option<usize>,
@@ -72,6 +73,11 @@ impl Piece {
 
     pub fn need(&self) -> &Need {
         &self.0.need
+    }
+
+    /// Whether it has a small class, which makes longer needles of the literals beside it.
+    pub fn has_choices(&self) -> bool {
+        self.0.has_choices
     }
 
     pub fn compiled_bytes(&self) -> usize {
@@ -118,6 +124,7 @@ impl Shelf {
             shelf: self,
             source: source.clone(),
             need: needs::need(&hir),
+            has_choices: needs::has_choices(&hir),
             compiled_bytes: needs::compiled_bytes(&hir),
             tail_bytes: hir.properties().maximum_len().filter(|_| ends_with_text),
             idle: Mutex::default(),
@@ -183,7 +190,7 @@ impl Drop for Engine {
     }
 }
 
-fn translate(source: &str) -> Result<Hir, RegexpError> {
+pub(super) fn translate(source: &str) -> Result<Hir, RegexpError> {
     regex_syntax::parse(source).map_err(|error| {
         RegexpError::Syntax(match error {
             regex_syntax::Error::Translate(error) => error.kind().to_string(),

@@ -22,7 +22,7 @@ fn a_split_pattern_matches_as_the_whole_does_and_needs_nothing_more() {
     #[rustfmt::skip]
     let items = [
         "abk", "abk", "aba", "éa", "b", "k", " ", r"\b", r"\B", "^", "$", r"\z", ".", ".*", "a?",
-        "[a-k]+", "[Aa]", "|", "(abk|aba)", "(?:aba)", "(abk)+", "(?i:abk)", "(?i)", "(a|bk)", r"\n",
+        "[a-k]+", "[Aa]", "[ab]", "[bkÉ]", "|", "(abk|aba)", "(?:aba)", "(abk)+", "(?i:abk)", "(?i)", "(a|bk)", r"\n",
     ];
     let flags = ["", "", "", "(?i)", "(?i)", "(?m)", "(?s)", "(?x)", "(?-u)"];
     let pieces = ["abk", "ABK", "aba", "ab\u{212a}", "ba", "éa", "Éa", "a", "b", "k", " ", "\n"];

@@ -7,6 +7,5 @@ mod words;
 
 pub use fold::{fold, fold_char};
 pub use like::LikePattern;
-pub(crate) use needle::occurrences;
 pub use needle::{Need, Needle, NeedleKind, Needs, Place};
-pub use words::Words;
+pub use words::{Words, spaced_words};

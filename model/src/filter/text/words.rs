@@ -1,19 +1,20 @@
-//! `has_words` and `has_phrase`. Words are those of Unicode's UAX #29, in the folded text.
+//! `has_words` and `has_phrase`.
+//!
+//! Words are those of Unicode's UAX #29, in the folded text. Both functions write a text's words
+//! with one space around each, so that finding a word or a phrase is finding a piece of that.
 
-use smol_str::SmolStr;
+use memchr::memmem;
+use smallvec::SmallVec;
+use smol_str::{SmolStr, format_smolstr};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::fold;
-use super::needle::{Need, Needs, Place, is_word, occurrences};
+use super::needle::{Need, Needs, Place};
 use crate::filter::limits::MAX_WORDS_BYTES;
 
-/// The words that a filter asks for.
+/// What a filter asks for: pieces of the [`spaced_words`] of a text, at least one.
 #[derive(Clone, Debug)]
-pub struct Words {
-    /// Folded, and at least one.
-    words: Box<[SmolStr]>,
-    is_phrase: bool,
-}
+pub struct Words(SmallVec<[SmolStr; 1]>);
 
 /// Why some text is not a list of words.
 #[derive(Debug, thiserror::Error)]
@@ -30,50 +31,103 @@ impl Words {
         if text.len() > MAX_WORDS_BYTES {
             return Err(WordsError::TooLong);
         }
-        let words: Box<[SmolStr]> = words_of(&fold(text)).map(SmolStr::new).collect();
-        if words.is_empty() {
-            return Err(WordsError::Empty);
-        }
-        Ok(Self { is_phrase: is_phrase && words.len() > 1, words })
+        let spaced = spaced_words(text);
+        let words = spaced.split(' ').filter(|word| !word.is_empty());
+        Ok(Self(match is_phrase {
+            _ if spaced == " " => return Err(WordsError::Empty),
+            true => [SmolStr::new(&spaced)].into(),
+            false => words.map(|word| format_smolstr!(" {word} ")).collect(),
+        }))
     }
 
     /// Whether `text` has them.
     pub fn matches(&self, text: &str) -> bool {
-        if !self.is_phrase {
-            return self.first_missing(text).is_none();
-        }
-        let text = fold(text);
-        // The longest word has the fewest places to try.
-        let lengths = self.words.iter().map(|word| word.len()).enumerate();
-        let longest = lengths.max_by_key(|&(_, len)| len).map_or(0, |(at, _)| at);
-        let (before, after) = (&self.words[..longest], &self.words[longest + 1..]);
-        occurrences(self.words[longest].as_bytes(), text.as_bytes()).any(|span| {
-            let (earlier, later) = (words_of(&text[..span.start]), words_of(&text[span.end..]));
-            is_word(text.as_bytes(), span)
-                && later.take(after.len()).eq(after)
-                && earlier.rev().take(before.len()).eq(before.iter().rev())
-        })
+        self.first_missing(text).is_none()
     }
 
-    /// What a text must have to match.
+    /// What the [`spaced_words`] of a text have just when it matches.
     pub fn needs(&self) -> Needs {
-        let needles = self.words.iter().map(|word| Need::needle(word.clone(), Place::Word, true));
-        Needs { need: Need::all(needles.collect()), is_enough: !self.is_phrase }
+        let needles =
+            self.0.iter().map(|piece| Need::needle(piece.clone(), Place::Anywhere, false));
+        Needs { need: Need::all(needles.collect()), is_enough: true }
     }
 
     pub(crate) fn first_missing(&self, text: &str) -> Option<&str> {
-        let (text, mut words) = (fold(text), self.words.iter().map(SmolStr::as_str));
-        words.find(|word| !Place::Word.finds(word.as_bytes(), text.as_bytes()))
+        let spaced = spaced_words(text);
+        let is_missing =
+            |piece: &&SmolStr| memmem::find(spaced.as_bytes(), piece.as_bytes()).is_none();
+        self.0.iter().find(is_missing).map(|piece| piece.trim_matches(' '))
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.words.len()
+        self.0.len()
     }
 }
 
-/// The crate's own `unicode_words` reads the whole text first, however few words are taken.
-fn words_of(text: &str) -> impl DoubleEndedIterator<Item = &str> {
-    text.split_word_bounds().filter(|segment| segment.chars().any(char::is_alphanumeric))
+/// Marks a byte between words that follows another such.
+const SURPLUS: u8 = 0;
+/// Marks a byte whose word only the full rules can tell.
+const DOUBTFUL: u8 = 1;
+
+/// The folded words of `text`, with one space before, between and after them.
+///
+/// The full rules take tens of nanoseconds a character. So each byte is first marked by its two
+/// neighbours, many at a time, and the rules get only the runs that this leaves in doubt.
+pub fn spaced_words(text: &str) -> String {
+    let mut padded = Vec::with_capacity(text.len() + 3);
+    padded.push(b' ');
+    padded.extend_from_slice(text.as_bytes());
+    padded.extend_from_slice(b"  ");
+    let triples = padded.iter().zip(&padded[1..]).zip(&padded[2..]);
+    let marks: Vec<u8> =
+        triples.map(|((&before, &byte), &after)| mark(before, byte, after)).collect();
+
+    let (mut spaced, mut from) = (padded, 0);
+    spaced.truncate(1);
+    while let Some(at) = memchr::memchr2(SURPLUS, DOUBTFUL, &marks[from..]).map(|at| from + at) {
+        if marks[at] == SURPLUS {
+            spaced.extend_from_slice(&marks[from..at]);
+            from = at + 1;
+            continue;
+        }
+        let start = memchr::memrchr(b' ', &marks[from..at]).map_or(from, |space| from + space + 1);
+        let end = memchr::memchr2(b' ', SURPLUS, &marks[at..]).map_or(text.len(), |len| at + len);
+        spaced.extend_from_slice(&marks[from..start]);
+        for word in fold(&text[start..end]).unicode_words() {
+            spaced.extend_from_slice(word.as_bytes());
+            spaced.push(b' ');
+        }
+        from = end + 1;
+    }
+    spaced.extend_from_slice(&marks[from..]);
+    String::from_utf8(spaced).expect("it is ASCII and whole words")
+}
+
+/// A byte as it is written in a word, or a space after a word, or a mark. There are no branches, so
+/// that the compiler can use vector instructions.
+#[inline(always)]
+fn mark(before: u8, byte: u8, after: u8) -> u8 {
+    let is_letter = |byte: u8| (byte | 0x20).wrapping_sub(b'a') < 26;
+    let is_digit = |byte: u8| byte.wrapping_sub(b'0') < 10;
+    let is_plain = |byte: u8| is_letter(byte) | is_digit(byte);
+    let is_inside = |byte: u8| is_plain(byte) | (byte == b'_') | (byte >= 0x80);
+
+    let joins_either = (byte == b'.') | (byte == b'\'');
+    let joins_letters = joins_either | (byte == b':');
+    let joins_digits = joins_either | (byte == b',') | (byte == b';');
+    let joins = joins_letters & is_letter(before) & is_letter(after)
+        | joins_digits & is_digit(before) & is_digit(after)
+        | (byte == b'_') & (is_plain(before) | is_plain(after));
+    let may_join = (joins_letters | joins_digits | (byte == b'"'))
+        & is_inside(before)
+        // An apostrophe may also end a Hebrew word.
+        & (is_inside(after) | (byte == b'\''))
+        & ((before | after) >= 0x80);
+
+    let between = if is_inside(before) { b' ' } else { SURPLUS };
+    let other = if is_inside(byte) | may_join { DOUBTFUL } else { between };
+    let lowered = byte | if is_letter(byte) { 0x20 } else { 0 };
+    if is_plain(byte) | joins { lowered } else { other }
 }
 
 #[cfg(test)]
@@ -81,29 +135,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn searching_agrees_with_cutting_the_whole_text_into_words() {
+    fn the_quick_way_gives_the_words_of_the_full_rules() {
         let pieces = [
-            "a", "A", "b", "ab", "1", " ", " ", " ", ".", ",", ":", ";", "'", "’", "\"", "_", "-",
-            "\n", "é", "É", "\u{301}", "界", "カ", "א", "😀", "\u{200d}",
+            "a", "A", "b", "ab", "1", "2", " ", " ", " ", ".", ",", ":", ";", "'", "’", "\"", "_",
+            "-", "\n", "\0", "\u{1}", "é", "É", "\u{301}", "界", "カ", "א", "😀", "\u{a0}",
         ];
-        let mut matched = 0;
-        for seed in 0..60_000 {
+        for seed in 0..100_000 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (len, from) = (rng.usize(..40), rng.usize(..40));
-            let text: Vec<&str> = (0..len).map(|_| rng.choice(pieces).unwrap()).collect();
-            let query = text.iter().skip(from).take(rng.usize(1..6)).copied().collect::<String>();
-            let (text, is_phrase) = (text.concat(), rng.bool());
-            let Ok(words) = Words::new(&query, is_phrase) else { continue };
-
-            let (folded, query) = (fold(&text), fold(&query));
-            let [all, wanted] = [&folded, &query].map(|it| Vec::from_iter(it.unicode_words()));
-            let expected = match is_phrase {
-                true => all.windows(wanted.len()).any(|window| window == wanted),
-                false => wanted.iter().all(|word| all.contains(word)),
-            };
-            assert_eq!(words.matches(&text), expected, "seed {seed}: {query:?} in {text:?}");
-            matched += usize::from(expected);
+            let text: String = (0..rng.usize(..24)).map(|_| rng.choice(pieces).unwrap()).collect();
+            let expected =
+                fold(&text).unicode_words().fold(" ".to_owned(), |all, it| all + it + " ");
+            assert_eq!(spaced_words(&text), expected, "seed {seed}: {text:?}");
         }
-        assert!(matched > 5000, "only {matched} matched");
     }
 }
