@@ -45,11 +45,12 @@ else
     skipped+=(--skip of_conda_forge)
 fi
 
-# Queries are compared with DuckDB's answers, and MQTT is tested with paho.
+# Queries are compared with DuckDB's answers, places with those of GEOS and GeographicLib, and MQTT
+# is tested with paho.
 python=$PWD/target/python
 [[ -x $python/bin/pip ]] || python3 -m venv "$python"
-"$python/bin/pip" install --quiet duckdb==2.0.1 maturin==1.17.1 mypy==2.5.0 nats-py==2.17.0 \
-    paho-mqtt==2.2.0 pytest==9.2.0 pytest-timeout==2.4.0 ruff==0.17.8
+"$python/bin/pip" install --quiet duckdb==2.0.1 geographiclib==2.1 maturin==1.17.1 mypy==2.5.0 \
+    nats-py==2.17.0 paho-mqtt==2.2.0 pytest==9.2.0 pytest-timeout==2.4.0 ruff==0.17.8 shapely==2.2.0
 export BFSIENA_PYTHON=$python/bin/python
 
 # Flink's jars are all that the tests need of it, and its makers package them apart.

@@ -36,7 +36,8 @@ mod subscription;
 
 pub use bfsiena_model::{
     Array, Attribute, Condition, DeserializeError, Event, EventError, Explanation, Filter,
-    FilterError, FilterWarning, Number, Object, Param, PublisherId, ToEvent, Value, attr, params,
+    FilterError, FilterWarning, Location, Number, Object, Param, PublisherId, ToEvent, Value, attr,
+    location, params,
 };
 pub use bfsiena_transport::{Address, AddressError, Tls, TlsError};
 pub use bfsiena_wire::GapCause;

@@ -64,6 +64,17 @@ test("errors and warnings are marked in place, after any text", async ({ site, p
   await expect(button(page, "Publish")).toBeDisabled();
 });
 
+test("functions are suggested with their arguments", async ({ site, page }) => {
+  await visit(page, await site.broker("a"));
+  await filterOf(page).fill("has_");
+  await expect(page.getByRole("option")).toHaveText([
+    "has_words( text, 'some words'",
+    "has_phrase( text, 'some words'",
+  ]);
+  await page.keyboard.press("Enter");
+  await expect(filterOf(page)).toHaveValue("has_words(");
+});
+
 test("names are suggested, and the keyboard does it all", async ({ site, page }) => {
   const broker = await site.broker("a");
   await visit(page, broker);

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::index::ALL;
 use crate::matches::{Matches, each_match_until};
+use crate::normal::KEYS_VERSION;
 use crate::sbstree::SbsTree;
 use crate::stamp::{self, Kind};
 use crate::table::Installer;
@@ -265,7 +266,10 @@ impl Router {
             stale: BTreeSet::new(),
             retired: VecDeque::new(),
             // Another release may split a filter into other predicates.
-            digest: xxhash_rust::xxh3::xxh3_64(env!("CARGO_PKG_VERSION").as_bytes()),
+            digest: xxhash_rust::xxh3::xxh3_64_with_seed(
+                env!("CARGO_PKG_VERSION").as_bytes(),
+                KEYS_VERSION,
+            ),
         };
         router.add_home(me);
         router

@@ -29,6 +29,7 @@ mod process;
 mod publishing;
 mod queries;
 mod requesting;
+mod rules;
 mod running;
 mod snapshots;
 mod subscribing;

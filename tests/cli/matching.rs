@@ -60,7 +60,7 @@ fn input_options_reach_the_reader() {
 
 #[test]
 fn each_filter_of_a_file_is_named_by_its_line() {
-    let filters = "\u{feff}s = 'b'\r\n\r\nn > 0\r\nn>0";
+    let filters = "\u{feff}s = 'b'\r\n  -- Two spellings.\r\nn > 0\r\nn>0\r\n\r\n--";
     let folder = folder(&[("filters", filters), ("events", &format!("{ONE}\n{TWO}\n"))]);
     let expected = [(3, ONE), (4, ONE), (1, TWO), (3, TWO), (4, TWO)]
         .map(|(line, event)| format!(r#"{{"filter":{line},"event":{event}}}"#));
@@ -83,6 +83,19 @@ fn explanations_go_to_stderr() {
 }
 
 #[test]
+fn explanations_say_how_each_filter_is_indexed() {
+    let folder = folder(&[("filters", "s ILIKE '%b%'\nn > m * 2\n")]);
+    let said = [
+        "filter 1 is indexed",
+        "s contains 'b' in any case",
+        "filter 2 is not indexed",
+        "hint: put",
+    ];
+    let matched = format!(r#"{{"filter":1,"event":{TWO}}}"#);
+    run(&folder, &["match", "--explain", "--filters", "filters"], TWO).check(0, &[&matched], &said);
+}
+
+#[test]
 fn a_match_is_printed_while_stdin_stays_open() {
     let mut child = bfsiena(&["match", "TRUE"]).spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
@@ -91,6 +104,19 @@ fn a_match_is_printed_while_stdin_stays_open() {
         stdin.write_all(row.as_bytes()).unwrap();
         assert_eq!(stdout.next().unwrap().unwrap(), event);
     }
+    drop(stdin);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn the_matches_of_a_file_of_filters_do_not_wait_for_more_events() {
+    let folder = folder(&[("filters", "n = 1")]);
+    let mut child =
+        bfsiena(&["match", "--filters", "filters"]).current_dir(&folder).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    writeln!(stdin, "{ONE}").unwrap();
+    let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    assert_eq!(line, format!(r#"{{"filter":1,"event":{ONE}}}"#));
     drop(stdin);
     assert!(child.wait().unwrap().success());
 }

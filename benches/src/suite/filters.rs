@@ -4,7 +4,7 @@
 use std::fs;
 use std::hint::black_box;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -17,14 +17,14 @@ use super::finding::Target::{AtLeast, AtMost};
 use super::{Finding, Plan, Row};
 use crate::figure::count;
 use crate::matching::{self, time_ns};
-use crate::network::{Chain, Error, Layout, Report, Traffic, subscribing};
+use crate::network::{Chain, Error, Layout, Report, Rig, Traffic, subscribing};
 use crate::workload::{Posts, Prose, Rule, Workload};
 
 /// Every row, in the order of the table.
 pub const ROWS: &[Row] = &[
-    Row { name: "match-short", measure: |plan| by_match(plan, 20) },
-    Row { name: "match-medium", measure: |plan| by_match(plan, 200) },
-    Row { name: "match-long", measure: |plan| by_match(plan, 2000) },
+    Row { name: "match-short", measure: |plan| by_match(plan, 20, 20) },
+    Row { name: "match-medium", measure: |plan| by_match(plan, 200, 15) },
+    Row { name: "match-long", measure: |plan| by_match(plan, 2000, 4) },
     Row { name: "growth", measure: growth },
     Row { name: "substrings", measure: substrings },
     Row { name: "mixed", measure: mixed },
@@ -36,12 +36,10 @@ const FILTERS: usize = 100_000;
 const EVENTS: usize = 20_000;
 const TEXT_BYTES: usize = 200;
 
-/// `match` reads the events so many times over, so that loading the filters is not most of its time.
-const PASSES: usize = 20;
-
 type Findings = Result<Vec<Finding>, Error>;
 
-fn by_match(plan: &Plan, text_bytes: usize) -> Findings {
+/// It reads the events `passes` times over, so that loading the filters is not most of its time.
+fn by_match(plan: &Plan, text_bytes: usize, passes: usize) -> Findings {
     let (prose, folder) = (prose()?, tempfile::tempdir()?);
     let paths = ["events.jsonl", "filters", "ticker"].map(|name| folder.path().join(name));
     let measure = |rule: Rule| {
@@ -54,7 +52,7 @@ fn by_match(plan: &Plan, text_bytes: usize) -> Findings {
         fs::write(&paths[1], filters.join("\n"))?;
         fs::write(&paths[2], ticker.join("\n"))?;
         let seconds = plan.in_turn(&mut [&paths[1], &paths[2]], |filters| {
-            time_match(&plan.program, filters, &paths[0])
+            time_match(&plan.program, filters, &vec![&paths[0]; passes])
         })?;
         let title = format!("match of {text_bytes} B texts: {}", rule.name());
         let finding = Finding::new(format!("match-{text_bytes}-{}", rule.name()), title, "s");
@@ -130,7 +128,8 @@ fn mixed(plan: &Plan) -> Findings {
     };
     let traffic = traffic(TEXT_BYTES + SIZE_BYTES - traffic(TEXT_BYTES)?.size_bytes())?;
     let chains = [ours(plan)?, Chain::nats(3)?];
-    let rigs = chains.iter().map(|chain| chain.load(&traffic, 1));
+    // A few of the filters cover others, as one network does a smaller.
+    let rigs = chains.iter().map(|chain| Rig::connect(&chain.route(), &traffic, 1));
     let reports = plan.race(&mut rigs.collect::<Result<Vec<_>, _>>()?, None)?;
     let title = format!("all kinds mixed, 3 brokers, {} B", traffic.size_bytes());
     let finding = Finding::new("mixed", title, "events/s");
@@ -229,9 +228,9 @@ fn write_events(path: &Path, events: &[Event]) -> Result<(), Error> {
     Ok(file.flush()?)
 }
 
-fn time_match(program: &Path, filters: &Path, events: &Path) -> Result<f64, Error> {
+fn time_match(program: &Path, filters: &Path, events: &[&PathBuf]) -> Result<f64, Error> {
     let mut command = Command::new(program);
-    command.args(["match", "--filters"]).arg(filters).args([events; PASSES]).stdout(Stdio::null());
+    command.args(["match", "--filters"]).arg(filters).args(events).stdout(Stdio::null());
     let (start, output) = (Instant::now(), command.output()?);
     match output.status.success() {
         true => Ok(start.elapsed().as_secs_f64()),

@@ -39,7 +39,7 @@ impl Index {
 
         let mut witness = Witness::new(form.conjunctions.first()?, &self.attributes);
         let mut way = Way::default();
-        self.poset.start(0, form.sees_reserved, &mut way);
+        self.poset.start(0, form.sees_reserved, &mut witness, &mut way);
         let mut comparisons = 0;
         for _ in 0..MAX_REGIONS {
             let mut visit = way.visits.pop()?;

@@ -126,9 +126,11 @@ impl Index {
         scratch.candidates.clear();
         for (at, (&event, reading)) in events.iter().zip(&mut scratch.readings).enumerate() {
             let reserved = reading.read(event, &self.attributes.paths, &mut scratch.plans);
-            self.poset.start(at as u32, reserved, &mut scratch.way);
             scratch.matches[at].clear();
-            scratch.memos[at].clear();
+            let memo = &mut scratch.memos[at];
+            memo.clear();
+            let mut event = ReadEvent { event, reading, memo, attributes: &self.attributes };
+            self.poset.start(at as u32, reserved, &mut event, &mut scratch.way);
         }
         loop {
             self.find_buckets(events, scratch);

@@ -51,8 +51,9 @@ pub(super) struct Partition {
 /// Each kind has a summary, which turns most events away without a cache miss. Removals leave it
 /// as it is.
 pub(super) enum Children {
-    /// One for each key, found by its label. `marks` has the [`mark`] of each.
-    Keyed { count: usize, marks: u64 },
+    /// One for each key, found by its label. `marks` has the [`mark`] of each, and `first` is the
+    /// oldest for as long as it lasts.
+    Keyed { count: usize, marks: u64, first: Option<RegionId> },
     /// Sorted by floor, and none below `floor`.
     Slabs { slabs: Vec<Slab>, floor: Rank },
 }
@@ -130,14 +131,36 @@ impl Default for Poset {
 }
 
 impl Poset {
-    /// Queues the top regions that a subject is in.
+    /// Queues the top regions that a subject is in, or the first below them that offer a choice.
     #[inline]
-    pub fn start(&self, subject: u32, reserved: bool, way: &mut Way) {
-        for region in [ORDINARY, RESERVED] {
-            if (region == RESERVED || !reserved) && !self.regions[region].is_empty() {
-                way.visits.push(Visit { region, subject, label: Label::default() });
+    pub fn start(&self, number: u32, reserved: bool, subject: &mut impl Subject, way: &mut Way) {
+        for top in [ORDINARY, RESERVED] {
+            if (top == RESERVED || !reserved)
+                && !self.regions[top].is_empty()
+                && let Some(region) = self.past_shared_keys(top, subject)
+            {
+                way.visits.push(Visit {
+                    region,
+                    subject: number,
+                    label: self.regions[region].label,
+                });
             }
         }
+    }
+
+    /// Follows the keys that all filters have, such as a tenant's. `None` if the subject lacks one.
+    #[inline(always)]
+    fn past_shared_keys(&self, mut id: RegionId, subject: &mut impl Subject) -> Option<RegionId> {
+        while let Region { bucket, partitions, .. } = &self.regions[id]
+            && let [
+                Partition { axis, children: Children::Keyed { count: 1, first: Some(only), .. } },
+            ] = partitions[..]
+            && bucket.is_empty()
+            && !axis.has_many_keys()
+        {
+            id = (subject.key(axis)? == self.regions[only].label.key).then_some(only)?;
+        }
+        Some(id)
     }
 
     /// The region with a visit's label. If a collision of hashes led elsewhere, this corrects it.
@@ -203,9 +226,10 @@ impl Poset {
             let hash = self.by_label.hash(label);
             let id = self.regions.insert(Region { label, ..Region::default() });
             self.by_label.insert(hash, id);
-            if let Children::Keyed { count, marks } =
+            if let Children::Keyed { count, marks, first } =
                 self.regions[label.parent].children(label.axis)
             {
+                *first = first.or((*count == 0).then_some(id));
                 *count += 1;
                 *marks |= mark(hash);
             }
@@ -318,8 +342,9 @@ impl Poset {
         let children = self.regions[parent].children(axis);
         match children {
             Children::Slabs { slabs, .. } => slabs.retain(|slab| slab.region != id),
-            Children::Keyed { count, .. } => {
+            Children::Keyed { count, first, .. } => {
                 self.by_label.remove(id);
+                first.take_if(|first| *first == id);
                 *count -= 1;
             }
         }
@@ -372,7 +397,7 @@ impl Region {
             let children = if axis.is_ranked() {
                 Children::Slabs { slabs: Vec::new(), floor: Rank::MAX }
             } else {
-                Children::Keyed { count: 0, marks: 0 }
+                Children::Keyed { count: 0, marks: 0, first: None }
             };
             self.partitions.reserve_exact(1);
             self.partitions.insert(at, Partition { axis, children });

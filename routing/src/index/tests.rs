@@ -275,7 +275,7 @@ fn a_visit_that_a_collision_misleads_is_corrected() {
     reading.read(event.view(), &attributes.paths, &mut reading::Plans::default());
     let memo = &mut subject::Memo::default();
     let mut event = subject::ReadEvent { event: event.view(), reading: &reading, memo, attributes };
-    poset.start(0, false, &mut way);
+    poset.start(0, false, &mut event, &mut way);
     let top = way.visits.remove(0);
     poset.descend(&top, &poset.regions[top.region], &mut event, &mut way);
     poset.resolve(&mut way, 0);

@@ -23,6 +23,7 @@ pub use clues::Clue;
 pub(crate) use attribute::{Attribute, Derivation};
 pub(crate) use combine::MAX_PREDICATES;
 pub(crate) use constant::{Constant, Scalar};
+pub(crate) use keys::KEYS_VERSION;
 pub(crate) use needles::MAX_NEEDLE_BYTES;
 pub(crate) use predicate::{Predicate, Sense, Test};
 

@@ -46,6 +46,16 @@ fn the_example_of_price_alerts_runs() {
 }
 
 #[test]
+fn the_example_of_keyword_alerts_runs() {
+    follow("examples/keyword_alerts/README.md");
+}
+
+#[test]
+fn the_example_of_a_geofence_runs() {
+    follow("examples/geofence/README.md");
+}
+
+#[test]
 #[ignore = "needs sqlite3, and the Python package in $BFSIENA_PYTHON"]
 fn the_example_of_an_audit_trail_runs() {
     follow("examples/audit/README.md");

@@ -1,6 +1,7 @@
-/** Suggests the names of attributes. */
+/** Suggests the names of attributes and functions. */
 import type { Event } from "bfsiena";
 import { leaves, typeOf } from "../table/paths";
+import { FUNCTIONS } from "./functions";
 
 /** The type of each attribute, by its path. */
 export type Names = ReadonlyMap<string, string>;
@@ -16,6 +17,8 @@ const MAX_NAMES = 500;
 const MAX_PATH = 200;
 const MAX_DEPTH = 6;
 const MAX_CHOICES = 8;
+/** Fewer letters are more likely the start of an attribute or a keyword. */
+const MIN_FUNCTION_LETTERS = 3;
 const ENVELOPE: Names = new Map([
   ["$time", "time"],
   ["$topic", "text"],
@@ -54,7 +57,8 @@ export function complete(
   const bare = (path: string) => path.replaceAll('"', "").toLowerCase();
   const rank = (path: string) =>
     [bare(path).startsWith(bare(typed)), bare(path).includes(`.${bare(typed)}`)].indexOf(true);
-  const choices = [...[...names].sort(([a], [b]) => a.localeCompare(b)), ...ENVELOPE]
+  const functions = typed.length >= MIN_FUNCTION_LETTERS ? FUNCTIONS : [];
+  const choices = [...[...names].sort(([a], [b]) => a.localeCompare(b)), ...ENVELOPE, ...functions]
     .map(([path, type]) => ({ path, type, rank: rank(path) }))
     .filter(({ path, rank }) => rank >= 0 && path !== typed)
     .sort((a, b) => a.rank - b.rank)

@@ -49,6 +49,8 @@ struct Part {
 enum Gap {
     Anything,
     Nothing,
+    /// `.*` between two literals, which is too common to take an automaton.
+    WithinLine,
     /// It is matched together with the nearest character of each literal beside it, so that `\b`
     /// and the like see what they would in the whole text.
     Piece(Piece),
@@ -233,6 +235,7 @@ impl Search<'_> {
         match gap {
             Gap::Anything => true,
             Gap::Nothing => start == end,
+            Gap::WithinLine => memchr::memchr(b'\n', &self.haystack[start..end]).is_none(),
             Gap::Piece(piece) => {
                 let start = self.text.floor_char_boundary(start.saturating_sub(1));
                 piece.matches(&self.text[start..self.text.ceil_char_boundary(end + 1)])

@@ -119,6 +119,11 @@ impl Splitter<'_> {
                 &self.source[first.span().start.offset..last.span().end.offset]
             }),
         };
+        match (text, is_after, is_before) {
+            (".*", true, true) if matches!(self.flags, "" | "(?i)") => return Ok(Gap::WithinLine),
+            (".*", true, false) | (".*", false, true) => return Ok(Gap::Anything),
+            _ => {}
+        }
         let start = if is_after { r"\A(?s:.)" } else { "" };
         let end = if is_before { r"(?s:.)\z" } else { "" };
         Piece::new(&[self.flags, start, text, end].concat()).map(Gap::Piece)

@@ -1,5 +1,6 @@
 /** What to offer for a field: attributes that reach its node, functions and durations. */
 
+import { FUNCTIONS } from "../../../ui/editor/functions";
 import { kindOf } from "../../../ui/shapes";
 import { type Design, isTable, type PlanNode, senderOf, splitPort, type Value } from "./design";
 import type { Content } from "./keys";
@@ -7,8 +8,6 @@ import type { Content } from "./keys";
 const MAX_ATTRIBUTES = 200;
 const MAX_SAMPLE_LINES = 200;
 const DURATIONS = ["1s", "5s", "30s", "1m", "5m", "15m", "1h", "6h", "1d"];
-const FUNCTIONS = `abs( round( lower( upper( length( coalesce( in_cidr( has_words( has_phrase(
-  distance( in_polygon( CAST(`.split(/\s+/);
 const AGGREGATES = `count(*) count( sum( avg( min( max( first( last( median( stddev( collect(
   approx_count_distinct( approx_quantile( approx_median( approx_top_k( insert_only( insert_delete(
   additive( decayed_count( decayed_sum( decayed_avg( reservoir( min_wise( histogram(
@@ -117,7 +116,7 @@ export function vocabulary(
     text: [],
     duration: DURATIONS,
     path: attributes,
-    expression: [...attributes, ...FUNCTIONS, ...ENVELOPE],
+    expression: [...attributes, ...FUNCTIONS.keys(), ...ENVELOPE],
     order: [...attributes, "DESC", "NULLS FIRST"],
     aggregate: [...AGGREGATES, ...attributes],
   }[content];
