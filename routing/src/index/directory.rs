@@ -115,8 +115,11 @@ impl Directory {
             *head = self.further.remove(head.next);
         }
         self.len -= 1;
+        if newest.1 == id {
+            return;
+        }
         let mut line = head;
-        while newest.1 != id {
+        loop {
             if let Some(at) = line.ids[..line.len as usize].iter().position(|&other| other == id) {
                 (line.hashes[at], line.ids[at]) = newest;
                 return;

@@ -113,10 +113,7 @@ fn advice(conjunction: &[Predicate]) -> String {
         _ if expr.contains(is_square) => {
             Some("for a circle on the earth, write `distance(lat, lon, 55.7, 13.2) < 500`")
         }
-        Expr::Compare(..)
-        | Expr::Between(_)
-        | Expr::Arithmetic(..)
-        | Expr::Call(Function::Abs, _) => {
+        _ if expr.contains(is_personal) => {
             Some("put the filter's own number alone on one side, as in `price / close > 1.05`")
         }
         Expr::Regexp(..) | Expr::Like(..) if conjunction.iter().all(is_affirmed) => {
@@ -198,6 +195,7 @@ mod tests {
         check("(x - 1) * (x - 1) + y * y < 4", false, "write `distance(");
         check("x = 1 OR a > b * 2", false, "the filter's own number alone on one side");
         check(r"t REGEXP '\d+'", false, "some text that every match has");
+        check("a < b", false, "hint: add with AND");
         check("t NOT LIKE '%a%'", false, "hint: add with AND an equality");
     }
 }

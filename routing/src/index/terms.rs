@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::attributes::{AttributeId, Attributes};
 use super::axis::{Aspect, Axis, CHUNK_BYTES, Key, MAX_CHUNKS, NO_RANK, Rank, chunk_rank};
-use super::codes::Code;
+use super::codes::{CODE_END, Code};
 use super::needles::NeedleId;
 use crate::normal::{Constant, MAX_PREDICATES, Scalar, Sense, Test};
 
@@ -168,6 +168,10 @@ impl<'a> Terms<'a> {
     }
 
     fn add_codes(&mut self, predicate: &Predicate, bit: Predicates) -> bool {
+        // It would admit nearly every code, and may be here once for each value of another list.
+        if predicate.constants.len() > CODE_END {
+            return false;
+        }
         let (mut own, mut shared) = (0, 0);
         for constant in &predicate.constants {
             let code = self.attributes.code(predicate.attribute, constant.scalar());
@@ -254,9 +258,13 @@ impl<'a> Keyed<'a> {
     }
 
     fn frequency(self) -> f64 {
-        let ids = self.predicate.constants.iter().filter_map(Constant::needle_id);
+        // The first few of a long list stand for the rest.
+        let constants = &self.predicate.constants;
+        let sample = &constants[..constants.len().min(8)];
+        let ids = sample.iter().filter_map(Constant::needle_id);
         let needles = self.attributes.needles(self.predicate.attribute);
-        needles.map_or(0.0, |needles| ids.map(|id| needles.frequency(id)).sum())
+        let sum = needles.map_or(0.0, |needles| ids.map(|id| needles.frequency(id)).sum());
+        sum * constants.len() as f64 / sample.len() as f64
     }
 }
 

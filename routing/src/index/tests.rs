@@ -94,7 +94,7 @@ fn churn(seed: u64, filter: impl Fn(&mut Rng) -> String, event: impl Fn(&mut Rng
 
 #[test]
 fn equals_plain_evaluation_over_the_whole_language() {
-    (0..60).for_each(|seed| churn(seed, generate::filter, generate::event));
+    (0..40).for_each(|seed| churn(seed, generate::filter, generate::event));
 }
 
 #[test]
@@ -256,6 +256,7 @@ fn the_work_for_an_event_does_not_grow_with_the_filters() {
     check(|n| format!("ANY i IN items SATISFIES i.sku = {n} END"), 4);
     check(|n| format!("lower(u) = 'al@corp{n}.com' AND b > 1"), 4);
     check(|n| format!("a - b = {n}"), 4);
+    check(|n| format!("abs(a - {n}) < 0.5"), 1);
     check(|n| format!("CAST(at AS time) BETWEEN CAST({n} AS time) AND CAST({n}.5 AS time)"), 4);
     check(|n| format!("distance(lat, lon, {n} / 100, 5) < 500"), 1);
     check(

@@ -3,7 +3,6 @@
 //! Whatever would pass a limit is widened to true and the expansion marked inexact. That is sound
 //! because negations are pushed down to the predicates first.
 
-use std::collections::BTreeMap;
 use std::mem;
 
 use bfsiena_model::Number;
@@ -23,8 +22,9 @@ pub(crate) const MAX_PREDICATES: usize = 32;
 /// few for each alternative of one `OR`.
 const MAX_COPIED_BYTES: usize = 16 << 10;
 
-/// So much may always be repeated, which leaves a long `OR` indexed under a user's `receive` rule.
-const FEW_BYTES: usize = 256;
+/// Conjunctions may always grow to this size, which leaves a long `OR` indexed under a user's
+/// `receive` rule.
+const FEW_BYTES: usize = 384;
 
 type Predicate = super::Predicate<Attribute>;
 
@@ -106,25 +106,32 @@ impl Expansion {
 
 pub(super) fn any(operands: impl IntoIterator<Item = Expansion>) -> Expansion {
     let mut union = Expansion::truth(false);
-    let mut lists = BTreeMap::<(Sense, Attribute, Test), Vec<Constant>>::new();
+    let mut lists = Vec::new();
     for operand in operands {
         union.exact &= operand.exact;
         for mut conjunction in operand.conjunctions {
             let alone = conjunction.len() == 1;
             match conjunction.pop_if(|it| alone && it.test.takes_list() && it.sense != Sense::Not) {
-                Some(Predicate { sense, attribute, test, constants }) => {
-                    lists.entry((sense, attribute, test)).or_default().extend(constants);
-                }
+                Some(list) => lists.push(list),
                 None => union.conjunctions.push(conjunction),
             }
         }
     }
-    for ((sense, attribute, test), list) in lists {
-        let mut list = Predicate { sense, attribute, test, constants: list.into() };
+    lists.sort();
+    lists.dedup_by(|next, kept| {
+        let is_alike =
+            (next.sense, &next.attribute, next.test) == (kept.sense, &kept.attribute, kept.test);
+        if is_alike {
+            kept.constants.append(&mut next.constants);
+        }
+        is_alike
+    });
+    for mut list in lists {
         sort_constants(&mut list);
         union.conjunctions.push(vec![list]);
     }
-    union.conjunctions.sort_unstable();
+    // This sort is quick on the long runs that nested `OR`s bring.
+    union.conjunctions.sort();
     union.conjunctions.dedup();
     if union.conjunctions.first().is_some_and(Vec::is_empty) {
         union.conjunctions.truncate(1);
@@ -142,6 +149,9 @@ pub(super) fn all(operands: impl IntoIterator<Item = Expansion>) -> Expansion {
             _ => choices.push(operand.conjunctions),
         }
     }
+    if let ([], [only]) = (&*shared, &mut *choices) {
+        return Expansion { conjunctions: mem::take(only), exact };
+    }
     let mut product = vec![shared];
     let (mut product_bytes, mut copied_bytes) = (size_bytes(&product), 0);
     // The longest first, since it tells most and is the dearest to evaluate.
@@ -149,7 +159,8 @@ pub(super) fn all(operands: impl IntoIterator<Item = Expansion>) -> Expansion {
     for choice in choices {
         let choice_bytes = size_bytes(&choice);
         let copies = product_bytes * (choice.len() - 1) + choice_bytes * (product.len() - 1);
-        let is_linear = product.len() == 1 && product_bytes <= FEW_BYTES;
+        let is_linear =
+            product.len() == 1 && product_bytes + choice_bytes / choice.len() <= FEW_BYTES;
         if copied_bytes + copies > MAX_COPIED_BYTES && !is_linear
             || product.len() * choice.len() > MAX_CONJUNCTIONS
         {

@@ -5,8 +5,8 @@
 //! - Any other condition is an attribute itself, whose value must be true.
 
 use bfsiena_model::ast::{
-    Area, Bounds, Case, Comparison, Expr, Function, Literal, Network, Pattern, Point, Quantified,
-    SmolStr,
+    Area, Bounds, Case, Comparison, Expr, Function, Literal, Network, Operator, Pattern, Point,
+    Quantified, SmolStr,
 };
 use bfsiena_model::{AttributePath, Number, Type};
 
@@ -113,6 +113,11 @@ impl Expander<'_> {
                     return Some(circle);
                 }
             }
+            (Expr::Call(Function::Abs, difference), _) if is_at_most => {
+                if let Some(range) = self.near(&difference[0], &constant) {
+                    return Some(range);
+                }
+            }
             _ => {}
         }
         self.predicate(value, test, [constant], negated)
@@ -141,8 +146,9 @@ impl Expander<'_> {
             let each = items.iter().map(|item| each(item).unwrap_or_else(Expansion::widened));
             return Some(if negated { all(each) } else { any(each) });
         }
-        let literal = |item| if let &Expr::Literal(ref it) = item { Some(it) } else { None };
-        let literals: Vec<&Literal> = items.iter().map(literal).collect::<Option<_>>()?;
+        let literals =
+            items.iter().map(|item| if let Expr::Literal(it) = item { Some(it) } else { None });
+        let literals: Vec<&Literal> = literals.collect::<Option<_>>()?;
         if negated && literals.contains(&&Literal::Null) {
             return Some(Expansion::truth(false));
         }
@@ -240,6 +246,22 @@ impl Expander<'_> {
         let [a, b, c, d] = places else { return None };
         let (centre, other) = point(c, d).zip(Some([a, b])).or(point(a, b).zip(Some([c, d])))?;
         self.within(other, centre.bounds_within(metres.scalar().number()?.as_f64()))
+    }
+
+    /// `abs(x - 20) < 2` is a circle in one dimension.
+    fn near(self, difference: &Expr, reach: &Constant) -> Option<Expansion> {
+        let Expr::Arithmetic(Operator::Subtract, sides) = difference else { return None };
+        let ([value, Expr::Literal(Literal::Number(centre))]
+        | [Expr::Literal(Literal::Number(centre)), value]) = &**sides
+        else {
+            return None;
+        };
+        let (centre, reach) = (centre.as_f64(), reach.scalar().number()?.as_f64().abs());
+        // This is far more than rounding takes.
+        let reach = reach + (centre.abs() + reach) * 1e-12;
+        let ends = [centre - reach, centre + reach]
+            .map(|end| Number::Float(end.clamp(f64::MIN, f64::MAX)));
+        Some(Expansion::range(Attribute::of(value, View::Value, self.scope)?, ends).inexact())
     }
 
     fn within(self, place: [&Expr; 2], boxes: Vec<Bounds>) -> Option<Expansion> {

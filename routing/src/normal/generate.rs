@@ -67,7 +67,8 @@ const TEXTS: &[&str] = &[
 #[rustfmt::skip]
 const EXPRESSIONS: &[&str] = &[
     "lower(#)", "upper(#)", "length(#)", "abs(#)", "round(#)", "-#", "# - #", "# * 2", "# % 2",
-    "# / #", "# || 'b'", "coalesce(#, 0)", "coalesce(#, #)", "CAST(# AS time)", "CAST(# AS float)",
+    "# / #", "abs(# - 1)", "abs(9007199254740993 - #)", "abs(# - 1e300)",
+    "# || 'b'", "coalesce(#, 0)", "coalesce(#, #)", "CAST(# AS time)", "CAST(# AS float)",
     "CAST(# AS string)", "CASE WHEN # THEN 1 ELSE # END", "(# > 0)", "$user", "$time", "$publisher",
 ];
 

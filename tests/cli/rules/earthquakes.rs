@@ -27,7 +27,7 @@ fn generated_earthquakes_reach_the_right_rules() {
         let coordinates = [rng.f64() * 360.0 - 180.0, rng.f64() * 180.0 - 90.0];
         json!({
             "type": "Feature",
-            "properties": { "mag": (id % 50 != 0).then(|| rng.f64() * 6.0), "place": place },
+            "properties": { "mag": (!id.is_multiple_of(50)).then(|| rng.f64() * 6.0), "place": place },
             "geometry": { "coordinates": coordinates },
             "id": format!("q{id}"),
         })

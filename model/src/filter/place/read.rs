@@ -18,6 +18,8 @@ pub enum AreaError {
     GeoJson(serde_json::Error),
     #[error("this is not a polygon or a multipolygon")]
     OtherShape,
+    #[error("the polygon must be in degrees of longitude and latitude, which is SRID 4326")]
+    OtherSystem,
     #[error("the polygon is empty")]
     Empty,
     #[error("the polygon has more than the limit of {MAX_POLYGON_VERTICES} vertices")]
@@ -41,11 +43,20 @@ pub enum Fault {
 }
 
 pub(super) fn polygons(text: &str) -> Result<Vec<Polygon>, AreaError> {
-    let text = text.trim();
+    // A file that is pasted whole may bring its byte order mark.
+    let text = text.trim_start_matches('\u{feff}').trim();
     if text.starts_with('{') { from_geojson(text) } else { from_wkt(text) }
 }
 
 fn from_wkt(text: &str) -> Result<Vec<Polygon>, AreaError> {
+    // PostGIS names the system of coordinates first.
+    let text = match text.split_once(';') {
+        Some((system, shape)) if system.eq_ignore_ascii_case("SRID=4326") => shape.trim_start(),
+        Some((system, _)) if system.to_ascii_uppercase().starts_with("SRID=") => {
+            return Err(AreaError::OtherSystem);
+        }
+        _ => text,
+    };
     // The reader recurses through collections without a limit.
     let is = |word: &str| text.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word));
     if !is("POLYGON") && !is("MULTIPOLYGON") {

@@ -4,6 +4,7 @@
 //! a pattern is cut into its literals, which are found by plain search, and the pieces between
 //! them, which all patterns share.
 
+mod alphabet;
 mod needs;
 mod piece;
 mod split;
@@ -128,7 +129,8 @@ impl Regexp {
         Needs { need: Need::any(alternatives.collect()), is_enough }
     }
 
-    /// About the memory of its automata. This is reckoned from the pattern, so all brokers agree.
+    /// About the memory that its automata would take for all of Unicode.
+    /// This is reckoned from the pattern, so all brokers agree.
     pub fn compiled_bytes(&self) -> usize {
         self.pieces().map(Piece::compiled_bytes).fold(4096, usize::saturating_add)
     }

@@ -12,12 +12,16 @@ use regex_automata::meta::{Cache, Regex};
 use regex_automata::nfa::thompson::WhichCaptures;
 use regex_syntax::hir::{Hir, Look};
 
+use super::alphabet::Alphabet;
 use super::{RegexpError, needs};
 use crate::filter::limits::REGEXP_BUDGET_BYTES;
 use crate::filter::text::Need;
 
 /// What an automaton holds beyond the memory that it reports.
 const ENGINE_OVERHEAD_BYTES: usize = 6 << 10;
+
+/// A pattern that would be larger is compiled for its own alphabet.
+const LARGE_BYTES: usize = 8 << 10;
 
 /// So many pieces that no pattern uses may stay, in case one comes again.
 const SPARE_PIECES: usize = 256;
@@ -58,6 +62,8 @@ struct Pieces {
 }
 
 struct Engine {
+    /// If the pattern has large classes.
+    alphabet: Option<Alphabet>,
     regex: Regex,
     cache: Cache,
     shelf: &'static Shelf,
@@ -86,13 +92,15 @@ impl Piece {
 
     /// Whether some part of `text` matches.
     pub fn matches(&self, text: &str) -> bool {
-        let Shared { shelf, source, tail_bytes, idle, is_in_use, .. } = &*self.0;
-        let start = tail_bytes.map_or(0, |tail| text.len().saturating_sub(tail));
-        let input = Input::new(text).range(text.floor_char_boundary(start)..).earliest(true);
+        let Shared { shelf, source, compiled_bytes, tail_bytes, idle, is_in_use, .. } = &*self.0;
+        // One more character is kept, for `\b` and the like to look back at.
+        let start = tail_bytes.map_or(0, |tail| text.len().saturating_sub(tail + 1));
+        let text = &text[text.floor_char_boundary(start)..];
 
         let taken = idle.lock().pop();
-        let mut engine = taken.unwrap_or_else(|| Box::new(Engine::compile(source, shelf)));
-        let is_found = engine.regex.search_half_with(&mut engine.cache, &input).is_some();
+        let mut engine =
+            taken.unwrap_or_else(|| Box::new(Engine::compile(source, *compiled_bytes, shelf)));
+        let is_found = engine.matches(text);
         let has_grown = engine.recount();
         is_in_use.store(true, Relaxed);
         idle.lock().push(engine);
@@ -161,14 +169,25 @@ impl Shelf {
 }
 
 impl Engine {
-    fn compile(source: &str, shelf: &'static Shelf) -> Self {
+    fn compile(source: &str, compiled_bytes: usize, shelf: &'static Shelf) -> Self {
         // The size was bounded when the pattern was read, where it could still be refused.
         let config = Regex::config().nfa_size_limit(None).which_captures(WhichCaptures::Implicit);
         let hir = translate(source).expect("it was translated before");
+        let (alphabet, hir) = match (compiled_bytes > LARGE_BYTES).then(|| Alphabet::of(&hir)) {
+            Some((alphabet, narrowed)) => (Some(alphabet), narrowed),
+            None => (None, hir),
+        };
         let regex = Regex::builder().configure(config).build_from_hir(&hir);
         let regex = regex.expect("only a limit on its size keeps a valid pattern from compiling");
-        let fixed_bytes = regex.memory_usage() + ENGINE_OVERHEAD_BYTES;
-        Self { cache: regex.create_cache(), regex, shelf, counted_bytes: 0, fixed_bytes }
+        let fixed_bytes = regex.memory_usage()
+            + alphabet.as_ref().map_or(0, Alphabet::size_bytes)
+            + ENGINE_OVERHEAD_BYTES;
+        Self { cache: regex.create_cache(), alphabet, regex, shelf, counted_bytes: 0, fixed_bytes }
+    }
+
+    fn matches(&mut self, text: &str) -> bool {
+        let text = self.alphabet.as_ref().map_or(text.into(), |alphabet| alphabet.spell(text));
+        self.regex.search_half_with(&mut self.cache, &Input::new(&*text).earliest(true)).is_some()
     }
 
     /// Returns whether it holds more than before.

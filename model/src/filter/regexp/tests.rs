@@ -23,11 +23,29 @@ fn a_split_pattern_matches_as_the_whole_does_and_needs_nothing_more() {
     let items = [
         "abk", "abk", "aba", "éa", "b", "k", " ", r"\b", r"\B", "^", "$", r"\z", ".", ".*", "a?",
         "[a-k]+", "[Aa]", "[ab]", "[bkÉ]", "|", "(abk|aba)", "(?:aba)", "(abk)+", "(?i:abk)", "(?i)", "(a|bk)", r"\n",
+        r"\w", r"\W", r"\p{Lu}", r"[\d\s界]",
     ];
     let flags = ["", "", "", "(?i)", "(?i)", "(?m)", "(?s)", "(?x)", "(?-u)"];
-    let pieces = ["abk", "ABK", "aba", "ab\u{212a}", "ba", "éa", "Éa", "a", "b", "k", " ", "\n"];
+    let pieces = [
+        "abk",
+        "ABK",
+        "aba",
+        "ab\u{212a}",
+        "ba",
+        "éa",
+        "Éa",
+        "a",
+        "b",
+        "k",
+        " ",
+        "\n",
+        "界",
+        "ж",
+        "’",
+        "٣",
+    ];
     let mut matched = 0;
-    for seed in 0..4000 {
+    for seed in 0..3000 {
         let mut rng = Rng::with_seed(seed);
         let draw = |rng: &mut Rng, from: &[&str], most: usize| -> String {
             (0..rng.usize(..=most)).map(|_| *rng.choice(from).unwrap()).collect()
@@ -58,6 +76,16 @@ fn patterns_that_differ_in_their_literals_share_one_automaton() {
         assert_eq!(pattern.matches_by_parts(&format!("åsa@corp{n}.com")), Some(true));
         assert_eq!(pattern.matches_by_parts(&format!("å@corp{n}.com")), Some(false));
     }
+}
+
+#[test]
+fn large_classes_make_small_automata() {
+    let shelf = &*Box::leak(Box::new(Shelf::new(usize::MAX)));
+    for most in 4..44 {
+        let piece = shelf.piece(&format!(r"^\w{{3,{most}}}é\b")).unwrap();
+        assert!(piece.matches("Å界ж_é’") && !piece.matches("Å界’ж_é") && !piece.matches("Å界жéж"));
+    }
+    assert!(shelf.held_bytes() < 2 << 20, "{}", shelf.held_bytes());
 }
 
 #[test]

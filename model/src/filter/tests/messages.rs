@@ -67,6 +67,7 @@ fn refusals_mark_the_place_and_give_the_cause() {
         ("POLYGON((0 0, 9 0, 9 9, 0 0)), (1 1, 2 1, 2 2, 1 1)", "more after"),
         ("POLYGON((0 0, 1 0, 1 1, 0 0)", "not valid WKT"),
         ("POLYGON((0 0, 1 x, 1 1, 0 0))", "not valid WKT"),
+        ("SRID=3857;POLYGON((0 0, 1 0, 1 1, 0 0))", "SRID 4326"),
         ("POLYGON EMPTY", "is empty"),
         ("POINT(1 2)", "not a polygon"),
         (r#"{"type": "Point", "coordinates": [1, 2]}"#, "not a polygon"),

@@ -31,7 +31,14 @@ fn the_border_is_inside_and_holes_are_not() {
         [[[20, 0, 5], [22, 0, 5], [22, 2, 5], [20, 0, 5]]]]}"#;
     let feature = format!(r#"{{"type": "Feature", "properties": null, "geometry": {geometry}}}"#);
     let collection = format!(r#"{{"type": "FeatureCollection", "features": [{feature}]}}"#);
-    for polygon in [wkt, &wkt.to_lowercase(), geometry, &feature, &collection] {
+    for polygon in [
+        wkt,
+        &wkt.to_lowercase(),
+        &format!("SRID=4326;{wkt}"),
+        geometry,
+        &feature,
+        &format!("\u{feff}{collection}\r\n"),
+    ] {
         check_polygon(polygon, &inside, &outside);
     }
 }
