@@ -102,6 +102,12 @@ impl Subscription {
         self.filters.clone()
     }
 
+    /// Whether its filters are still being put in place on a new connection, which takes seconds
+    /// if they are very many. Events wait meanwhile, so silence is no sign that there are none.
+    pub fn is_resuming(&self) -> bool {
+        self.filters.handle.shared.with(|session| session.is_resuming(self.filters.id))
+    }
+
     /// Makes the stream end once it has yielded every event that any reachable broker has
     /// confirmed by now. Keep reading until then.
     pub fn drain(&self) {

@@ -205,6 +205,23 @@ fn it_moves_to_the_next_broker_and_says_so() {
 }
 
 #[test]
+fn until_idle_waits_for_filters_to_be_put_back() {
+    let folder = TempDir::new().unwrap();
+    let rules = folder.path().join("rules.txt");
+    let unmet = (1..150_000).map(|n| format!("t REGEXP 'rule{n}.*end'\n"));
+    std::fs::write(&rules, unmet.collect::<String>() + "TRUE\n").unwrap();
+    let [a, b] = Broker::chain(["a", "b"], &[]);
+    let both = format!("{},{}", b.url, a.url);
+    let args = ["sub", "-b", &both, "--filters", rules.to_str().unwrap(), "--until-idle", "2s"];
+    let subscriber = Running::start(&mut bfsiena(&args));
+    subscriber.said("ready");
+    b.process.stop();
+    a.publish(&["-e", ONE], "").check(0, &[], &[]);
+    let ended = subscriber.ended();
+    assert_eq!((ended.status, ended.stdout.lines().count()), (0, 1), "{}", ended.stderr);
+}
+
+#[test]
 fn silence_without_a_broker_is_a_failure() {
     let folder = TempDir::new().unwrap();
     let broker = Broker::start_at(&format!("unix://{}/a.sock", folder.path().display()), "a", &[]);

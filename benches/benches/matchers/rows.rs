@@ -45,6 +45,7 @@ impl Row {
     /// How many times as fast as its rival the index should be, if a target has been set.
     pub fn target(self) -> Option<f64> {
         match (self.rival, self.workload, self.filters) {
+            (Rival::Scan, Kind::Equality, 100_000..) => Some(80.0),
             (Rival::Scan, Kind::Equality, _) => None,
             (Rival::Scan, _, ..100_000) => Some(20.0),
             (Rival::Scan | Rival::ATree, ..) => Some(100.0),

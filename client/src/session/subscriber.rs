@@ -36,7 +36,7 @@ pub struct Subscriber {
     refused: Vec<(u64, Error)>,
     has_been_ready: bool,
     /// It has been opened again, and the broker has not said that it is ready.
-    is_resuming: bool,
+    pub is_resuming: bool,
     is_draining: bool,
     has_asked_to_drain: bool,
     pub is_closed: bool,

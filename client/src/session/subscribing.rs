@@ -65,6 +65,11 @@ impl Session {
         self.subscribers.get(&id).map_or(0, |s| s.inbox.received - s.inbox.read())
     }
 
+    /// Whether a subscription has been opened again, and is not ready yet.
+    pub fn is_resuming(&self, id: SubscriptionId) -> bool {
+        self.subscribers.get(&id).is_some_and(|subscriber| subscriber.is_resuming)
+    }
+
     /// Waits for the end of a round.
     pub fn poll_ready(
         &mut self,

@@ -101,6 +101,11 @@ fn is_personal(node: &Expr) -> bool {
     }
 }
 
+fn is_scaled_distance(node: &Expr) -> bool {
+    let is_distance = |expr: &Expr| matches!(expr, Expr::Call(Function::Distance, _));
+    matches!(node, Expr::Arithmetic(_, operands) if operands.iter().any(is_distance))
+}
+
 /// That of an attribute which is derived from one expression.
 fn expression(predicate: &Predicate) -> Option<Expr> {
     let Attribute::Derived(derivation) = &predicate.attribute else { return None };
@@ -112,6 +117,9 @@ fn advice(conjunction: &[Predicate]) -> String {
     let rewrite = conjunction.iter().filter_map(expression).find_map(|expr| match &expr {
         _ if expr.contains(is_square) => {
             Some("for a circle on the earth, write `distance(lat, lon, 55.7, 13.2) < 500`")
+        }
+        _ if expr.contains(is_scaled_distance) => {
+            Some("compare the distance itself, in metres, as in `distance(...) < 5000`")
         }
         _ if expr.contains(is_personal) => {
             Some("put the filter's own number alone on one side, as in `price / close > 1.05`")
@@ -194,6 +202,7 @@ mod tests {
         check("x = 1 AND x = 2", true, "never true");
         check("(x - 1) * (x - 1) + y * y < 4", false, "write `distance(");
         check("x = 1 OR a > b * 2", false, "the filter's own number alone on one side");
+        check("distance(a, b, 55, 13) / 1000 < 5", false, "in metres");
         check(r"t REGEXP '\d+'", false, "some text that every match has");
         check("a < b", false, "hint: add with AND");
         check("t NOT LIKE '%a%'", false, "hint: add with AND an equality");

@@ -133,6 +133,8 @@ impl Follower {
                 Some(state) = changes.next() => {
                     connect::report(&state);
                     is_connected = matches!(state, ConnectionState::Connected { .. });
+                    // What was published meanwhile is history, and may take a while to find.
+                    self.has_history |= !is_connected && !self.is_member;
                 }
                 item = self.subscription.next() => {
                     let Some(item) = item else { break };
@@ -153,6 +155,10 @@ impl Follower {
                         return Err(Stopped::failed(format_args!(
                             "--until-idle ran out while {broker} is out of reach; its events will wait"
                         )));
+                    }
+                    if self.subscription.is_resuming() {
+                        idle_at = self.next_idle();
+                        continue;
                     }
                     if self.has_history {
                         idle_at = Some(self.drain());

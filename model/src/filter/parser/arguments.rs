@@ -14,7 +14,7 @@ const POLYGON_HINT: &str =
 
 impl Parser<'_> {
     pub(super) fn check_arguments(
-        &self,
+        &mut self,
         call: Range<usize>,
         function: Function,
         arguments: &[Spanned],
@@ -24,6 +24,7 @@ impl Parser<'_> {
             let error = self.error(call, format!("wrong number of arguments for `{name}`"));
             return Err(error.with_hint(format!("write `{name}({parameters})`")));
         }
+        self.lint_arguments(function, arguments);
         match (function, arguments) {
             (Function::InCidr, [_, network]) => self
                 .check_text(network, |text| match Network::parse(text) {
@@ -67,7 +68,10 @@ impl Parser<'_> {
             if let Expr::Literal(literal) = &argument.expr
                 && !matches!(literal, Literal::Number(it) if coordinate.admits(it.as_f64()))
             {
-                let error = self.unfit(argument, &format!("not {}", coordinate.description()));
+                let error = match literal {
+                    Literal::String(_) => self.unfit(argument, "text, not a number"),
+                    _ => self.unfit(argument, &format!("not {}", coordinate.description())),
+                };
                 return Err(
                     error.with_hint("a place is two numbers of degrees, the latitude first")
                 );

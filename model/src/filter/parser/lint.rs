@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Parser, Spanned};
-use crate::filter::ast::{Expr, Literal, Operator};
+use crate::filter::ast::{Expr, Function, Literal, Operator};
 use crate::filter::error::{FilterWarning, abridge};
 use crate::filter::types::Type;
 
@@ -46,6 +46,30 @@ impl Parser<'_> {
                 &format!("write '{}' for the text", name.replace('\'', "''")),
             );
         }
+    }
+
+    pub(super) fn lint_arguments(&mut self, function: Function, arguments: &[Spanned]) {
+        match function {
+            Function::HasWords | Function::HasPhrase => self.lint_quoted_name(&arguments[1]),
+            Function::Distance | Function::InPolygon => {
+                for [first, second] in arguments.as_chunks().0 {
+                    if self.is_named(first, &["lon", "lng", "long", "longitude"])
+                        && self.is_named(second, &["lat", "latitude"])
+                    {
+                        let message = "by their names, these are the wrong way round".into();
+                        let span = first.span.start..second.span.end;
+                        self.warn(span, message, "put the latitude first");
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the last word of `operand` is one of `names`.
+    fn is_named(&self, operand: &Spanned, names: &[&str]) -> bool {
+        let last = self.source[operand.span.clone()].rsplit(['.', '_']).next();
+        names.iter().any(|name| last.is_some_and(|last| last.eq_ignore_ascii_case(name)))
     }
 
     fn lint_types(&mut self, left: &Spanned, right: &Spanned) {

@@ -108,7 +108,13 @@ impl Ring {
         } else if vertices.first() != vertices.last() {
             return Err(Fault::Open);
         }
+        let width = |[a, b]: &[Point; 2]| (b.lon - a.lon).abs();
+        let wide = vertices.array_windows().position(|it| width(it) > 180.0 && width(it) < 240.0);
         let turns = unwrap_longitudes(&mut vertices);
+        // Such a side is about as likely to mean the long way as the date line.
+        if let Some(at) = wide.filter(|_| turns == 0.0) {
+            return Err(Fault::Wide { vertex: at + 1 });
+        }
         let lon = span(vertices.iter().map(|vertex| vertex.lon));
         if turns.abs() > 1.0 || *lon.start() < -540.0 || *lon.end() > 540.0 {
             return Err(Fault::Winding);

@@ -18,6 +18,9 @@ pub enum AreaError {
     GeoJson(serde_json::Error),
     #[error("this is not a polygon or a multipolygon")]
     OtherShape,
+    /// It is counted from 1.
+    #[error("member {0} of the collection is not a polygon or a multipolygon")]
+    OtherMember(usize),
     #[error("the polygon must be in degrees of longitude and latitude, which is SRID 4326")]
     OtherSystem,
     #[error("the polygon is empty")]
@@ -40,6 +43,8 @@ pub enum Fault {
     Open,
     #[error("winds round the earth more than once")]
     Winding,
+    #[error("could go east or west from vertex {vertex}; give that side a vertex in between")]
+    Wide { vertex: usize },
 }
 
 pub(super) fn polygons(text: &str) -> Result<Vec<Polygon>, AreaError> {
@@ -61,6 +66,12 @@ fn from_wkt(text: &str) -> Result<Vec<Polygon>, AreaError> {
     let is = |word: &str| text.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word));
     if !is("POLYGON") && !is("MULTIPOLYGON") {
         return Err(AreaError::OtherShape);
+    }
+    let vertex = text.rsplit_once('(').and_then(|(_, ring)| ring.split(',').next());
+    let has_height = vertex.is_some_and(|it| it.split_whitespace().count() > 2);
+    let is_marked = text.split('(').next().is_some_and(|it| it[1..].contains(['Z', 'z', 'M', 'm']));
+    if has_height && !is_marked {
+        return Err(AreaError::Wkt("a third coordinate needs a Z, as in POLYGON Z((...))"));
     }
     let polygons = match text.parse().map_err(AreaError::Wkt)? {
         Wkt::Polygon(polygon) => vec![polygon],
@@ -85,15 +96,20 @@ fn from_wkt(text: &str) -> Result<Vec<Polygon>, AreaError> {
 fn from_geojson(text: &str) -> Result<Vec<Polygon>, AreaError> {
     let geometries: Vec<Option<Geometry>> =
         match serde_json::from_str(text).map_err(AreaError::GeoJson)? {
+            GeoJson::Geometry(Geometry {
+                value: GeometryValue::GeometryCollection { geometries },
+                ..
+            }) => geometries.into_iter().map(Some).collect(),
             GeoJson::Geometry(geometry) => vec![Some(geometry)],
             GeoJson::Feature(feature) => vec![feature.geometry],
             GeoJson::FeatureCollection(all) => all.into_iter().map(|it| it.geometry).collect(),
         };
-    let mut polygons = Vec::new();
-    for geometry in geometries {
+    let (mut polygons, count) = (Vec::new(), geometries.len());
+    for (geometry, member) in geometries.into_iter().zip(1..) {
         match geometry.map(|geometry| geometry.value) {
             Some(GeometryValue::Polygon { coordinates }) => polygons.push(coordinates),
             Some(GeometryValue::MultiPolygon { coordinates }) => polygons.extend(coordinates),
+            _ if count > 1 => return Err(AreaError::OtherMember(member)),
             _ => return Err(AreaError::OtherShape),
         }
     }

@@ -57,7 +57,7 @@ fn refusals_mark_the_place_and_give_the_cause() {
     check("has_phrase(a, 5)", "5", "a number, not text");
     check("distance(a, b, 91, 0) < 5", "91", "not a latitude");
     check("distance(a, b, 0, -180.5) < 5", "-180.5", "not a longitude");
-    check("distance(a, b, '1', 0) < 5", "'1'", "not a latitude");
+    check("distance(a, b, '1', 0) < 5", "'1'", "text, not a number");
     check("distance(a, b) < 5", "distance(a, b)", "lat, lon, lat2, lon2");
     for (polygon, words) in [
         ("POLYGON((0 0, 1 0, 1 1, 0 1))", "ring 1 of the polygon does not end where it starts"),
@@ -68,6 +68,13 @@ fn refusals_mark_the_place_and_give_the_cause() {
         ("POLYGON((0 0, 1 0, 1 1, 0 0)", "not valid WKT"),
         ("POLYGON((0 0, 1 x, 1 1, 0 0))", "not valid WKT"),
         ("SRID=3857;POLYGON((0 0, 1 0, 1 1, 0 0))", "SRID 4326"),
+        ("POLYGON((0 0 5, 1 0 5, 1 1 5, 0 0 5))", "needs a Z"),
+        ("POLYGON((-130 0, 60 0, 60 9, -130 9, -130 0))", "east or west from vertex 1"),
+        (
+            r#"{"type": "GeometryCollection", "geometries": [{"type": "Polygon", "coordinates": []},
+            {"type": "Point", "coordinates": [1, 2]}]}"#,
+            "member 2 of the collection",
+        ),
         ("POLYGON EMPTY", "is empty"),
         ("POINT(1 2)", "not a polygon"),
         (r#"{"type": "Point", "coordinates": [1, 2]}"#, "not a polygon"),
@@ -112,6 +119,10 @@ fn warns_of_likely_mistakes() {
     check(r#"city = "London""#, &["write 'London' for the text"]);
     check(r#"a IN ("x", "y's")"#, &["write 'x' for the text", "write 'y''s' for the text"]);
     check(r#"a LIKE "x%" OR "x" IN tags"#, &["write 'x%' for the text", "write 'x' for the text"]);
+    check(r#"has_words(t, "fox")"#, &["write 'fox' for the text"]);
+    check("distance(at.lng, at.lat, 55, 13) < 5", &["put the latitude first"]);
+    check("distance(lat, lon, from.Longitude, from.Latitude) < 5", &["put the latitude first"]);
+    check("distance(lat, lon, 55, 13) < 5", &[]);
     check("content-type = 'json'", &["put a name that contains `-` in double quotes"]);
     check("$time > '2026-01-01'", &["a time is written TIMESTAMP '2026-01-31T12:00:00Z'"]);
     check("t > TIMESTAMP '2026-01-01'", &["write `CAST(name AS time)`"]);

@@ -94,13 +94,19 @@ pub fn spaced_words(text: &str) -> String {
         let end = memchr::memchr2(b' ', SURPLUS, &marks[at..]).map_or(text.len(), |len| at + len);
         spaced.extend_from_slice(&marks[from..start]);
         for word in fold(&text[start..end]).unicode_words() {
-            spaced.extend_from_slice(word.as_bytes());
+            spaced.extend(word.split(is_invisible).flat_map(str::bytes));
             spaced.push(b' ');
         }
         from = end + 1;
     }
     spaced.extend_from_slice(&marks[from..]);
     String::from_utf8(spaced).expect("it is ASCII and whole words")
+}
+
+/// Soft hyphens and marks of direction, which the rules leave inside a word and no reader sees.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}')
+        || matches!(c, '\u{2060}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
 }
 
 /// A byte as it is written in a word, or a space after a word, or a mark. There are no branches, so
@@ -133,6 +139,12 @@ fn mark(before: u8, byte: u8, after: u8) -> u8 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn invisible_characters_hide_no_word() {
+        let text = "\u{feff}The ferry\u{200e}, Bundes\u{ad}tag \u{202b}שלום\u{200f}\u{202c}";
+        assert_eq!(spaced_words(text), " the ferry bundestag שלום ");
+    }
 
     #[test]
     fn the_quick_way_gives_the_words_of_the_full_rules() {
