@@ -11,6 +11,9 @@ use crate::workload::Workload;
 /// The contenders take turns so many times, and each is given its median.
 const ROUNDS: usize = 7;
 
+/// Events are left out if one pass over all would take longer, as with filters that no index takes.
+const LONGEST_PASS: Duration = Duration::from_secs(1);
+
 /// What [`measure`] found. Times are in nanoseconds.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Report {
@@ -61,10 +64,12 @@ pub fn measure(workload: &Workload, duration: Duration) -> Result<Report, Measur
     }
     let (mut index, ids, inserting) = build(&workload.filters)?;
     let bytes = index.size_bytes();
-    let records = Workload::records(&workload.events);
+    let events = events_in_a_pass(workload, &index);
+    let records = Workload::records(&workload.events[..events]);
 
     let (matches, events_verified) = verify(workload, &index, &ids, &records, duration / 4)?;
-    let [index_ns, index_single_ns, scan_ns] = race(workload, &index, &records, duration * 3 / 4);
+    let [index_ns, index_single_ns, scan_ns] =
+        race(workload, events, &index, &records, duration * 3 / 4);
 
     let start = Instant::now();
     ids.iter().for_each(|&id| _ = index.remove(id));
@@ -98,6 +103,17 @@ pub fn build(filters: &[String]) -> Result<(Index, Vec<FilterId>, Duration), Mea
     Ok((index, ids, inserting))
 }
 
+fn events_in_a_pass(workload: &Workload, index: &Index) -> usize {
+    let (start, mut scratch, mut events) = (Instant::now(), Scratch::default(), 0);
+    for batch in workload.events.chunks(16) {
+        index.match_records(&Workload::records(batch), None, &mut scratch, |_, _| events += 1);
+        if start.elapsed() > LONGEST_PASS {
+            break;
+        }
+    }
+    events
+}
+
 /// Counts the matches of all events, and the events that there was time to compare with the scan.
 fn verify(
     workload: &Workload,
@@ -126,8 +142,14 @@ fn verify(
 }
 
 /// The time for an event in a batch, alone, and by scan.
-fn race(workload: &Workload, index: &Index, records: &[u8], duration: Duration) -> [f64; 3] {
-    let (events, turn) = (workload.events.len(), duration / (3 * ROUNDS as u32));
+fn race(
+    workload: &Workload,
+    events: usize,
+    index: &Index,
+    records: &[u8],
+    duration: Duration,
+) -> [f64; 3] {
+    let turn = duration / (3 * ROUNDS as u32);
     let (mut scratch, mut places, mut scanned) = (Scratch::default(), Vec::new(), 0);
     // Enough scans between two readings of the clock that those cost nothing.
     let scans_at_once = 100_000usize.div_ceil(workload.filters.len());

@@ -36,7 +36,7 @@ Examples:
   bfsiena bench peers throughput-3 latency --rounds 9 --duration 2s";
 
 pub const FILTERS_HELP: &str = "\
-Needs Linux and nats-server, and takes about half an hour: 3 rounds of 500ms by default.
+Needs Linux and nats-server, and takes about a quarter of an hour: 3 rounds of 500ms by default.
 Texts are cut from the plain text file that BFSIENA_TEXT names, or else are generated.
 `bfsiena bench match --help` shows the kinds. There are 100,000 filters, and about 5 matches an event.
 

@@ -134,7 +134,7 @@ impl Follower {
                     connect::report(&state);
                     is_connected = matches!(state, ConnectionState::Connected { .. });
                     // What was published meanwhile is history, and may take a while to find.
-                    self.has_history |= !is_connected && !self.is_member;
+                    self.has_history |= !self.is_member;
                 }
                 item = self.subscription.next() => {
                     let Some(item) = item else { break };

@@ -23,7 +23,8 @@ def ring(lon, lat, least, most):
     """Its corners lie on a grid, so that places fall on its edges too."""
     angles = sorted(rng.uniform(0, math.tau) for _ in range(rng.choice([4, 9, 80])))
     reaches = [rng.uniform(least, most) for _ in angles]
-    corners = [(lon + r * math.cos(a), lat + r * math.sin(a)) for a, r in zip(angles, reaches)]
+    pairs = zip(angles, reaches, strict=True)
+    corners = [(lon + r * math.cos(a), lat + r * math.sin(a)) for a, r in pairs]
     return [(round(x * 8) / 8, round(y * 8) / 8) for x, y in corners]
 
 
@@ -48,8 +49,9 @@ def polygon_rule(shape):
 
 def circle_rule(lon, lat):
     lon, metres = wrapped(lon + rng.uniform(-2, 2)), rng.choice([3e4, 2e5, 6e5, 1.9e7])
-    return f"distance(lat, lon, {lat}, {lon}) <= {metres}", lambda x, y: (
-        SPHERE.Inverse(y, x, lat, lon, Geodesic.DISTANCE)["s12"] <= metres
+    return (
+        f"distance(lat, lon, {lat}, {lon}) <= {metres}",
+        lambda x, y: SPHERE.Inverse(y, x, lat, lon, Geodesic.DISTANCE)["s12"] <= metres,
     )
 
 

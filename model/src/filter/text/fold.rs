@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-/// The text with each character [folded](fold_char). It is copied only if it may change.
+/// The text with each character folded. It is copied only if it may change.
 pub fn fold(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         // Without an early exit the compiler tests many bytes at once.

@@ -20,7 +20,7 @@ pub struct Needle {
 pub struct NeedleKind {
     /// Where.
     pub place: Place,
-    /// Whether it is sought in the [folded](super::fold) text.
+    /// Whether it is sought in the case-folded text.
     pub is_folded: bool,
 }
 
