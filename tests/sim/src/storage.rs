@@ -301,7 +301,7 @@ fn summaries_skip_the_blocks_without_a_match_and_no_others() {
     ];
     let matches = |filter: &str| {
         let filter = Filter::parse(filter).unwrap();
-        let numbered = (1..).step_by(3).zip(&events);
+        let numbered = (1..).zip(events.iter().flat_map(|event| [event, &filler, &filler]));
         numbered.filter(|(_, event)| filter.matches(event)).map(|(n, _)| n).collect::<Vec<u64>>()
     };
     for (filter, _) in cases {

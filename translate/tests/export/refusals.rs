@@ -33,7 +33,7 @@ fn expressions_are_refused_by_name() {
         "has_words(s, 'a')",
         "has_phrase(s, 'a b')",
         "distance(f, f, 0, 0)",
-        "in_polygon(f, f, 'POLYGON((0 0, 1 0, 1 1, 0 0))')",
+        "in_polygon(f, f, s)",
         "f % 2",
         "round(f, t)",
         "CAST(f AS string)",
