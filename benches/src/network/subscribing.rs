@@ -13,8 +13,9 @@ pub struct Cost {
     pub bytes: u64,
 }
 
-/// Subscribes to `filters` in a chain that has had none.
-pub fn cost(chain: &Chain, filters: &[String]) -> Result<Cost, Error> {
+/// Subscribes to `filters` in a chain that has had none. The first broker must come to hold
+/// `uncovered` of them.
+pub fn cost(chain: &Chain, filters: &[String], uncovered: usize) -> Result<Cost, Error> {
     let (lane, route, texts) = (Lane::start("subscribe")?, chain.route(), filters.to_vec());
     let before = chain.resident_bytes()?;
     let (time, _subscription) = lane.run(async move {
@@ -22,6 +23,7 @@ pub fn cost(chain: &Chain, filters: &[String]) -> Result<Cost, Error> {
         let subscription = ends::subscribe(&client, &texts, false).await?;
         Ok((start.elapsed(), subscription))
     })?;
+    chain.expect_filters(uncovered)?;
     let growth = chain
         .resident_bytes()?
         .into_iter()

@@ -165,7 +165,7 @@ fn subscribe(plan: &Plan) -> Findings {
         generate(plan, posts).1
     });
     sets[0] = (0..size).map(Traffic::ticker_filter).collect();
-    let costs = plan.in_turn(&mut sets, |filters| subscribing::cost(&ours(plan)?, filters))?;
+    let costs = plan.in_turn(&mut sets, |filters| subscribing::cost(&ours(plan)?, filters, 1))?;
     let labels = rules.map(Rule::name);
     let title = format!("subscribing {} across 3 brokers", count(size, "filter"));
     let time =

@@ -134,8 +134,7 @@ fn subscribe(plan: &Plan) -> Findings {
     let times = plan.in_turn(&mut sizes, |&mut size| {
         let (chain, filters) =
             (ours(plan, 3)?, Vec::from_iter((0..size).map(Traffic::ticker_filter)));
-        let cost = subscribing::cost(&chain, &filters)?;
-        chain.expect_filters(size).map(|()| cost.time)
+        subscribing::cost(&chain, &filters, size).map(|cost| cost.time)
     })?;
     let finding = Finding::new("subscribe", "subscribing across 3 brokers", "s").with(
         sizes.map(|size| count(size, "filter")),
