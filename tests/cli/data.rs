@@ -1,6 +1,7 @@
 //! `broker --data` and `data check`.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -16,6 +17,29 @@ fn what_is_confirmed_survives_a_kill_and_the_broker_keeps_its_name() {
     let broker = start(&folder, &[]);
     assert_eq!(broker.status()["name"], "keeper");
     history(&broker, "TRUE").check(0, &events.lines().collect::<Vec<_>>(), &["ready"]);
+}
+
+#[test]
+fn what_a_broker_keeps_is_private_in_a_folder_that_is_not() {
+    let folder = TempDir::new().unwrap();
+    let entries = || fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+    let open_up = |path: &Path| fs::set_permissions(path, fs::Permissions::from_mode(0o755));
+    let is_open = |path: &PathBuf| fs::metadata(path).unwrap().permissions().mode() & 0o077 != 0;
+    let foreign = folder.path().join("notes.txt");
+    fs::write(&foreign, "").unwrap();
+    open_up(folder.path()).unwrap();
+    // The second run finds the files of the first as open as the first release made them.
+    for name in ["first", "second"] {
+        entries().try_for_each(|path| open_up(&path)).unwrap();
+        let broker = start(&folder, &[]);
+        broker.publish(&["-e", "{}"], "").check(0, &[], &[]);
+        let sql = "SELECT x FROM events WHERE x > 0";
+        let deploy = ["pipeline", "deploy", "-b", &broker.url, "--pipeline", name, "--sql", sql];
+        run(".", &deploy, "").check(0, &[], &["deployed"]);
+        assert_eq!(broker.process.stop().status, 0);
+        assert!(entries().count() > 5);
+        assert_eq!(Vec::from_iter(entries().filter(is_open)), [foreign.as_path()]);
+    }
 }
 
 #[test]

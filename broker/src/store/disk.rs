@@ -3,8 +3,11 @@
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek};
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+/// The folder may be one that others can enter, so each file guards itself.
+const PRIVATE: u32 = 0o600;
 
 /// A flat folder. No change to it is sure to survive a loss of power until it has been synced.
 pub trait Disk: Send + Sync {
@@ -20,6 +23,10 @@ pub trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Syncs which files there are.
     fn sync(&self) -> io::Result<()>;
+    /// Keeps a file from the other users of the machine, as new ones are.
+    fn make_private(&self, _name: &str) -> io::Result<()> {
+        Ok(())
+    }
     /// Gives up any lock on it.
     fn unlock(&self) {}
 }
@@ -87,8 +94,9 @@ impl Disk for Folder {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
-        let path = self.path.join(name);
-        Ok(Box::new(OpenOptions::new().write(true).create(true).truncate(false).open(path)?))
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(false).mode(PRIVATE);
+        Ok(Box::new(options.open(self.path.join(name))?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -104,6 +112,15 @@ impl Disk for Folder {
 
     fn sync(&self) -> io::Result<()> {
         self.handle.sync_all()
+    }
+
+    fn make_private(&self, name: &str) -> io::Result<()> {
+        let path = self.path.join(name);
+        let mode = fs::metadata(&path)?.permissions().mode();
+        if mode & 0o077 == 0 {
+            return Ok(());
+        }
+        fs::set_permissions(path, fs::Permissions::from_mode(mode & PRIVATE))
     }
 
     fn unlock(&self) {

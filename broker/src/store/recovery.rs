@@ -38,6 +38,12 @@ pub struct Opened {
     pub(crate) documents: BTreeMap<String, Option<Vec<u8>>>,
 }
 
+fn is_own(file: &str) -> bool {
+    [FORMAT_FILE, mark::NAME].contains(&file)
+        || file.ends_with(document::SUFFIX)
+        || Segment::of_file(file).is_some()
+}
+
 /// What a folder holds.
 pub struct Recovered {
     pub(super) disk: Arc<dyn Disk>,
@@ -50,6 +56,8 @@ pub struct Recovered {
     pub(super) mark: Mark,
     /// Where the entries start in the last segment that no mark on disk vouches for.
     unmarked_from: Option<u64>,
+    /// The files that a broker has made. The folder may hold others.
+    own_files: Vec<String>,
     /// Files that a crash has left without a use.
     leftovers: Vec<String>,
     /// The bytes beyond the last entry, which were never confirmed.
@@ -76,6 +84,7 @@ impl Recovered {
             segments,
             mark,
             unmarked_from: None,
+            own_files: files.keys().filter(|name| is_own(name)).cloned().collect(),
             leftovers: leftovers(&files),
             unconfirmed_bytes: 0,
             documents,
@@ -108,6 +117,12 @@ impl Recovered {
                 "the data folder was `{other}`'s; subscribers will meet it as a new journal"
             );
             self.manifest.runs.iter_mut().for_each(|run| run.id = None);
+        }
+        for name in &self.own_files {
+            // Some file systems have no modes, and a broker is still of use on them.
+            if let Err(error) = self.disk.make_private(name) {
+                tracing::warn!(%error, "other users may be able to read {name} in the data folder");
+            }
         }
         let Self { disk, mut manifest, mut segments, mark, .. } = self;
         // The id is public, and must not lead to the salt.

@@ -4,6 +4,7 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -23,6 +24,7 @@ impl Shelf {
     pub fn create(root: &Path) -> Result<Self, String> {
         let now_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
         disk::create_folder(root).map_err(at(root))?;
+        make_private(root);
         let mut number = now_ns;
         loop {
             let path = root.join(format!("{number:x}"));
@@ -39,6 +41,7 @@ impl Shelf {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.map_err(at(root))?,
         };
+        make_private(root);
         let mut shelves = Vec::new();
         for entry in entries {
             let path = entry.map_err(at(root))?.path();
@@ -101,6 +104,13 @@ impl Shelf {
         // It is no longer deployed, and the next start clears away whatever stays.
         let _ = fs::remove_dir_all(&self.0);
         Ok(())
+    }
+}
+
+/// Some file systems have no modes, and pipelines are still of use on them.
+fn make_private(root: &Path) {
+    if let Err(error) = fs::set_permissions(root, fs::Permissions::from_mode(0o700)) {
+        tracing::warn!(%error, "other users may be able to read {}", root.display());
     }
 }
 

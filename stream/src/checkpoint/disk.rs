@@ -1,6 +1,6 @@
 //! Changes to files and folders that survive a power cut, whole or not at all.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -15,11 +15,20 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 /// Gives a file these contents, one piece after another.
 pub fn replace(path: &Path, pieces: &[&[u8]]) -> io::Result<()> {
     let draft = path.with_extension("new");
-    let mut file = File::create(&draft)?;
+    let mut file = private_file().write(true).truncate(true).open(&draft)?;
     pieces.iter().try_for_each(|piece| file.write_all(piece))?;
     file.sync_all()?;
     fs::rename(&draft, path)?;
     sync_entry(path)
+}
+
+/// Makes a missing file for its owner alone, since state holds the values of events.
+pub fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    options.create(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
 }
 
 /// Syncs the folder in which a name has been made or removed.

@@ -44,7 +44,7 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path) -> Result<Self, BoxError> {
         disk::create_folder(path)?;
-        let lock = File::options().append(true).create(true).open(path.join(LOCK))?;
+        let lock = disk::private_file().append(true).open(path.join(LOCK))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => "another pipeline is using it".into(),
             TryLockError::Error(error) => BoxError::from(error),
