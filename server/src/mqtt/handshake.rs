@@ -102,14 +102,21 @@ async fn open(
     };
     let (client, will) = log_in(gateway, connect, &client_id, certificate).await?;
     let user = client.grant().user;
-    let (tenure, stored) = match is_assigned {
-        true => (gateway.sessions.found(user.as_deref(), &client_id), None),
+    let (tenure, found) = match is_assigned {
+        true => (gateway.sessions.found(user.as_deref(), &client_id), Ok(None)),
         false => gateway.sessions.claim(user.as_deref(), &client_id, connect.clean_start).await?,
     };
-    let (was_stored, expiry_s) = (stored.is_some(), connect.session_expiry_interval_secs);
+    let may_be_stored = !matches!(found, Ok(None));
+    let stored = match found {
+        _ if connect.clean_start => None,
+        Ok(stored) => stored,
+        // To start anew would overwrite the session, and with it all that it has waiting.
+        Err(unread) => return Err(Refusal(Reason::ServerUnavailable, unread.to_string())),
+    };
+    let expiry_s = connect.session_expiry_interval_secs;
     let (doorway, sender) = (gateway.doorway.clone(), tenure.sender());
     let mut subscriptions = Subscriptions::new(client.clone(), doorway, client_id.clone(), sender);
-    let state = match stored.filter(|_| !connect.clean_start) {
+    let state = match stored {
         Some(state) => resume(&mut subscriptions, state).await?,
         None => None,
     };
@@ -131,7 +138,7 @@ async fn open(
     outbound.restore(flights, next_id, is_connected);
     let inbound = Inbound::new(client.clone(), dialect, unreleased);
     let mut session = Session { client, tenure, expiry_s, inbound, outbound, subscriptions, will };
-    if was_stored || expiry_s > 0 {
+    if may_be_stored || expiry_s > 0 {
         session.save(true).await?;
         session.tenure.sync().await?;
     }

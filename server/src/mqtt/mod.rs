@@ -12,6 +12,7 @@ mod control;
 mod fault;
 mod handshake;
 mod inbound;
+mod lookup;
 mod notice;
 mod outbound;
 mod packet;

@@ -24,8 +24,9 @@ pub struct Retained {
 }
 
 impl Retained {
-    /// False means that there is no room.
-    pub fn push(&mut self, id: u64, row: Message) -> bool {
+    /// False means that there is no room. Only for a subscription that `is_new` may the row stand
+    /// in for earlier messages: one that existed is owed all that it has matched.
+    pub fn push(&mut self, id: u64, row: Message, is_new: bool) -> bool {
         let bytes = weight(&row);
         if self.queued_bytes + bytes > MAX_QUEUED_BYTES {
             return false;
@@ -33,7 +34,8 @@ impl Retained {
         self.queued_bytes += bytes;
         self.queue.push_back((id, Event::clone(&row)));
         let is_recent = row.time().is_some_and(|time| time.elapsed().unwrap_or_default() < RECENT);
-        if is_recent
+        if is_new
+            && is_recent
             && self.recent_bytes < MAX_QUEUED_BYTES
             && let Some(topic) = row.topic()
         {

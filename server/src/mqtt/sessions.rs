@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use bfsiena_client::{Attribute, Client, Error, Event, Received, Subscription, Value};
+use bfsiena_client::{Attribute, Client, Error, Event, Received, Subscription};
 use bfsiena_model::{EventError, Writer};
 use bfsiena_wire::random_id;
 use foldhash::HashMap;
@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::control::NEVER;
+use super::lookup::{Found, Lookup, Unread};
 use super::state::{State, Stored};
 use crate::doorway::Doorway;
 
@@ -37,6 +38,7 @@ pub struct Sessions {
     /// Tells this gateway's claims from those of others.
     id: u64,
     holders: Holders,
+    lookup: Lookup,
 }
 
 /// The hold of one connection on a session.
@@ -82,7 +84,8 @@ impl Sessions {
         // Clients must not wait for a silent broker before this one serves them.
         let claims =
             own.subscribe(Attribute::topic().eq(CLAIMS)).deadline(HANDOVER / 4).no_hold().await?;
-        Ok((Self { own, id: random_id(), holders: Holders::default() }, claims))
+        let lookup = Lookup::start(own.clone());
+        Ok((Self { own, id: random_id(), holders: Holders::default(), lookup }, claims))
     }
 
     /// Ends the tenures that are claimed at other brokers.
@@ -111,7 +114,7 @@ impl Sessions {
         user: Option<&str>,
         client_id: &str,
         is_clean: bool,
-    ) -> Result<(Tenure, Option<State>), Error> {
+    ) -> Result<(Tenure, Found), Error> {
         let (tenure, earlier) = self.register(user, client_id);
         let (deadline, mut pause) = (Instant::now() + HANDOVER, FIRST_PAUSE);
         if let Some(mut earlier) = earlier {
@@ -123,10 +126,14 @@ impl Sessions {
         let claim = Event::from_json(&serde_json::json!(claim).to_string())?;
         self.own.publish(&claim.with_topic(CLAIMS)?).await?;
         loop {
-            let state = tenure.load().await?;
-            if Instant::now() >= deadline || state.as_ref().is_none_or(|state| !state.is_connected)
-            {
-                return Ok((tenure, state));
+            let found = self.lookup.find(&tenure.topic).await;
+            let may_change = match &found {
+                Ok(Some(state)) => state.is_connected,
+                Err(Unread::Unanswered(_)) => !is_clean,
+                Ok(None) | Err(_) => false,
+            };
+            if !may_change || Instant::now() >= deadline {
+                return Ok((tenure, found));
             }
             sleep(pause.min(deadline.saturating_duration_since(Instant::now()))).await;
             pause *= 2;
@@ -185,21 +192,6 @@ impl Tenure {
     /// Lets a successor at this broker go ahead.
     pub fn hand_over(&mut self) {
         self.unsaved = None;
-    }
-
-    async fn load(&self) -> Result<Option<State>, Error> {
-        let (rows, gaps) = self.own.latest(Attribute::topic().eq(self.topic.as_str())).await?;
-        gaps.iter().for_each(|gap| tracing::debug!(%gap, "reading an MQTT session"));
-        let Some(Value::Bytes(json)) = rows.last().and_then(|row| row.get("state")) else {
-            return Ok(None);
-        };
-        match serde_json::from_slice(json) {
-            Ok(Stored::V1(state)) => Ok(Some(state)),
-            Err(error) => {
-                tracing::warn!(%error, "an MQTT session is unreadable, and starts anew");
-                Ok(None)
-            }
-        }
     }
 
     fn to_event(&self, state: Option<State>, expiry_s: u32) -> Result<Event, EventError> {

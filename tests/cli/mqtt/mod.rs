@@ -2,6 +2,7 @@
 
 mod mosquitto;
 mod paho;
+mod resuming;
 
 use std::fs;
 use std::path::PathBuf;
@@ -21,8 +22,9 @@ impl Site {
         assert_eq!(run(&folder, &["cert"], "").status, 0);
         let hash = run(&folder, &["password"], "right").stdout;
         let user = format!("[[user]]\nname = 'ann'\npassword = '{}'\n", hash.trim());
-        fs::write(folder.path().join("broker.toml"), format!("allow-anonymous = true\n{user}"))
-            .unwrap();
+        let anonymous = "publish = 'TRUE', receive = 'TRUE', status = true, hold = true";
+        let settings = format!("allow-anonymous = true\nanonymous = {{ {anonymous} }}\n{user}");
+        fs::write(folder.path().join("broker.toml"), settings).unwrap();
         Self(folder)
     }
 

@@ -15,6 +15,8 @@ const PAGE_BYTES: usize = 512 << 10;
 const PAGE_ROWS: usize = 4096;
 /// The most cuts that are held open. Each keeps alive the rows that have been replaced since.
 const MAX_CUTS: usize = 64;
+/// So many more are for the broker's own process, so that clients cannot keep it from reading.
+const OWN_CUTS: usize = 16;
 /// A cut is closed when nobody has asked for a page of it for this long.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -77,7 +79,8 @@ impl State {
             next: next.map(|from| Bookmark { cut: number, from }),
         };
         if next.is_some() {
-            if snapshots.cuts.0.len() >= MAX_CUTS {
+            let reserve = if *sight == Sight::Everything { OWN_CUTS } else { 0 };
+            if snapshots.cuts.0.len() >= MAX_CUTS + reserve {
                 return Err("too many snapshots are being read".into());
             }
             snapshots.cuts.0.insert(number, Cut { used_at, ..cut });

@@ -87,6 +87,7 @@ impl Subscriptions {
         resume: Option<Position>,
     ) -> Result<Vec<Result<(), Refusal>>, Error> {
         let first_new = self.last_id + 1;
+        let is_resumed = resume.is_some();
         let ids: Vec<_> =
             requests.into_iter().map(|(options, when)| self.enter(options, when)).collect();
         let (mut plain, mut refused) = (Vec::new(), HashMap::default());
@@ -113,7 +114,7 @@ impl Subscriptions {
         }
         refused.keys().for_each(|&id| self.forget(id));
         self.tidy();
-        self.fetch_retained().await?;
+        self.fetch_retained(|id| id >= first_new && !is_resumed).await?;
         Ok(ids.into_iter().map(|id| refused.get(&id?).cloned().map_or(Ok(()), Err)).collect())
     }
 
@@ -212,7 +213,7 @@ impl Subscriptions {
         }
     }
 
-    async fn fetch_retained(&mut self) -> Result<(), Error> {
+    async fn fetch_retained(&mut self, is_new: impl Fn(u64) -> bool) -> Result<(), Error> {
         let mut owed: Vec<(u64, Option<Filter>)> = Vec::new();
         for (&id, entry) in self.entries.iter().filter(|(_, entry)| entry.options.is_owed_retained)
         {
@@ -223,7 +224,8 @@ impl Subscriptions {
             if let Some(filter) = filter {
                 let (rows, gaps) = self.client.latest(filter).await?;
                 let rows = rows.into_iter().filter(|row| payload::is_retained(row));
-                let left_out: u64 = rows.map(|row| u64::from(!self.retained.push(id, row))).sum();
+                let left_out: u64 =
+                    rows.map(|row| u64::from(!self.retained.push(id, row, is_new(id)))).sum();
                 let cause = "too many retained messages are waiting";
                 let reports = gaps.into_iter().filter_map(|gap| Report::of(Notice::Gap(gap)));
                 for report in
