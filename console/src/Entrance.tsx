@@ -7,7 +7,7 @@ import { Login } from "./Login";
 import { SessionContext } from "./session";
 import { Shell } from "./Shell";
 import { Empty, Loading } from "./ui/states";
-import { forgetSamples } from "./views/designer/store";
+import { openWorkspace } from "./views/designer/store";
 
 const RETRY_MS = 1_000;
 
@@ -28,7 +28,7 @@ export function Entrance(): ReactNode {
   }, [stage]);
 
   const switchUser = (): void => {
-    if (session?.grant.user) forgetSamples();
+    openWorkspace(null);
     setLogin(null);
   };
 
@@ -42,7 +42,7 @@ export function Entrance(): ReactNode {
     case "in":
       return (
         <SessionContext value={session}>
-          <Shell onSwitchUser={switchUser} />
+          <Shell key={session?.grant.user} onSwitchUser={switchUser} />
         </SessionContext>
       );
   }
@@ -54,12 +54,14 @@ function useConnection(login: ConnectOptions | null): Stage {
     if (!login) return setStage({ kind: "login" });
     let [isCurrent, stop] = [true, (): void => undefined];
     const enter = (client: Client): void => {
-      const show = (): void =>
+      const show = (): void => {
+        openWorkspace(client.state === "closed" ? null : (client.grant.user ?? null));
         setStage(
           client.state === "closed"
             ? { kind: "login", reason: client.error?.message }
             : { kind: "in", client, connected: client.state === "connected" },
         );
+      };
       const unwatch = client.watch(show);
       stop = () => {
         unwatch();

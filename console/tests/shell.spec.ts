@@ -35,6 +35,42 @@ test("a login is asked for, and ends when its user is revoked", async ({ site, p
   await expect(page.getByRole("main")).toHaveCount(0);
 });
 
+test("a user finds nothing of another's in the designer", async ({ site, page }) => {
+  const tenant = (name: string) =>
+    `[[user]]\nname = "${name}"\ntoken = "${name}"\ndeploy = true\nreceive = "tenant = '${name}'"\n`;
+  const broker = await site.broker("a", { config: tenant("ann") + tenant("bob") });
+  const sample = page.getByLabel("Sample events");
+  const nodes = page.locator(".react-flow__node");
+  const stored = () => page.evaluate(() => JSON.stringify([localStorage, sessionStorage]));
+  const reloadAs = async (token: string) => {
+    await page.reload();
+    await page.getByLabel("Password or token").fill(token);
+    await page.keyboard.press("Enter");
+    await page.getByRole("tab", { name: "Try" }).click();
+  };
+  await page.goto(`${broker.url}/#/designer`);
+  // This is what the first release left in a browser.
+  const tabs = [{ plan: 'version = 1\nname = "old"', sample: '{"secret":0}', nodes: [] }];
+  await page.evaluate(
+    (text) => localStorage.setItem("bfsiena.designer.v1", text),
+    JSON.stringify({ active: 0, tabs }),
+  );
+
+  await reloadAs("ann");
+  await page.getByRole("button", { name: "Add subscribe" }).click();
+  await page.getByRole("button", { name: "Take live events" }).click();
+  await expect(page.getByText("Listening: 0 of")).toBeVisible();
+  await broker.publish([{ tenant: "ann", secret: 1 }], "--token", "ann");
+  await expect(sample).toHaveValue(/"secret":1/);
+  expect(await stored()).not.toContain("secret");
+
+  await reloadAs("bob");
+  await expect(sample).toHaveValue("");
+  await expect(nodes).toHaveCount(0);
+  await reloadAs("ann");
+  await expect(nodes).toHaveCount(1);
+});
+
 test("every view fits 1,024 px and outlives its broker", async ({ site, page }) => {
   const broker = await site.broker("a");
   await page.setViewportSize({ width: 1024, height: 700 });

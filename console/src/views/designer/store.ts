@@ -1,4 +1,4 @@
-/** The workspace. It outlives the view, and is written to localStorage at each change. */
+/** The workspace of one user. It outlives the view, and is written to localStorage at each change. */
 
 import type { Import } from "bfsiena";
 import { useSyncExternalStore } from "react";
@@ -11,8 +11,9 @@ import {
   encode,
   MAX_TABS,
   newTab,
-  STORAGE_KEY,
+  storageKey,
   type Tab,
+  type User,
   type Workspace,
 } from "./tabs";
 
@@ -22,13 +23,18 @@ interface State extends Workspace {
 }
 
 const watchers = new Set<() => void>();
+let user: User = null;
 let state = load();
 
 function load(): State {
   const fresh = { tabs: [blankTab()], active: 0 };
   try {
-    const text = localStorage.getItem(STORAGE_KEY);
-    return text === null ? fresh : decode(text);
+    const text = localStorage.getItem(storageKey(user));
+    if (text === null) return fresh;
+    const workspace = decode(text);
+    // The first release stored every user's samples under this name.
+    if (text.includes('"sample":')) localStorage.setItem(storageKey(user), encode(workspace, user));
+    return workspace;
   } catch {
     return { ...fresh, notice: "The tabs that this browser had kept could not be read." };
   }
@@ -41,10 +47,15 @@ function show(next: State): void {
 
 // Without this, two windows would overwrite each other's tabs.
 addEventListener("storage", ({ key }) => {
-  if (key !== STORAGE_KEY) return;
+  if (key !== storageKey(user)) return;
   const next = load();
-  const same = (tab: Tab, old?: Tab) =>
-    old && encode({ tabs: [old], active: 0 }) === encode({ tabs: [tab], active: 0 }) ? old : tab;
+  const stored = (tab: Tab) => encode({ tabs: [tab], active: 0 }, user);
+  const same = (tab: Tab, old?: Tab) => {
+    if (old && stored(old) === stored(tab)) return old;
+    // A user's samples are not stored, so each window keeps its own.
+    const namesake = state.tabs.find(({ design }) => nameOf(design) === nameOf(tab.design));
+    return user !== null && namesake ? { ...tab, sample: namesake.sample } : tab;
+  };
   const tabs = next.tabs.map((tab, index) => same(tab, state.tabs[index]));
   show({ ...next, tabs, active: Math.min(state.active, tabs.length - 1) });
 });
@@ -61,7 +72,7 @@ export const tell = (notice?: string) => show({ ...state, notice });
 export function change(how: (workspace: Workspace) => Workspace): void {
   const { tabs, active } = how(state);
   try {
-    localStorage.setItem(STORAGE_KEY, encode({ tabs, active }));
+    localStorage.setItem(storageKey(user), encode({ tabs, active }, user));
     show({ tabs, active });
   } catch {
     show({
@@ -129,7 +140,9 @@ export function openJobs({ jobs, warnings }: Import): void {
   }
 }
 
-/** A sample may hold live events, which the next user of this browser might not be allowed. */
-export function forgetSamples(): void {
-  change(({ tabs, active }) => ({ tabs: tabs.map((tab) => ({ ...tab, sample: "" })), active }));
+/** Shows this user's tabs, and forgets all that the page held for another. */
+export function openWorkspace(owner: User): void {
+  if (owner === user) return;
+  user = owner;
+  show(load());
 }

@@ -57,26 +57,34 @@ export function closed({ tabs, active }: Workspace, index: number): Workspace {
   return { tabs: rest, active: Math.min(index < active ? active - 1 : active, rest.length - 1) };
 }
 
-/** Another format gets another key, so that no version overwrites what it cannot read. */
-export const STORAGE_KEY = "bfsiena.designer.v1";
+/**
+ * Each user has a key. Another format gets other keys, so that no version overwrites what it
+ * cannot read.
+ */
+export const storageKey = (user: User) => `bfsiena.designer.v1${user === null ? "" : `/${user}`}`;
+
+/** A user's name, or null for a visitor who has not signed in. */
+export type User = string | null;
 
 interface Stored {
   active: number;
   /** `from` is kept beside the file, which cannot say that only a second input is connected. */
   tabs: {
     plan: string;
-    sample: string;
+    /** The sample, if anyone could have had its events without signing in. */
+    publicSample?: string;
     warnings?: string[];
     nodes: { position: Point; from: string[] }[];
   }[];
 }
 
-export function encode({ tabs, active }: Workspace): string {
+/** A user's samples may hold live events, so they are left out: storage has no login. */
+export function encode({ tabs, active }: Workspace, user: User): string {
   const stored: Stored = {
     active,
     tabs: tabs.map(({ design, sample, warnings }) => ({
       plan: toToml(design),
-      sample,
+      publicSample: user === null ? sample : undefined,
       warnings,
       nodes: design.nodes.map(({ position, from }) => ({ position, from })),
     })),
@@ -87,11 +95,11 @@ export function encode({ tabs, active }: Workspace): string {
 /** Throws if the text is not what `encode` gives. */
 export function decode(text: string): Workspace {
   const stored = JSON.parse(text) as Stored;
-  const tabs = stored.tabs.map(({ plan, sample, warnings, nodes }) => {
+  const tabs = stored.tabs.map(({ plan, publicSample, warnings, nodes }) => {
     const design = fromToml(plan);
     return newTab(
       { ...design, nodes: design.nodes.map((node, i) => ({ ...node, ...nodes[i] })) },
-      sample,
+      publicSample,
       warnings,
     );
   });
