@@ -149,18 +149,21 @@ impl Config {
     }
 
     /// Refuses an address that lacks its certificate, or that is open to other machines without
-    /// credentials. One that `serves_peers` with a token needs none for clients, and admits none.
+    /// secret credentials. One that `serves_peers` with a token needs none for clients, and admits none.
     #[doc(hidden)]
     pub fn check_listener(&self, address: &Address, serves_peers: bool) -> Result<(), ConfigError> {
         let has_credentials =
             self.access.has_logins() || address.is_encrypted() && self.tls.ca.is_some();
         let problem = if address.is_encrypted() && self.tls.cert.is_none() {
             "needs a certificate and its key; `bfsiena cert` makes them"
-        } else if address.is_loopback()
-            || has_credentials
-            || serves_peers
-            || self.access.allow_anonymous
-        {
+        } else if address.is_loopback() {
+            return Ok(());
+        } else if let Some(token) = self.access.published_token() {
+            &format!(
+                "is open to other machines, and {token} is from an example that anyone can read; \
+                 `openssl rand -hex 32` makes a secret one"
+            )
+        } else if has_credentials || serves_peers || self.access.allow_anonymous {
             return Ok(());
         } else {
             "is open to other machines, and there are no credentials; give a token, users or a CA \

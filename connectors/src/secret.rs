@@ -35,7 +35,8 @@ impl Secret {
         if let Place::Here(text) = &self.0 { Some(text) } else { None }
     }
 
-    pub(crate) fn reveal(&self) -> Result<String, String> {
+    #[doc(hidden)]
+    pub fn reveal(&self) -> Result<String, String> {
         match &self.0 {
             Place::Here(text) => Ok(text.clone()),
             // The error for a value that is not UTF-8 would quote it.

@@ -117,6 +117,7 @@ impl Server {
         let mut config = self.config.clone();
         (config.broker.access, config.broker.tls) = (new.broker.access, new.broker.tls);
         config.check()?;
+        config.warnings().for_each(|warning| tracing::warn!("{warning}"));
         self.broker.reload(&config.broker)
     }
 }

@@ -63,6 +63,10 @@ pub struct Args {
     #[arg(long, value_name = "T", value_parser = secret)]
     peer_token: Option<Secret>,
 
+    /// Let a broker dial this one if its certificate has this common name; may be repeated
+    #[arg(long = "admit-peer", value_name = "NAME")]
+    admitted_peers: Option<Vec<String>>,
+
     /// Admit clients without credentials, also from other machines
     #[arg(long)]
     allow_anonymous: bool,
@@ -185,6 +189,7 @@ impl Args {
         let access = &mut broker.access;
         access.token = self.token.or(access.token.take());
         access.peer_token = self.peer_token.or(access.peer_token.take());
+        access.admitted_peers = self.admitted_peers.or(access.admitted_peers.take());
         access.allow_anonymous |= self.allow_anonymous;
         let or_file = |flags: Vec<Address>, file| if flags.is_empty() { file } else { flags };
         let mut config = Config {

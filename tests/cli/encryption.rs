@@ -45,9 +45,10 @@ fn words(line: &str) -> Vec<&str> {
 #[test]
 fn events_cross_a_tls_link_and_a_quic_link() {
     let folder = Folder::new();
-    let a = folder.broker(&format!("--name a --listen tls://localhost:0 {HOST}"));
-    let b = folder.broker(&format!("--name b --listen quic://localhost:0 --peer {} {HOST}", a.url));
-    let c = folder.broker(&format!("--name c --listen quic://127.0.0.1:0 --peer {} {HOST}", b.url));
+    let start = |options: &str| folder.broker(&format!("{options} --admit-peer localhost {HOST}"));
+    let a = start("--name a --listen tls://localhost:0");
+    let b = start(&format!("--name b --listen quic://localhost:0 --peer {}", a.url));
+    let c = start(&format!("--name c --listen quic://127.0.0.1:0 --peer {}", b.url));
     let is_joined = || {
         let status = folder.run(&format!("status --json -b {} {CLIENT}", c.url)).stdout;
         serde_json::from_str::<serde_json::Value>(&status).unwrap()["brokers"][2].is_string()

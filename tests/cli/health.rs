@@ -112,14 +112,18 @@ fn a_broker_is_not_ready_while_its_journal_fails() {
 }
 
 #[test]
-fn the_production_example_passes_the_check() {
+fn the_production_example_passes_the_check_once_it_has_its_secrets() {
     let folder = TempDir::new().unwrap();
     let example = include_str!("../../examples/production.toml");
     fs::write(folder.path().join("broker.toml"), example).unwrap();
     let check = || run(&folder, &["broker", "--config", "broker.toml", "--check"], "");
-    check().check(2, &[], &["certs/"]);
-
     assert_eq!(run(&folder, &["cert", "--host", "a.example.org"], "").status, 0);
+    fs::create_dir(folder.path().join("secrets")).unwrap();
+    for name in ["peers", "prometheus", "sensors"] {
+        let file = format!("secrets/{name}");
+        check().check(2, &[], &["cannot read", &file]);
+        fs::write(folder.path().join(file), format!("only for {name}\n")).unwrap();
+    }
     let checked = check();
     assert!(checked.status == 0 && !checked.stderr.contains("warning"), "{checked:?}");
 }

@@ -40,7 +40,9 @@ impl Server {
                 (folder.path().join("broker.toml"), hash(program, password, folder.path())?);
             let user =
                 format!("name = {name:?}\npassword = {hash:?}\nlimits = {{ rate = {rate} }}");
-            fs::write(&file, format!("allow-anonymous = true\n\n[[user]]\n{user}\n"))?;
+            let anonymous = "publish = 'TRUE', receive = 'TRUE', status = true, hold = true";
+            let open = format!("allow-anonymous = true\nanonymous = {{ {anonymous} }}");
+            fs::write(&file, format!("{open}\n\n[[user]]\n{user}\n"))?;
             command.arg("--config").arg(file);
         }
         let process = Process::start(&mut command)?;

@@ -99,6 +99,7 @@ impl Chain {
             command.args(["broker", "--name", &name, "--listen", &listen]);
             command.args(["--routing", &layout.strategy.to_string()]);
             command.args(previous.iter().flat_map(|url| ["--peer", url]));
+            command.args(host.ca.iter().flat_map(|_| ["--admit-peer", "localhost"]));
             for (flag, file) in
                 [("--ca", &host.ca), ("--cert", &host.cert), ("--key-file", &host.key_file)]
             {

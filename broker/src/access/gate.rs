@@ -19,7 +19,7 @@ pub struct Gate {
     users: BTreeMap<Text, Arc<Profile>>,
     /// By the token's digest, so that the time of a look-up tells nothing of it.
     tokens: HashMap<Vec<u8>, Text>,
-    anonymous: Arc<Profile>,
+    anonymous: Option<Arc<Profile>>,
     own: Arc<Profile>,
     pub peer_key: Option<PeerKey>,
 }
@@ -70,7 +70,7 @@ impl Gate {
     /// An error goes on from "the access".
     pub fn new(settings: &Access) -> Result<Self, String> {
         let nameless = |rights| Profile::new(User { rights, ..User::default() });
-        let anonymous = nameless(settings.anonymous.clone().unwrap_or_else(Rights::all));
+        let anonymous = settings.anonymous_rights().map(nameless).transpose();
         let mut gate = Self {
             settings: settings.clone(),
             users: BTreeMap::new(),
@@ -85,7 +85,7 @@ impl Gate {
         let shared = settings.token.clone().map(|token| User {
             name: TOKEN_USER.into(),
             token: Some(token),
-            rights: Rights { hold: false, ..Rights::all() },
+            rights: Rights::all(),
             ..User::default()
         });
         for user in shared.iter().chain(&settings.users) {
@@ -122,6 +122,10 @@ impl Gate {
         let refusal = match basis {
             Basis::Deputy(_) => "the user who deployed it may no longer do so",
             Basis::Certified(_) => "no user has this certificate",
+            _ if self.settings.allow_anonymous => {
+                "anonymous clients have no rights here; log in, or give them some in the table \
+                 `[anonymous]` of the broker's configuration"
+            }
             _ => "the broker needs a token, a password or a certificate",
         };
         self.resolve(basis).map_or(Outcome::Denied(refusal), Outcome::Admitted)
@@ -133,18 +137,35 @@ impl Gate {
         now.is_some_and(|now| now.user == pass.user && now.profile.user == pass.profile.user)
     }
 
-    /// Judges a broker that has dialled this one, when there is no peer token.
-    pub fn admit_peer(&self, entrance: &Entrance) -> Result<(), &'static str> {
-        let Access { anonymous, allow_anonymous, .. } = &self.settings;
-        let is_open = !self.settings.is_restricted()
-            && anonymous.is_none()
-            && (*allow_anonymous || !entrance.is_exposed);
-        match &entrance.certificate {
-            Some(Certificate { is_broker: true, .. }) => Ok(()),
-            Some(_) => Err("a client's certificate cannot be a broker's"),
-            None if is_open || entrance.is_in_process => Ok(()),
-            None => Err("a peer needs the peer token or a broker's certificate"),
+    /// Judges a broker that has dialled this one, apart from its proof of any peer token. What a
+    /// certificate says of its uses counts for nothing: many CAs let each one serve and dial.
+    pub fn admit_peer(&self, entrance: &Entrance) -> Result<(), String> {
+        let Access { admitted_peers, allow_anonymous, .. } = &self.settings;
+        let is_local = !entrance.is_exposed && entrance.certificate.is_none();
+        let is_open = self.settings.has_no_rules() && (*allow_anonymous || is_local);
+        let needs_no_name = admitted_peers.is_none() && (self.peer_key.is_some() || is_open);
+        if entrance.is_in_process || needs_no_name {
+            return Ok(());
         }
+        match entrance.certificate.as_ref().and_then(|certificate| certificate.name.as_ref()) {
+            Some(name) if self.admits_as_peer(name) => Ok(()),
+            Some(name) => Err(format!(
+                "the certificate of `{name}` is not admitted as a peer; if it is a broker's, name \
+                 it in `admit-peer` at the broker that it dials, or link by `peer-token` alone"
+            )),
+            None if admitted_peers.is_some() => {
+                Err("a peer needs a certificate whose common name is in `admit-peer`".into())
+            }
+            None => {
+                Err("a peer needs the peer token or a broker's certificate; give both brokers \
+                         one `peer-token`, or name the certificate in `admit-peer`"
+                    .into())
+            }
+        }
+    }
+
+    fn admits_as_peer(&self, name: &str) -> bool {
+        self.settings.admitted_peers.iter().flatten().any(|admitted| admitted == name)
     }
 
     fn log_in(&self, login: &Login) -> Outcome {
@@ -173,15 +194,16 @@ impl Gate {
     }
 
     fn resolve(&self, basis: Basis) -> Option<Pass> {
-        let Access { allow_anonymous, users, .. } = &self.settings;
+        let is_restricted = self.settings.is_restricted();
         let listed = |name: &Text| Some((Some(name.clone()), self.users.get(name)?));
         let stranger = |is_exposed: bool| {
-            let is_open = *allow_anonymous || !is_exposed && !self.settings.is_restricted();
-            is_open.then_some((None, &self.anonymous))
+            let is_open = self.settings.allow_anonymous || !is_exposed && !is_restricted;
+            Some((None, self.anonymous.as_ref().filter(|_| is_open)?))
         };
-        // Without a list of users, the CA decides who is one.
-        let unlisted =
-            |name: Option<&Text>| users.is_empty().then(|| (name.cloned(), &self.anonymous));
+        // Where the settings name nobody, the CA decides who is a user.
+        let unlisted = |name: Option<&Text>| {
+            Some((name.cloned(), self.anonymous.as_ref().filter(|_| !is_restricted)?))
+        };
         let (user, profile) = match &basis {
             Basis::Own => Some((None, &self.own)),
             &Basis::Stranger { is_exposed } => stranger(is_exposed),
@@ -203,6 +225,8 @@ impl Gate {
             return Err("needs a name of 1 to 255 bytes, without control characters".into());
         } else if user.token.is_none() && user.password_hash.is_none() && !user.certificate {
             return Err("needs a token, a password or `certificate = true`".into());
+        } else if user.certificate && self.admits_as_peer(&name) {
+            return Err("is also in `admit-peer`, so its certificate could act as a broker".into());
         } else if self.users.insert(name.clone(), Profile::new(user.clone())?).is_some() {
             return Err("is given twice".into());
         }

@@ -14,6 +14,10 @@ pub use self::gate::{Entrance, Gate, Outcome, Pass};
 pub use self::password::{PasswordCheck, hash_password};
 pub use self::peer::{Nonce, PeerKey};
 
+/// The start of each token that the manual or an example has ever shown.
+const PUBLISHED_TOKENS: [&str; 4] =
+    ["replace-me", "a long random text", "another long random text", "a-long-random-token"];
+
 /// Who may connect, and what each may do. By default there are no credentials, and anyone who
 /// reaches a loopback address may do anything.
 ///
@@ -35,14 +39,18 @@ pub use self::peer::{Nonce, PeerKey};
 pub struct Access {
     /// With any of these, or a `token`, clients must say who they are.
     pub users: Vec<User>,
-    /// Admits clients as the user `token`, which may do anything but hold publishers back.
+    /// Admits clients as the user `token`, which has every right.
     pub token: Option<Secret>,
-    /// What brokers prove to each other that they know. Without it, a broker that has users takes
-    /// only peers with a broker's certificate.
+    /// What brokers prove to each other that they know. A broker that has any credentials or rules
+    /// takes no peer unless this or `admitted_peers` is set.
     pub peer_token: Option<Secret>,
+    /// The common names of the certificates with which other brokers may dial this one. If there
+    /// is a `peer_token` too, they need both.
+    pub admitted_peers: Option<Vec<String>>,
     /// Admits clients without credentials, on any address.
     pub allow_anonymous: bool,
-    /// The rights of those; by default, all.
+    /// The rights of those. Beside `users` or a `token` they have only what this gives, so a rule
+    /// that is `None` allows nothing. Otherwise they have all rights by default.
     pub anonymous: Option<Rights>,
     /// The limits of each connection.
     pub limits: Limits,
@@ -106,8 +114,43 @@ impl Access {
             || self.users.iter().any(|u| u.token.is_some() || u.password_hash.is_some())
     }
 
-    fn is_restricted(&self) -> bool {
+    /// Whether some clients are known by name, so that the others cannot be trusted with all.
+    #[doc(hidden)]
+    pub fn is_restricted(&self) -> bool {
         self.token.is_some() || !self.users.is_empty()
+    }
+
+    /// Whether a client without credentials has every right, wherever it is admitted.
+    #[doc(hidden)]
+    pub fn has_no_rules(&self) -> bool {
+        !self.is_restricted() && self.anonymous.is_none()
+    }
+
+    /// Names a token that anyone can have read in the manual, if there is one.
+    pub(crate) fn published_token(&self) -> Option<String> {
+        let is_published = |token: &Option<Secret>| {
+            let text = token.as_ref().map_or("", Secret::reveal);
+            PUBLISHED_TOKENS.iter().any(|start| text.starts_with(start))
+        };
+        if is_published(&self.peer_token) {
+            return Some("`peer-token`".into());
+        } else if is_published(&self.token) {
+            return Some("`token`".into());
+        }
+        let user = self.users.iter().find(|user| is_published(&user.token))?;
+        Some(format!("the token of the user {:?}", user.name))
+    }
+
+    /// `None` means that clients without credentials have no rights at all.
+    fn anonymous_rights(&self) -> Option<Rights> {
+        if !self.is_restricted() {
+            return Some(self.anonymous.clone().unwrap_or_else(Rights::all));
+        }
+        let mut rights = self.anonymous.clone()?;
+        for rule in [&mut rights.publish, &mut rights.receive] {
+            rule.get_or_insert_with(|| "FALSE".into());
+        }
+        Some(rights)
     }
 }
 

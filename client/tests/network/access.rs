@@ -232,6 +232,15 @@ async fn only_those_with_the_peer_token_link() {
 }
 
 #[tokio::test]
+async fn the_one_token_has_every_right() {
+    let mut config = guarded("a", &[]);
+    config.access.token = Some("t".into());
+    let broker = Broker::start(config).await.unwrap();
+    let grant = log_in(&broker, "t").await.grant();
+    assert!(grant.hold && grant.status && grant.deploy && grant.publish.is_none());
+}
+
+#[tokio::test]
 async fn without_the_right_a_slow_reader_holds_nobody_back() {
     let mut config = guarded("a", &[user("laptop", |_| {})]);
     config.journal_bytes = Some(256 << 10);

@@ -1,11 +1,13 @@
 //! The tables of the configuration file that say who may do what.
 
 use std::num::NonZeroU64;
+use std::path::Path;
 
-use bfsiena_broker::{Limits, Rights, Secret, User};
-use serde::{Deserialize, Deserializer, de};
+use bfsiena_broker::{Limits, Rights, User};
+use serde::Deserialize;
 
 use super::keys::Quantity;
+use super::secret::SecretKey;
 use crate::units::parse_size;
 
 /// `[[user]]`, and `[anonymous]`, which has no name or credentials.
@@ -39,23 +41,12 @@ pub struct LimitsTable {
     buffer: Option<Quantity>,
 }
 
-/// Serde's own complaint about a wrong type would quote the value.
-pub struct SecretKey(pub Secret);
-
-impl<'de> Deserialize<'de> for SecretKey {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer);
-        text.map(|text| Self(text.as_str().into()))
-            .map_err(|_| de::Error::custom("expected text in quotes"))
-    }
-}
-
 impl UserTable {
-    pub fn into_user(self) -> Result<User, String> {
+    pub fn into_user(self, folder: &Path) -> Result<User, String> {
         let mut user = User::default();
         user.name = self.name.unwrap_or_default();
-        user.token = self.token.map(|key| key.0);
-        user.password_hash = self.password.map(|key| key.0);
+        user.token = self.token.map(|key| key.read(folder)).transpose()?;
+        user.password_hash = self.password.map(|key| key.read(folder)).transpose()?;
         user.certificate = self.certificate;
         let rights = &mut user.rights;
         (rights.publish, rights.receive) = (self.publish, self.receive);
@@ -64,7 +55,7 @@ impl UserTable {
         Ok(user)
     }
 
-    pub fn into_anonymous(self) -> Result<Option<Rights>, String> {
+    pub fn into_anonymous(self, folder: &Path) -> Result<Option<Rights>, String> {
         if self.name.is_some()
             || self.token.is_some()
             || self.password.is_some()
@@ -72,7 +63,7 @@ impl UserTable {
         {
             return Err("anonymous clients have no name, token, password or certificate".into());
         }
-        Ok(Some(self.into_user()?.rights))
+        Ok(Some(self.into_user(folder)?.rights))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bfsiena_broker::{Address, Peer, SnapshotRule, Strategy};
 use serde::de::value::MapAccessDeserializer;
@@ -10,7 +10,8 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::access::{LimitsTable, SecretKey, UserTable};
+use super::access::{LimitsTable, UserTable};
+use super::secret::SecretKey;
 use super::{Config, Fault, PipelineAllow, parse_age, parse_gateway, parse_log_level};
 use crate::units::{parse_duration, parse_size};
 
@@ -29,6 +30,7 @@ pub struct Keys {
     mqtt: Key<OneOrMore>,
     token: Key<SecretKey>,
     peer_token: Key<SecretKey>,
+    admit_peer: Option<Vec<String>>,
     allow_anonymous: Key<bool>,
     anonymous: Key<UserTable>,
     #[serde(default)]
@@ -56,8 +58,11 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub(super) fn into_config(self) -> Result<Config, Fault> {
+    /// Relative paths start from `folder`.
+    pub(super) fn into_config(self, folder: &Path) -> Result<Config, Fault> {
         let mut config = Config::default();
+        let placed = |path: Option<PathBuf>| path.map(|path| folder.join(path));
+        let secret = |key: SecretKey| key.read(folder).map(Some);
         config.set(self.name, |name| Ok(Some(name)), |c| &mut c.broker.name)?;
         config.set(self.network, Ok, |c| &mut c.broker.network)?;
         config.set(self.peer, peers, |c| &mut c.broker.peers)?;
@@ -68,7 +73,7 @@ impl Keys {
             |c| &mut c.broker.journal_bytes,
         )?;
         config.set(self.journal_age, |q| parse_age(&q.0), |c| &mut c.broker.journal_age)?;
-        config.broker.data = self.data;
+        config.broker.data = placed(self.data);
         config.set(self.link_timeout, |q| parse_duration(&q.0), |c| &mut c.broker.link_timeout)?;
         config.set(
             self.give_up_after,
@@ -98,18 +103,24 @@ impl Keys {
         config.set(self.http, OneOrMore::gateways, |c| &mut c.http)?;
         config.set(self.mqtt, OneOrMore::gateways, |c| &mut c.mqtt)?;
         (config.http_hosts, config.http_origins) = (self.http_hosts, self.http_origins);
-        config.set(self.token, |key| Ok(Some(key.0)), |c| &mut c.broker.access.token)?;
-        config.set(self.peer_token, |key| Ok(Some(key.0)), |c| &mut c.broker.access.peer_token)?;
+        config.set(self.token, secret, |c| &mut c.broker.access.token)?;
+        config.set(self.peer_token, secret, |c| &mut c.broker.access.peer_token)?;
+        config.broker.access.admitted_peers = self.admit_peer;
         config.set(self.allow_anonymous, Ok, |c| &mut c.broker.access.allow_anonymous)?;
-        config
-            .set(self.anonymous, UserTable::into_anonymous, |c| &mut c.broker.access.anonymous)?;
+        config.set(
+            self.anonymous,
+            |table| table.into_anonymous(folder),
+            |c| &mut c.broker.access.anonymous,
+        )?;
         config.set(self.limits, LimitsTable::into_connection_limits, |c| {
             &mut c.broker.access.limits
         })?;
-        config.set_users(self.user)?;
+        config.set_users(self.user, folder)?;
         // These are checked together with the flags, which may supply what they lack.
         let tls = &mut config.broker.tls;
-        (tls.ca, tls.cert, tls.key_file) = (self.ca, self.cert, self.key_file);
+        tls.ca = placed(self.ca);
+        tls.cert = placed(self.cert);
+        tls.key_file = placed(self.key_file);
         if let Some(list) = self.listen {
             config.broker.listen = addresses(&list)?;
         }
@@ -143,12 +154,12 @@ impl Config {
     }
 
     /// There may be thousands, so the whole is checked once, and then by halves to place a fault.
-    fn set_users(&mut self, tables: Vec<Spanned<UserTable>>) -> Result<(), Fault> {
+    fn set_users(&mut self, tables: Vec<Spanned<UserTable>>, folder: &Path) -> Result<(), Fault> {
         let (mut users, mut offsets) = (Vec::new(), Vec::new());
         for table in tables {
             let offset = *offsets.push_mut(table.span().start);
-            users
-                .push(table.into_inner().into_user().map_err(|problem| Fault { offset, problem })?);
+            let user = table.into_inner().into_user(folder);
+            users.push(user.map_err(|problem| Fault { offset, problem })?);
         }
         let mut check = |count: usize| {
             self.broker.access.users = users[..count].to_vec();

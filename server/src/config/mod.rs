@@ -3,8 +3,10 @@
 mod access;
 mod allow;
 mod keys;
+mod secret;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -142,12 +144,7 @@ impl Config {
     /// Reads a TOML file. Keys that it leaves out keep their defaults, and its paths start from
     /// its own folder.
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let mut config = Self::parse(&read_bytes(path)?)?;
-        let bfsiena_broker::Config { tls, data, .. } = &mut config.broker;
-        for file in [&mut tls.ca, &mut tls.cert, &mut tls.key_file, data].into_iter().flatten() {
-            *file = path.parent().unwrap_or(path).join(&file);
-        }
-        Ok(config)
+        Self::parse(&read_bytes(path)?, path.parent().unwrap_or(path))
     }
 
     /// If it has nowhere to listen, gives it the usual ports on loopback.
@@ -168,26 +165,6 @@ impl Config {
             .try_for_each(|gateway| self.broker.check_listener(gateway, false))
     }
 
-    /// What is allowed, but may not be meant.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let bfsiena_broker::Config { listen, access, data, journal_age, .. } = &self.broker;
-        let is_age_set = *journal_age != bfsiena_broker::Config::default().journal_age;
-        let idle_age = (is_age_set && data.is_none())
-            .then(|| "journal-age has no effect without data: events go by size alone".to_owned());
-        let all = listen.iter().chain(&self.http).chain(&self.mqtt);
-        let exposed = all.filter(|address| !address.is_loopback()).filter_map(|address| {
-            let risk = if access.allow_anonymous && access.anonymous.is_none() {
-                "there is no authentication: whoever reaches it can read and publish every event"
-            } else if address.is_encrypted() {
-                return None;
-            } else {
-                "is not encrypted: tokens, passwords and events can be read on the way"
-            };
-            Some(format!("{address} is open to other machines, and {risk}"))
-        });
-        exposed.chain(idle_age)
-    }
-
     /// The broker's settings, with what the gateways need of it.
     pub(crate) fn for_broker(&self) -> bfsiena_broker::Config {
         let mut broker = self.broker.clone();
@@ -197,10 +174,10 @@ impl Config {
         broker
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, FileError> {
+    fn parse(bytes: &[u8], folder: &Path) -> Result<Self, FileError> {
         let text = decode(bytes)?;
-        let config = toml::from_str(&text).map_err(Fault::from).and_then(Keys::into_config);
-        config.map_err(|fault| fault.located_in(&text))
+        let keys = toml::from_str::<Keys>(&text).map_err(Fault::from);
+        keys.and_then(|keys| keys.into_config(folder)).map_err(|fault| fault.located_in(&text))
     }
 }
 

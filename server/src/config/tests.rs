@@ -27,12 +27,16 @@ key = "id"
 key = "$topic"
 "#;
 
+fn parse(bytes: &[u8]) -> Result<Config, FileError> {
+    Config::parse(bytes, Path::new(""))
+}
+
 #[test]
 fn every_key_is_read_however_the_file_was_saved() {
     let windows = format!("\u{feff}{}", EVERY_KEY.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [EVERY_KEY.as_bytes(), windows.as_bytes(), &utf16] {
-        let Config { broker, log_level, pipeline_state_limit, .. } = Config::parse(bytes).unwrap();
+        let Config { broker, log_level, pipeline_state_limit, .. } = parse(bytes).unwrap();
         assert_eq!((broker.name.as_deref(), &*broker.network), (Some("malmö"), "test"));
         assert_eq!(broker.listen.len(), 2);
         let peers: Vec<_> = broker.peers.iter().map(|p| (p.address.port(), p.cost)).collect();
@@ -50,7 +54,7 @@ fn every_key_is_read_however_the_file_was_saved() {
 
 #[test]
 fn an_empty_file_listens_on_loopback() {
-    let mut config = Config::parse(b"").unwrap();
+    let mut config = parse(b"").unwrap();
     config.listen_by_default();
     assert_eq!(config.http, ["127.0.0.1:4051".parse().unwrap()]);
     assert_eq!(config.broker.listen, ["127.0.0.1:4050".parse().unwrap()]);
@@ -59,7 +63,7 @@ fn an_empty_file_listens_on_loopback() {
 
 #[test]
 fn an_age_that_nothing_would_keep_to_is_warned_of() {
-    let warnings = |text: &str| Vec::from_iter(Config::parse(text.as_bytes()).unwrap().warnings());
+    let warnings = |text: &str| Vec::from_iter(parse(text.as_bytes()).unwrap().warnings());
     assert!(warnings("journal-age = '1h'")[0].contains("no effect without data"));
     assert!(warnings("journal-age = '1h'\ndata = 'here'").is_empty());
 }
@@ -90,6 +94,10 @@ fn a_fault_is_placed_and_explained() {
         (b"http = 'quic://a:1'", 8, "cannot listen on quic://"),
         (b"token = ''", 9, "an empty token"),
         (b"token = 12345", 9, "expected text in quotes"),
+        (b"token = { fiel = 'a' }", 9, "`{ file = \"PATH\" }`"),
+        (b"token = { file = 'a', env = 'B' }", 9, "expected text in quotes"),
+        (b"peer-token = { file = 'absent' }", 14, "cannot read absent"),
+        (b"user = [{ name = 'a', token = { env = 'NOT_SET' } }]", 9, "`NOT_SET` is not set"),
         (b"limits = { connections = 1 }", 10, "max-connections"),
         (b"limits = { rate = 0 }", 19, "nonzero"),
         (b"anonymous = { token = 'a' }", 13, "have no name"),
@@ -100,7 +108,7 @@ fn a_fault_is_placed_and_explained() {
         (b"user = [{ name = 'a', token = 't' }, { name = 'b', token = 't' }]", 38, "same token as"),
         (b"log-level = ''", 13, "debug"),
     ] {
-        let message = Config::parse(&[b"# A broker\r\n", line].concat()).unwrap_err().to_string();
+        let message = parse(&[b"# A broker\r\n", line].concat()).unwrap_err().to_string();
         let place = format!("line 2, column {column}: ");
         assert!(message.starts_with(&place) && message.contains(explanation), "{message}");
     }

@@ -1,6 +1,7 @@
 //! Every access rule through every door, in a chain of brokers that are linked by mutual TLS.
 
 mod doors;
+mod grants;
 
 use std::fs;
 
@@ -55,7 +56,10 @@ impl Site {
         fs::write(folder.path().join("users.toml"), users).unwrap();
         let mut peer = String::new();
         let brokers = ["a", "b", "c"].map(|name| {
-            let broker = start(&folder, &format!("--name {name} --data {name} {peer}"));
+            let broker = start(
+                &folder,
+                &format!("--name {name} --data {name} --admit-peer localhost {peer}"),
+            );
             peer = format!("--peer {}", tls_url(&broker));
             broker
         });
@@ -249,7 +253,7 @@ fn passwords_and_certificates_name_users_and_a_client_cannot_be_a_broker() {
     watcher.ended().check(0, &[EVENTS[5]; 2], &["ready"]);
 
     for (peer, refusal) in
-        [(tls_url(a), "cannot be a broker's"), (a.url.clone(), "needs the peer token")]
+        [(tls_url(a), "is not admitted as a peer"), (a.url.clone(), "needs a certificate")]
     {
         let files =
             ["--ca", "certs/ca.pem", "--cert", "certs/ann.pem", "--key-file", "certs/ann.key"];

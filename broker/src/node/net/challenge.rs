@@ -39,10 +39,10 @@ impl Net {
         for link in self.links.values().filter(|_| !gate.has_same_peer_token(&self.gate)) {
             self.connections.close(link.connection, "the peer token has changed".into());
         }
-        // Nor those that were let in for want of any credentials.
-        for link in self.links.values().filter(|_| gate.peer_key.is_none()) {
+        // Nor those that were let in by a name that is gone, or for want of any credentials.
+        for link in self.links.values() {
             if let Some(Err(reason)) = link.entrance.as_ref().map(|e| gate.admit_peer(e)) {
-                self.connections.close(link.connection, reason.into());
+                self.connections.close(link.connection, reason);
             }
         }
         self.gate = gate;
@@ -55,10 +55,11 @@ impl Net {
         entrance: Option<&Entrance>,
         hello: &BrokerHello,
     ) -> Result<Option<Proof>, String> {
-        let Some(key) = &self.gate.peer_key else {
-            // One that this side has dialled is the operator's choice, or has its host's certificate.
-            return Ok(entrance.map_or(Ok(()), |e| self.gate.admit_peer(e)).map(|()| None)?);
-        };
+        // One that this side has dialled is the operator's choice, or has its host's certificate.
+        if let Some(entrance) = entrance {
+            self.gate.admit_peer(entrance)?;
+        }
+        let Some(key) = &self.gate.peer_key else { return Ok(None) };
         match (self.challenges.remove(&connection), &hello.proof) {
             (Some(own), Some(proof)) if key.accepts((hello.id, entrance.is_some()), own, proof) => {
                 Ok(Some(key.prove((self.me, false), proof.challenge, own)))
