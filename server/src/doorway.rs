@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bfsiena_broker::{Address, Broker};
 use bfsiena_client::{Client, Connect};
+use bfsiena_transport::Stream;
 use bfsiena_wire::{Blob, Login, Mandate};
 use bytes::Bytes;
 
@@ -18,6 +19,15 @@ pub struct Doorway {
     broker: Address,
     name: Arc<str>,
     counters: Counters,
+}
+
+/// How a visitor has come. The broker judges it again at each reload, when the listener no longer
+/// stands between them.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Arrival {
+    /// It has been verified.
+    certificate: Option<Bytes>,
+    is_by_loopback: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,9 +59,13 @@ impl Doorway {
         }
     }
 
-    /// A client for a visitor, whose `certificate` has been verified.
-    pub fn connect(&self, login: Option<Login>, certificate: Option<Bytes>) -> Connect {
-        self.own().acting_for(login, Mandate::Visitor(certificate.map(Blob)))
+    /// A client for a visitor.
+    pub fn connect(&self, login: Option<Login>, arrival: Arrival) -> Connect {
+        let mandate = match arrival.certificate {
+            None if !arrival.is_by_loopback => Mandate::Outsider,
+            certificate => Mandate::Visitor(certificate.map(Blob)),
+        };
+        self.own().acting_for(login, mandate)
     }
 
     /// A client with every right. It must never serve a visitor.
@@ -65,6 +79,12 @@ impl Doorway {
 
     pub fn counters(&self) -> &Counters {
         &self.counters
+    }
+}
+
+impl Arrival {
+    pub fn new(listener: &Address, stream: &Stream) -> Self {
+        Self { certificate: stream.certificate(), is_by_loopback: listener.is_loopback() }
     }
 }
 
@@ -94,5 +114,27 @@ impl Counters {
 impl Drop for Opened {
     fn drop(&mut self) {
         self.0.0[self.1 as usize].open.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bfsiena_broker::Config;
+    use bfsiena_client::Error;
+
+    use super::*;
+
+    /// A reload that removes the last user leaves such visitors with their connections.
+    #[tokio::test]
+    async fn a_broker_without_users_admits_a_visitor_only_by_loopback() {
+        let broker = Broker::start(Config::default()).await.unwrap();
+        let doorway = Doorway::new(&broker);
+        for login in [None, Some(Login::Token("revoked".into()))] {
+            let connect = |is_by_loopback| {
+                doorway.connect(login.clone(), Arrival { certificate: None, is_by_loopback })
+            };
+            assert!(connect(true).await.is_ok());
+            assert!(matches!(connect(false).await, Err(Error::Denied { .. })));
+        }
     }
 }

@@ -56,6 +56,8 @@ pub enum Mandate {
     Visitor(Option<Blob>),
     /// The user who has deployed it; empty if anonymous.
     Deputy(Text),
+    /// A visitor without a certificate, at a gateway that other machines can reach.
+    Outsider,
 }
 
 /// What a broker lets a client do.

@@ -116,6 +116,7 @@ impl Gate {
             (_, Some(Mandate::Visitor(der))) => {
                 by(der.as_ref().map(|der| Certificate::read(&der.0)).as_ref())
             }
+            (_, Some(Mandate::Outsider)) => Basis::Stranger { is_exposed: true },
             (None, None) if entrance.is_in_process => Basis::Own,
             (_, None) => by(entrance.certificate.as_ref()),
         };

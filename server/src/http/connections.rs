@@ -10,7 +10,6 @@ use axum::Router;
 use axum::http::{HeaderValue, Request, header};
 use axum::response::{IntoResponse, Response};
 use bfsiena_transport::{Listener, Stream};
-use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -21,7 +20,7 @@ use tokio::time::sleep;
 
 use super::origin::{self, Allowed, Entrance};
 use super::{AppState, until_shut_down};
-use crate::doorway::Door;
+use crate::doorway::{Arrival, Door};
 
 const MAX_CONNECTIONS: usize = 16_384;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -34,7 +33,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The other end of a connection, in the extensions of each of its requests.
 pub struct Peer {
-    pub certificate: Option<Bytes>,
+    pub arrival: Arrival,
     /// Here, so that a WebSocket goes on counting after hyper has let go of it.
     _seat: OwnedSemaphorePermit,
 }
@@ -61,7 +60,9 @@ impl Site {
                 match listener.accept().await {
                     Ok((stream, _)) => {
                         let (site, entrance) = (self.clone(), entrance.clone());
-                        self.state.tasks.spawn(site.converse(stream, entrance, seat));
+                        let arrival = Arrival::new(listener.local_address(), &stream);
+                        let peer = Arc::new(Peer { arrival, _seat: seat });
+                        self.state.tasks.spawn(site.converse(stream, entrance, peer));
                     }
                     Err(error) => {
                         tracing::warn!(%error, "the HTTP gateway missed a connection");
@@ -73,14 +74,8 @@ impl Site {
         self.state.stop.run_until_cancelled(accepting).await;
     }
 
-    async fn converse(
-        self: Arc<Self>,
-        stream: Stream,
-        entrance: Entrance,
-        seat: OwnedSemaphorePermit,
-    ) {
+    async fn converse(self: Arc<Self>, stream: Stream, entrance: Entrance, peer: Arc<Peer>) {
         let _open = self.state.doorway.counters().opened(Door::Http);
-        let peer = Arc::new(Peer { certificate: stream.certificate(), _seat: seat });
         let has_asked = AtomicBool::new(false);
         let service = service_fn(|mut request: Request<Incoming>| {
             has_asked.store(true, Relaxed);

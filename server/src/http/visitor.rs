@@ -11,12 +11,11 @@ use axum::http::{HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bfsiena_client::{Client, ConnectionState};
 use bfsiena_wire::Login;
-use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::connections::Peer;
 use super::{AppState, Code, Failure};
-use crate::doorway::Doorway;
+use crate::doorway::{Arrival, Doorway};
 
 const MAX_IDLE_CLIENTS: usize = 256;
 /// An idle client counts as one of its user's connections.
@@ -26,12 +25,12 @@ const IDLE_FOR: Duration = Duration::from_secs(10);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Credentials {
     pub login: Option<Login>,
-    certificate: Option<Bytes>,
+    arrival: Arrival,
 }
 
 impl Credentials {
     pub async fn connect(self, doorway: &Doorway, name: &str) -> Result<Client, Failure> {
-        Ok(doorway.connect(self.login, self.certificate).name(name).await?)
+        Ok(doorway.connect(self.login, self.arrival).name(name).await?)
     }
 }
 
@@ -44,9 +43,10 @@ impl<S: Sync> FromRequestParts<S> for Credentials {
             Failure::new(Code::Unauthorized, message)
         };
         let header = parts.headers.get(header::AUTHORIZATION);
+        let peer = parts.extensions.get::<Arc<Peer>>();
         Ok(Self {
             login: header.map(|header| login(header).ok_or_else(unreadable)).transpose()?,
-            certificate: parts.extensions.get::<Arc<Peer>>().and_then(|p| p.certificate.clone()),
+            arrival: peer.map(|peer| peer.arrival.clone()).unwrap_or_default(),
         })
     }
 }

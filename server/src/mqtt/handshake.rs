@@ -5,7 +5,7 @@ use std::time::Duration;
 use bfsiena_client::{Client, Error};
 use bfsiena_transport::Stream;
 use bfsiena_wire::{Login, Secret, random_id};
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use rmqtt_codec::error::DecodeError;
 use rmqtt_codec::v5::{Connect, ConnectAck, ConnectAckReason as Reason, Packet, RetainHandling};
 use tokio::time::timeout;
@@ -19,6 +19,7 @@ use super::packet::{Dialect, Frame, MAX_PACKET_BYTES};
 use super::state::State;
 use super::subscriptions::Subscriptions;
 use super::will::Will;
+use crate::doorway::Arrival;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 const MAX_CONNECT_BYTES: usize = 128 << 10;
@@ -29,8 +30,11 @@ const CONNECT: u8 = 0x10;
 struct Refusal(Reason, String);
 
 /// The error is for the log. The client has been told, if it speaks MQTT.
-pub async fn admit(gateway: &Gateway, stream: Stream) -> Result<Connection, String> {
-    let certificate = stream.certificate();
+pub async fn admit(
+    gateway: &Gateway,
+    stream: Stream,
+    arrival: Arrival,
+) -> Result<Connection, String> {
     let mut socket = Socket::new(stream);
     let first = timeout(CONNECT_WITHIN, read_connect(&mut socket)).await;
     let (mut dialect, connect) =
@@ -40,7 +44,7 @@ pub async fn admit(gateway: &Gateway, stream: Stream) -> Result<Connection, Stri
             dialect.max_packet_bytes =
                 connect.max_packet_size.map_or(usize::MAX, |n| n.get() as usize);
             dialect.wants_reasons = connect.request_problem_info;
-            let opened = open(gateway, &connect, dialect, certificate).await;
+            let opened = open(gateway, &connect, dialect, arrival).await;
             opened.map(|(session, ack)| (session, ack, connect.keep_alive))
         }
         Err(refusal) => Err(refusal),
@@ -93,14 +97,14 @@ async fn open(
     gateway: &Gateway,
     connect: &Connect,
     dialect: Dialect,
-    certificate: Option<Bytes>,
+    arrival: Arrival,
 ) -> Result<(Session, ConnectAck), Refusal> {
     let is_assigned = connect.client_id.is_empty();
     let client_id = match is_assigned {
         true => format!("{:016x}{:016x}", random_id(), random_id()),
         false => connect.client_id.to_string(),
     };
-    let (client, will) = log_in(gateway, connect, &client_id, certificate).await?;
+    let (client, will) = log_in(gateway, connect, &client_id, arrival).await?;
     let user = client.grant().user;
     let (tenure, found) = match is_assigned {
         true => (gateway.sessions.found(user.as_deref(), &client_id), Ok(None)),
@@ -150,7 +154,7 @@ async fn log_in(
     gateway: &Gateway,
     connect: &Connect,
     client_id: &str,
-    certificate: Option<Bytes>,
+    arrival: Arrival,
 ) -> Result<(Client, Option<Will>), Refusal> {
     if connect.auth_method.is_some() {
         let reason = "enhanced authentication is not supported".into();
@@ -167,7 +171,7 @@ async fn log_in(
         None | Some("" | "token") => Login::Token(secret),
         Some(user) => Login::Password(user.into(), secret),
     });
-    let connecting = gateway.doorway.connect(login.clone(), certificate.clone());
+    let connecting = gateway.doorway.connect(login.clone(), arrival.clone());
     let client =
         connecting.name(format!("mqtt {client_id:.48}")).await.map_err(|error| match error {
             Error::Denied { .. } if login.is_some() => {
@@ -175,8 +179,7 @@ async fn log_in(
             }
             error => error.into(),
         })?;
-    let will =
-        connect.last_will.as_ref().map(|will| Will::new(will, &client, (login, certificate)));
+    let will = connect.last_will.as_ref().map(|will| Will::new(will, &client, (login, arrival)));
     Ok((client, will.transpose()?))
 }
 

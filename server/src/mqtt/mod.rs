@@ -35,7 +35,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::doorway::{Door, Doorway};
+use crate::doorway::{Arrival, Door, Doorway};
 use sessions::Sessions;
 
 const MAX_CONNECTIONS: usize = 16_384;
@@ -76,7 +76,10 @@ async fn accept(listener: &Listener, gateway: &Arc<Gateway>, tasks: &TaskTracker
             Ok((_, remote)) if tasks.len() >= MAX_CONNECTIONS => {
                 tracing::warn!(remote, "refused: the limit is {MAX_CONNECTIONS} MQTT connections");
             }
-            Ok((stream, remote)) => drop(tasks.spawn(attend(gateway.clone(), stream, remote))),
+            Ok((stream, remote)) => {
+                let arrival = Arrival::new(listener.local_address(), &stream);
+                tasks.spawn(attend(gateway.clone(), stream, arrival, remote));
+            }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept an MQTT connection");
                 sleep(ACCEPT_PAUSE).await;
@@ -86,9 +89,9 @@ async fn accept(listener: &Listener, gateway: &Arc<Gateway>, tasks: &TaskTracker
 }
 
 /// One visitor, from its first byte to its will.
-async fn attend(gateway: Arc<Gateway>, stream: Stream, remote: String) {
+async fn attend(gateway: Arc<Gateway>, stream: Stream, arrival: Arrival, remote: String) {
     let counted = gateway.doorway.counters().opened(Door::Mqtt);
-    let admitting = Box::pin(handshake::admit(&gateway, stream));
+    let admitting = Box::pin(handshake::admit(&gateway, stream, arrival));
     let connection = match gateway.stop.run_until_cancelled(admitting).await {
         Some(Ok(connection)) => connection,
         Some(Err(reason)) => return tracing::info!(remote, reason, "MQTT client not admitted"),

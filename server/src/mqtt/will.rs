@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use bfsiena_client::{Client, Error, Event};
 use bfsiena_wire::Login;
-use bytes::Bytes;
 use rmqtt_codec::v5::LastWill;
 use tokio::time::{sleep, timeout};
 
@@ -14,6 +13,7 @@ use super::packet::{self, Publish};
 use super::payload::Encoder;
 use super::sessions::{Successor, Tenure};
 use super::topic;
+use crate::doorway::Arrival;
 
 const CONFIRM_WITHIN: Duration = Duration::from_secs(5);
 
@@ -21,7 +21,7 @@ pub struct Will {
     event: Event,
     pub delay_s: u32,
     /// A will that waits logs in again, so that it takes none of its user's connections meanwhile.
-    credentials: (Option<Login>, Option<Bytes>),
+    credentials: (Option<Login>, Arrival),
 }
 
 impl Will {
@@ -29,7 +29,7 @@ impl Will {
     pub fn new(
         will: &LastWill,
         client: &Client,
-        credentials: (Option<Login>, Option<Bytes>),
+        credentials: (Option<Login>, Arrival),
     ) -> Result<Self, Fault> {
         let properties = packet::will_properties(will);
         if !topic::is_name(&will.topic) {
@@ -71,8 +71,8 @@ impl Will {
             () = sleep(Duration::from_secs(self.delay_s.into())) => {}
             () = gateway.stop.cancelled() => {}
         }
-        let (login, certificate) = self.credentials.clone();
-        match gateway.doorway.connect(login, certificate).name("mqtt will").await {
+        let (login, arrival) = self.credentials.clone();
+        match gateway.doorway.connect(login, arrival).name("mqtt will").await {
             Ok(client) => self.publish(&client).await,
             Err(error) => {
                 tracing::warn!(topic = self.event.topic(), %error, "an MQTT will was not published");

@@ -58,7 +58,7 @@ fn greetings(listing: &mut Listing) {
     );
     listing.frames(
         |mandate| greet(ClientHello { mandate: Some(mandate), ..hello() }),
-        &[Mandate::Visitor(Some(blob())), Mandate::Deputy("user".into())],
+        &[Mandate::Visitor(Some(blob())), Mandate::Deputy("user".into()), Mandate::Outsider],
     );
 }
 
