@@ -9,13 +9,13 @@ use std::str::FromStr;
 use bfsiena_model::input::{
     ColumnType, DecimalMark, Encoding, ErrorKind, Format, Options, Reader, parse_delimiter,
 };
-use bfsiena_model::{EventRef, time};
+use bfsiena_model::{AttributePath, EventRef, Filter, time};
 use bfsiena_stream::plan;
 use indicatif::ProgressBar;
 use jiff::tz::TimeZone;
 
 use crate::exit::{Finished, Outcome, Stopped};
-use crate::stderr;
+use crate::{filters, stderr};
 
 /// A smaller file is read before anyone would miss a progress bar.
 const PROGRESS_FROM_BYTES: u64 = 1 << 20;
@@ -54,6 +54,10 @@ pub struct InputArgs {
     /// The zone of times that name none, such as Europe/Berlin or +01:00 [default: UTC]
     #[arg(long, value_name = "TZ", value_parser = spelt(time::zone), allow_hyphen_values = true)]
     time_zone: Option<Spelt<TimeZone>>,
+
+    /// How times are spelt: a pattern such as '%d.%m.%Y %H:%M', or excel, days, s, ms, us or ns
+    #[arg(long, value_name = "FORMAT")]
+    time_format: Option<time::Format>,
 }
 
 /// An option's value, and its text, which is what a plan holds.
@@ -113,9 +117,16 @@ impl InputArgs {
         Ok(Finished::WithLoss)
     }
 
-    /// The zone of times that name none.
-    pub fn time_zone(&self) -> TimeZone {
-        value(&self.time_zone).unwrap_or(TimeZone::UTC)
+    /// How times are read.
+    pub fn times(&self) -> time::Reading {
+        time::Reading { zone: value(&self.time_zone), format: self.time_format.clone() }
+    }
+
+    /// The filter, reading its times as these options do.
+    pub fn fit(&self, filter: &Filter) -> Result<Filter, Stopped> {
+        let times = self.types.iter().filter(|(_, to)| to.value == ColumnType::Time);
+        let times: Vec<_> = times.flat_map(|(name, _)| AttributePath::of_column(name)).collect();
+        filter.reading_times(&self.times(), &times).map_err(filters::refusal)
     }
 
     pub fn options(&self) -> Options {
@@ -127,7 +138,7 @@ impl InputArgs {
         options.delimiter = value(&self.delimiter);
         options.header_line = self.header_line;
         options.decimal_mark = value(&self.decimal_mark);
-        options.time_zone = Some(self.time_zone());
+        options.times = self.times();
         options
     }
 

@@ -54,7 +54,9 @@ pub fn run(mut args: Args) -> Outcome {
             args.files.splice(..0, first_file.map(PathBuf::from));
             match_many(&path, &args)
         }
-        (None, filter) => match_one(&filters::parse(&filter.unwrap_or_default())?, &args),
+        (None, filter) => {
+            match_one(&args.input.fit(&filters::parse(&filter.unwrap_or_default())?)?, &args)
+        }
     }
 }
 
@@ -74,7 +76,10 @@ fn match_one(filter: &Filter, args: &Args) -> Outcome {
 }
 
 fn match_many(path: &Path, args: &Args) -> Outcome {
-    let filters = filters::read_file(path)?;
+    let mut filters = filters::read_file(path)?;
+    for numbered in &mut filters {
+        numbered.filter = args.input.fit(&numbered.filter)?;
+    }
     let mut index = Index::new();
     // The index gives equal filters one id, so an id may stand for several lines.
     let mut lines_by_id = vec![Vec::new(); filters.len()];

@@ -74,7 +74,8 @@ pub fn run(args: Args) -> Outcome {
     if !publish {
         binding.results = Op::Write { file: "-".into(), format: output };
     }
-    let plan = Plan { state_limit, ..sql::plan(&sql, binding)? };
+    let plan =
+        Plan { state_limit, ..sql::plan(&sql, binding)? }.with_time_format(input.times().format);
     input::check_files(&files)?;
     local.run(&plan)
 }

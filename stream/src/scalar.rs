@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use bfsiena_model::{Datum, EventError, Number, Value, Writer};
+use bfsiena_model::{Datum, EventError, Number, Value, Writer, time};
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -43,6 +44,24 @@ impl Scalar {
             }
             other => other.into(),
         }
+    }
+
+    /// The value as `min`, `max` and sorting rank it. Events hold times as text, whose own order is
+    /// wrong once offsets or fractions of a second differ.
+    #[inline]
+    pub fn ranked(datum: Datum<'_>, zone: &TimeZone) -> Self {
+        let Datum::String(text) = &datum else { return datum.into() };
+        time::from_year_first(text, zone).map_or_else(|| datum.into(), Self::Time)
+    }
+
+    /// The order of two values, each [`ranked`](Self::ranked).
+    #[inline]
+    pub fn cmp_ranked(&self, other: &Self, zone: &TimeZone) -> Ordering {
+        let time = |value: &Self| match value {
+            Self::String(text) => time::from_year_first(text, zone).map(Self::Time),
+            _ => None,
+        };
+        time(self).as_ref().unwrap_or(self).cmp(time(other).as_ref().unwrap_or(other))
     }
 
     #[inline]

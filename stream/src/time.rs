@@ -53,7 +53,7 @@ impl Time {
     #[inline]
     pub(crate) fn read(value: &Datum<'_>, zone: &TimeZone) -> Option<Self> {
         match value {
-            Datum::Number(count) => time::micros_from_epoch(*count),
+            Datum::Number(count) => time::micros_from_number(*count, zone),
             Datum::String(text) => time::micros_from_text(text, zone),
             Datum::Time(time) => Some(time::micros(*time)),
             _ => None,

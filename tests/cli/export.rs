@@ -36,7 +36,7 @@ fn check_printed(ended: Ended, parts: &[&str]) {
 #[test]
 fn a_query_becomes_a_pipeline_file_that_runs() {
     let folder = folder();
-    let file = export(&folder, "hourly.sql --input in.csv").stdout;
+    let file = export(&folder, "hourly.sql --input in.csv --time-format s").stdout;
     fs::write(folder.path().join("hourly.toml"), &file).unwrap();
     let ran = run(&folder, &["pipeline", "run", "hourly.toml"], "");
     ran.check(0, &[r#"{"city":"Lund","mean":21.5}"#], &[]);
@@ -66,6 +66,11 @@ fn types_come_from_the_input_a_sample_or_options() {
         export(&folder, &format!("{live} --type temp=float")),
         &["`t` TIMESTAMP_LTZ(9)", "'url' = 'http://127.0.0.1:1'", "'since' = '5m'"],
     );
+    check_printed(
+        export(&folder, &format!("{live} --type temp=float")),
+        &["SET 'execution.checkpointing.interval' = '10s'"],
+    );
+    export(&folder, &format!("{live} --time-format ms")).check(2, &[], &["time_format"]);
 }
 
 #[test]

@@ -14,7 +14,9 @@ fn what_is_late_does_not_depend_on_batching() {
         let subscriber = watch(&broker);
         let input: String = times.split(' ').map(|time| format!("{{\"t\":{time}}}\n")).collect();
         let events = input.lines().flat_map(|event| ["-e", event]);
-        let args: Vec<_> = ["--time", "t"].iter().chain(options).copied().chain(events).collect();
+        let format = if times.contains('"') { "%FT%R" } else { "s" };
+        let clock = ["--time", "t", "--time-format", format];
+        let args: Vec<_> = clock.iter().chain(options).copied().chain(events).collect();
         broker.publish(&args, "").check(0, &[], said);
         assert_eq!(story(&subscriber, expected.split(' ').count()), expected);
     };

@@ -1,6 +1,8 @@
 //! Arithmetic that is exact on whole numbers. Results depend on the operands' values alone, never
 //! on whether they were written as integers or floats. `None` is unknown.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::ast::Operator;
 use crate::Number;
 
@@ -29,6 +31,22 @@ pub fn inexact(operator: Operator, a: f64, b: f64) -> f64 {
         Operator::Divide => a / b,
         Operator::Remainder => a % b,
     }
+}
+
+/// A length of time as a number, which is whole if it can be.
+pub fn seconds(nanos: i128) -> Number {
+    if nanos % 1_000_000_000 == 0 {
+        return integer(nanos / 1_000_000_000);
+    }
+    // Centuries of microseconds fit a float exactly, so this is the float that their decimals give.
+    Number::Float((nanos / 1_000) as f64 / 1e6 + (nanos % 1_000) as f64 / 1e9)
+}
+
+/// Adds or subtracts seconds, to the microsecond.
+pub fn shift(time: Timestamp, operator: Operator, seconds: Number) -> Option<Timestamp> {
+    let micros = (seconds.as_f64() * 1e6).round();
+    let micros = if operator == Operator::Subtract { -micros } else { micros };
+    time.checked_add(SignedDuration::from_micros(micros as i64)).ok()
 }
 
 pub fn negate(number: Number) -> Number {

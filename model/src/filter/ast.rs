@@ -3,8 +3,11 @@
 //! Negated forms have no nodes of their own: `x NOT IN (..)` is `Not(InSet(..))`, and likewise for
 //! `BETWEEN`, `LIKE` and `IS`. Equal trees give equal results on every event. A parsed tree is at
 //! most [`MAX_FILTER_DEPTH`](crate::MAX_FILTER_DEPTH) levels deep, so code may recurse over it.
+//!
+//! Where a value is read as a time without `CAST`, the parser has put the cast in.
 
 use std::cmp::Ordering;
+use std::time::Duration;
 
 pub use jiff::Timestamp;
 pub use smol_str::SmolStr;
@@ -21,6 +24,7 @@ pub use super::text::{
 };
 use super::{FilterError, parser};
 use crate::Number;
+use crate::time::Reading;
 
 /// A condition or a value. A condition is true, false or unknown, and unknown is null.
 ///
@@ -72,6 +76,12 @@ pub enum Expr {
     Concat(Box<[Expr; 2]>),
     /// `CAST(value AS type)`.
     Cast(Box<Expr>, CastType),
+    /// `CAST(value AS time)` with a `FORMAT`, a zone or both.
+    TimeCast(Box<Expr>, Box<Reading>),
+    /// `INTERVAL`, whose value is its number of seconds.
+    Interval(Duration),
+    /// `[time, seconds]`, added or subtracted.
+    Shift(Operator, Box<[Expr; 2]>),
     /// `CASE`.
     Case(Box<Case>),
     /// A function with a number of arguments that it accepts.
@@ -96,7 +106,8 @@ pub enum Literal {
     Number(Number),
     /// `'text'`.
     String(SmolStr),
-    /// `TIMESTAMP '..'`. No attribute is a time; `$time` and casts are.
+    /// `TIMESTAMP '..'` with a zone. Without one it is a cast of the text, so that a query can
+    /// supply its own.
     Time(Timestamp),
 }
 

@@ -17,7 +17,8 @@ impl Expr {
 
 fn has_only_constants(expr: &Expr) -> bool {
     let operands = expr.operands();
-    !operands.is_empty() && operands.iter().all(|operand| matches!(operand, Expr::Literal(_)))
+    let computes = !operands.is_empty() || matches!(expr, Expr::Interval(_));
+    computes && operands.iter().all(|operand| matches!(operand, Expr::Literal(_)))
 }
 
 /// Returns whether anything changed.

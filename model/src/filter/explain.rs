@@ -6,7 +6,8 @@ use std::{fmt, ptr};
 use foldhash::HashMap;
 
 use super::ast::{
-    AttributePath, CastType, Comparison, Expr, Function, LikePattern, Literal, Quantified, Step,
+    AttributePath, CastType, Comparison, Expr, Function, LikePattern, Literal, Operator,
+    Quantified, Step,
 };
 use super::datum::Datum;
 use super::error::{abridge, abridge_to};
@@ -229,12 +230,16 @@ impl<'a> Explainer<'a> {
             Expr::Call(Function::InPolygon, arguments) => {
                 return self.coordinates(at, &arguments[..2]);
             }
+            // These are constants, as the user wrote them.
+            _ if expr.constant_time().is_some() => return,
+            Expr::Arithmetic(Operator::Subtract, sides) if sides.iter().all(Expr::may_be_time) => {
+                None
+            }
             Expr::Arithmetic(..)
             | Expr::Negate(_)
             | Expr::Call(Function::Abs | Function::Round, _) => Some(Type::Number),
-            Expr::Concat(_) | Expr::Call(Function::Lower | Function::Upper, _) => {
-                Some(Type::String)
-            }
+            Expr::Call(Function::Lower | Function::Upper, _) => Some(Type::String),
+            Expr::Concat(_) | Expr::TimeCast(..) | Expr::Shift(..) => None,
             Expr::Cast(..) | Expr::Call(..) | Expr::Case(_) => None,
             _ => return,
         };
@@ -246,6 +251,11 @@ impl<'a> Explainer<'a> {
             operands.iter().for_each(|operand| self.expect(at, operand, wanted));
         } else if let Expr::Call(Function::Distance, arguments) = expr {
             self.coordinates(at, arguments);
+        } else if let Expr::Cast(operand, CastType::Time) | Expr::TimeCast(operand, _) = expr
+            && at.value(expr).is_null()
+            && matches!(at.value(operand), Datum::String(_) | Datum::Number(_))
+        {
+            self.hint("say how it is spelt, as in CAST(t AS time FORMAT '%d.%m.%Y %H:%M')");
         }
     }
 

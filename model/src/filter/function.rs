@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
-use jiff::tz::TimeZone;
+use jiff::Timestamp;
 
 use super::arithmetic;
 use super::ast::{CastType, Function};
 use super::datum::Datum;
-use crate::{MAX_EVENT_BYTES, Number, time};
+use crate::time::Reading;
+use crate::{MAX_EVENT_BYTES, Number};
 
 pub fn call<'a>(function: Function, first: Datum<'a>, second: Option<Datum>) -> Option<Datum<'a>> {
     let count = |count: usize| Datum::Number(Number::from(count as u64));
@@ -36,7 +37,7 @@ pub fn call<'a>(function: Function, first: Datum<'a>, second: Option<Datum>) -> 
 
 /// Text longer than any event is unknown, or a short filter could demand gigabytes.
 pub fn concat<'a>(left: Datum<'a>, right: Datum<'a>) -> Option<Datum<'a>> {
-    let (Datum::String(left), Datum::String(right)) = (left, right) else { return None };
+    let (left, right) = (to_text(left)?, to_text(right)?);
     (left.len() + right.len() <= MAX_EVENT_BYTES).then(|| Datum::String(left + right))
 }
 
@@ -50,13 +51,17 @@ pub fn cast(value: Datum<'_>, to: CastType) -> Option<Datum<'_>> {
             let truncated = || Number::Float(number.as_f64().trunc()).as_integer();
             Datum::Number(arithmetic::integer(number.as_integer().or_else(truncated)?))
         }
-        CastType::Time => Datum::Time(match value {
-            Datum::Time(time) => time,
-            Datum::String(text) => time::from_text(&text, &TimeZone::UTC)?,
-            Datum::Number(count) => time::from_epoch(count)?,
-            _ => return None,
-        }),
+        CastType::Time => Datum::Time(to_time(&value, &Reading::default())?),
     })
+}
+
+pub fn to_time(value: &Datum<'_>, reading: &Reading) -> Option<Timestamp> {
+    match value {
+        Datum::Time(time) => Some(*time),
+        Datum::String(text) => reading.text(text),
+        Datum::Number(number) => reading.number(*number),
+        _ => None,
+    }
 }
 
 /// Allocates only if something may change.

@@ -9,6 +9,8 @@ use super::error::{FilterError, abridge};
 use super::limits::MAX_FILTER_BYTES;
 use crate::Number;
 
+pub const DASHES_HINT: &str = "put a space after it for a comment, or between the signs";
+
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
     pub kind: Kind,
@@ -123,8 +125,7 @@ impl<'a> Lexer<'a> {
                     self.at += 1;
                     continue;
                 }
-                // Without the space, `x > 5--3` would silently lose its end.
-                [b'-', b'-'] | [b'-', b'-', b' ' | b'\t' | b'\n' | b'\r', ..] => {
+                [b'-', b'-', ..] if self.at_comment()? => {
                     self.at += self.rest().find(['\n', '\r']).unwrap_or(self.rest().len());
                     continue;
                 }
@@ -171,6 +172,24 @@ impl<'a> Lexer<'a> {
     #[inline]
     fn rest(&self) -> &'a str {
         &self.source[self.at..]
+    }
+
+    /// Whether the `--` that is next starts a comment. Where it could as well be two minus signs,
+    /// either reading might silently change the result.
+    fn at_comment(&self) -> Result<bool, FilterError> {
+        // A filter must mean the same once it is put in parentheses.
+        let before = self.source[..self.at].chars().next_back();
+        let is_apart = before.is_none_or(|c| c.is_whitespace() || matches!(c, '(' | ','));
+        match self.rest()[2..].chars().next() {
+            None => Ok(true),
+            Some(next) if next.is_whitespace() => Ok(true),
+            Some(next) if is_apart && !matches!(next, '0'..='9' | '.' | '(') => Ok(true),
+            // Brokers hold filters such as `x--1` on disk, so there the parser only warns.
+            _ if !self.is_query => Ok(false),
+            _ => Err(self
+                .error(2, "`--` could start a comment or be two minus signs")
+                .with_hint(DASHES_HINT)),
+        }
     }
 
     fn word(&self) -> (Kind, usize) {

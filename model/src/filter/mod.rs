@@ -33,6 +33,7 @@ mod regexp;
 #[cfg(test)]
 mod tests;
 mod text;
+mod times;
 mod types;
 mod walk;
 
@@ -51,8 +52,9 @@ pub use param::Param;
 pub use program::{Input, Known, Program};
 pub use types::Type;
 
+use crate::time::Reading;
 use crate::{Event, EventRef};
-use ast::{Comparison, EnvelopeName, Expr, Literal};
+use ast::{AttributePath, Comparison, EnvelopeName, Expr, Literal};
 
 /// A condition on events, in the dialect of SQL that JMS selectors use, extended to nested data.
 /// Clones share their contents. Filters are equal when they differ at most in spelling.
@@ -152,6 +154,19 @@ impl Filter {
     #[inline]
     pub fn expr(&self) -> &Expr {
         &self.0.expr
+    }
+
+    /// The filter for a command or a pipeline that reads its times in this way.
+    #[doc(hidden)]
+    pub fn reading_times(
+        &self,
+        reading: &Reading,
+        times: &[AttributePath],
+    ) -> Result<Self, FilterError> {
+        match self.expr().reading_times(reading, times) {
+            Some(expr) if expr != *self.expr() => Self::parse(&expr.to_string()),
+            _ => Ok(self.clone()),
+        }
     }
 
     /// Whether the filter can match events with a reserved topic.

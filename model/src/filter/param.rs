@@ -115,7 +115,9 @@ fn index_of(template: &str, param: Token, count: usize) -> Result<usize, FilterE
 /// Adds spaces where a literal could fuse with a neighbour, as `'a'` and `'b'` would into `'a''b'`.
 fn append_apart(text: &mut String, literal: impl fmt::Display, following: &str) {
     let fuses = |c: char| c.is_alphanumeric() || "'._$".contains(c);
-    let before = if text.ends_with(fuses) { " " } else { "" };
+    let literal = literal.to_string();
+    let starts_comment = text.ends_with('-') && literal.starts_with('-');
+    let before = if text.ends_with(fuses) || starts_comment { " " } else { "" };
     let after = if following.starts_with(fuses) { " " } else { "" };
     // Writing to a string cannot fail.
     let _ = write!(text, "{before}{literal}{after}");

@@ -7,7 +7,7 @@ use super::ast::{
 };
 use super::lexer::is_word;
 use super::parser::Precedence;
-use crate::Number;
+use crate::{Number, time};
 
 impl Display for Expr {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -25,15 +25,36 @@ impl Display for Expr {
             Self::Not(operand) if operand.has_negated_form() => operand.predicate(f, "NOT "),
             Self::Not(operand) => write!(f, "NOT {}", operand.within(Precedence::Not)),
             Self::Quantified(quantified) => quantified.fmt(f),
-            Self::Arithmetic(operator, operands) => {
+            // The seconds have been worked out, and must still read as an interval.
+            Self::Shift(operator, operands) if !operands[1].is_interval() => {
+                let (time, seconds) =
+                    (operands[0].within(Precedence::Sum), operands[1].within(Precedence::Sign));
+                write!(f, "{time} {operator} INTERVAL '1s' * {seconds}")
+            }
+            Self::Arithmetic(operator, operands) | Self::Shift(operator, operands) => {
                 let (left, right) = operator.precedence();
                 write!(f, "{} {operator} {}", operands[0].within(left), operands[1].within(right))
+            }
+            Self::Interval(length) => interval(f, length.as_micros()),
+            // Two minus signs in a row would start a comment.
+            Self::Negate(operand) if matches!(**operand, Self::Literal(_)) => {
+                write!(f, "-({operand})")
             }
             Self::Negate(operand) => write!(f, "-{}", operand.within(Precedence::Operand)),
             Self::Concat(operands) => {
                 write!(f, "{} || {}", operands[0].operand(), operands[1].within(Precedence::Sum))
             }
             Self::Cast(operand, to) => write!(f, "CAST({operand} AS {})", to.name()),
+            Self::TimeCast(operand, reading) => {
+                write!(f, "CAST({operand} AS time")?;
+                if let Some(format) = &reading.format {
+                    write!(f, " FORMAT {}", text(&format.to_string()))?;
+                }
+                if let Some(zone) = &reading.zone {
+                    write!(f, " AT TIME ZONE {}", text(&time::zone_name(zone)))?;
+                }
+                f.write_str(")")
+            }
             Self::Case(case) => case.fmt(f),
             Self::Call(function, arguments) => write!(f, "{}{}", function.name(), list(arguments)),
             Self::Compare(comparison, operands) => {
@@ -112,7 +133,7 @@ impl Expr {
             | Self::Regexp(..)
             | Self::ComputedPattern(..) => Precedence::Compare,
             Self::Concat(_) => Precedence::Concat,
-            Self::Arithmetic(operator, _) => operator.precedence().0,
+            Self::Arithmetic(operator, _) | Self::Shift(operator, _) => operator.precedence().0,
             Self::Negate(_) => Precedence::Sign,
             _ => Precedence::Operand,
         }
@@ -235,6 +256,18 @@ pub fn list(items: &[impl Display]) -> impl Display {
         join(f, items.iter(), ", ")?;
         f.write_str(")")
     })
+}
+
+/// In the largest unit that divides it.
+fn interval(f: &mut Formatter<'_>, mut count: u128) -> fmt::Result {
+    let mut unit = "us";
+    for (factor, larger) in [(1000, "ms"), (1000, "s"), (60, "m"), (60, "h"), (24, "d")] {
+        if !count.is_multiple_of(factor) {
+            break;
+        }
+        (count, unit) = (count / factor, larger);
+    }
+    write!(f, "INTERVAL '{count}{unit}'")
 }
 
 fn quoted_unless(bare: bool, name: &str) -> impl Display {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::ast::{CastType, EnvelopeName, Expr, Function, Literal};
+use super::ast::{CastType, EnvelopeName, Expr, Function, Literal, Operator};
 
 /// The type of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +48,12 @@ impl Expr {
             Self::Literal(Literal::Null) => Type::Null,
             Self::Literal(Literal::Time(_))
             | Self::Envelope(EnvelopeName::Time)
+            | Self::TimeCast(..)
+            | Self::Shift(..)
             | Self::Cast(_, CastType::Time) => Type::Time,
             Self::Literal(Literal::Number(_))
             | Self::Arithmetic(..)
+            | Self::Interval(_)
             | Self::Negate(_)
             | Self::Cast(_, CastType::Int | CastType::Float)
             | Self::Call(Length | Abs | Round | Distance, _) => Type::Number,
@@ -77,6 +80,36 @@ impl Expr {
             | Self::Cast(_, CastType::Bool)
             | Self::Call(InCidr | HasWords | HasPhrase | InPolygon, _) => Type::Bool,
         })
+    }
+
+    /// Whether some event might make the value a time.
+    pub(super) fn may_be_time(&self) -> bool {
+        match self {
+            Self::Call(Function::Coalesce, arguments) => arguments.iter().any(Self::may_be_time),
+            Self::Case(case) => {
+                case.otherwise.may_be_time()
+                    || case.branches.iter().any(|[_, then]| then.may_be_time())
+            }
+            _ => self.known_type() == Some(Type::Time),
+        }
+    }
+
+    /// Whether it is an `INTERVAL`, or a multiple or sum of them.
+    pub(super) fn is_interval(&self) -> bool {
+        match self {
+            Self::Interval(_) => true,
+            Self::Negate(operand) => operand.is_interval(),
+            Self::Arithmetic(operator, operands) => {
+                let [left, right] = operands.each_ref().map(Self::is_interval);
+                match operator {
+                    Operator::Add | Operator::Subtract => left && right,
+                    Operator::Multiply => left != right,
+                    Operator::Divide => left && !right,
+                    Operator::Remainder => left,
+                }
+            }
+            _ => false,
+        }
     }
 
     /// Whether some event might make the value true or false.

@@ -6,7 +6,11 @@ use super::ast::{Case, Expr, Quantified};
 macro_rules! operands {
     ($expr:expr, $iter:ident $(, $mut:tt)?) => {
         match $expr {
-            Expr::Literal(_) | Expr::Path(_) | Expr::Envelope(_) | Expr::Variable(_) => Vec::new(),
+            Expr::Literal(_)
+            | Expr::Interval(_)
+            | Expr::Path(_)
+            | Expr::Envelope(_)
+            | Expr::Variable(_) => Vec::new(),
             Expr::And(all) | Expr::Or(all) | Expr::Call(_, all) => all.$iter().collect(),
             Expr::Not(one)
             | Expr::InSet(one, _)
@@ -15,11 +19,13 @@ macro_rules! operands {
             | Expr::IsNull(one)
             | Expr::IsMissing(one)
             | Expr::Negate(one)
+            | Expr::TimeCast(one, _)
             | Expr::Cast(one, _) => vec![&$($mut)? **one],
             Expr::Compare(_, two)
             | Expr::InArray(two)
             | Expr::ComputedPattern(_, two)
             | Expr::Arithmetic(_, two)
+            | Expr::Shift(_, two)
             | Expr::Concat(two) => two.$iter().collect(),
             Expr::Between(three) => three.$iter().collect(),
             Expr::InList(value, items) => {

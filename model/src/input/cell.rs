@@ -1,11 +1,11 @@
 //! Reads the text of a cell as a number, a boolean or a time.
 
-use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
 use super::error::excerpt;
 use super::{ColumnType, DecimalMark};
-use crate::{EventError, Number, Value, Writer, time};
+use crate::time::Reading;
+use crate::{EventError, Number, Value, Writer};
 
 /// A number as a cell spells it.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ pub(super) fn write_as(
     to: ColumnType,
     cell: &str,
     mark: Option<DecimalMark>,
-    zone: &TimeZone,
+    times: &Reading,
     writer: &mut Writer,
 ) -> Result<bool, EventError> {
     let trimmed = cell.trim();
@@ -96,7 +96,7 @@ pub(super) fn write_as(
             _ => parse_bool(trimmed).map(Value::Bool),
         },
         ColumnType::Time => {
-            rfc3339 = time::from_text(trimmed, zone).map(|time| time.to_string());
+            rfc3339 = times.text(trimmed).map(|time| time.to_string());
             rfc3339.as_deref().map(Value::String)
         }
     };
@@ -119,7 +119,9 @@ pub(super) fn misfit(column: &str, cell: &str, to: ColumnType) -> String {
         ColumnType::Int => "an integer",
         ColumnType::Float => "a number",
         ColumnType::Bool => "true or false",
-        ColumnType::Time => "a time like 2026-01-31 09:30 (day and month are never guessed)",
+        ColumnType::Time => {
+            "a time like 2026-01-31 09:30 (day and month are never guessed); see --time-format"
+        }
     };
     let is_numeric = matches!(to, ColumnType::Int | ColumnType::Float);
     let needs_mark = is_numeric && fits_some_mark(cell) && cell.parse::<f64>().is_err();

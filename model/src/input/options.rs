@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use jiff::tz::TimeZone;
+use crate::time::Reading;
 
 /// How to read an input. The default detects everything.
 #[derive(Clone, Debug, Default)]
@@ -22,15 +22,8 @@ pub struct Options {
     pub header_line: Option<u64>,
     /// The decimal mark in text. Naming it also admits thousands separators.
     pub decimal_mark: Option<DecimalMark>,
-    /// The zone of a [`ColumnType::Time`] that names none, if it is not UTC.
-    pub time_zone: Option<TimeZone>,
-}
-
-impl Options {
-    pub(super) fn zone(&self) -> &TimeZone {
-        static UTC: TimeZone = TimeZone::UTC;
-        self.time_zone.as_ref().unwrap_or(&UTC)
-    }
+    /// The zone and the format of a [`ColumnType::Time`].
+    pub times: Reading,
 }
 
 /// Reads a value for [`Options::delimiter`].

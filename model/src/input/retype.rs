@@ -15,12 +15,24 @@ pub(super) struct Retyper<'a> {
     record: Vec<u8>,
     path: String,
     literal: Vec<u8>,
+    /// A warning about a time in the current event. Only the first is given.
+    doubt: Option<String>,
+    has_doubted: bool,
 }
 
 impl<'a> Retyper<'a> {
     pub(super) fn new(output: &'a Output, options: &'a Options) -> Self {
         let used = vec![false; options.types.len()];
-        Self { output, options, used, record: Vec::new(), path: String::new(), literal: Vec::new() }
+        Self {
+            output,
+            options,
+            used,
+            record: Vec::new(),
+            path: String::new(),
+            literal: Vec::new(),
+            doubt: None,
+            has_doubted: false,
+        }
     }
 
     pub(super) fn has_types(&self) -> bool {
@@ -35,6 +47,9 @@ impl<'a> Retyper<'a> {
         {
             writer.clear();
             return self.output.reject(line, reason);
+        }
+        if let Some(doubt) = self.doubt.take() {
+            self.output.warn(line, doubt);
         }
         self.output.event(line, writer);
     }
@@ -84,7 +99,12 @@ impl<'a> Retyper<'a> {
         let (cell, mark) = match value {
             Value::Null => return Ok(writer.value(value)?),
             Value::Number(count) if to == ColumnType::Time => {
-                let time = time::from_epoch(count);
+                if !self.has_doubted && self.options.times.format.is_none() {
+                    self.doubt =
+                        time::doubt(count).map(|it| format!("{}: {it}", excerpt(&self.path)));
+                    self.has_doubted = self.doubt.is_some();
+                }
+                let time = self.options.times.number(count);
                 let time = time.ok_or_else(|| misfit(&self.path, &value.to_string(), to))?;
                 return Ok(writer.string(&time.to_string())?);
             }
@@ -95,7 +115,7 @@ impl<'a> Retyper<'a> {
                 (str::from_utf8(&self.literal)?, None)
             }
         };
-        if !write_as(to, cell, mark, self.options.zone(), writer)? {
+        if !write_as(to, cell, mark, &self.options.times, writer)? {
             return Err(misfit(&self.path, cell, to).into());
         }
         Ok(())

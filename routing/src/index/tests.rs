@@ -2,6 +2,7 @@
 
 use std::iter;
 
+use bfsiena_model::ast::Timestamp;
 use bfsiena_model::{Event, Filter, Writer};
 use fastrand::Rng;
 
@@ -257,6 +258,15 @@ fn the_work_for_an_event_does_not_grow_with_the_filters() {
     check(|n| format!("lower(u) = 'al@corp{n}.com' AND b > 1"), 4);
     check(|n| format!("a - b = {n}"), 4);
     check(|n| format!("abs(a - {n}) < 0.5"), 1);
+    check(
+        |n| {
+            format!(
+                "at BETWEEN '{0}' AND '{0}.5'",
+                Timestamp::constant(n.into(), 0).strftime("%F %T")
+            )
+        },
+        4,
+    );
     check(|n| format!("CAST(at AS time) BETWEEN CAST({n} AS time) AND CAST({n}.5 AS time)"), 4);
     check(|n| format!("distance(lat, lon, {n} / 100, 5) < 500"), 1);
     check(

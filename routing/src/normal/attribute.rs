@@ -161,7 +161,8 @@ impl Derivation {
             Expr::Variable(path) => path.name == *variable,
             Expr::Literal(literal) => matches!(literal, Literal::Number(_)),
             Expr::Call(function, _) => matches!(function, Abs | Length | Lower | Round | Upper),
-            _ => matches!(node, Expr::Arithmetic(..) | Expr::Negate(_) | Expr::Cast(..)),
+            Expr::Cast(..) | Expr::TimeCast(..) => true,
+            _ => matches!(node, Expr::Arithmetic(..) | Expr::Negate(_)),
         };
         if expr.contains(|node| !is_plain(node)) {
             return None;

@@ -69,7 +69,8 @@ const EXPRESSIONS: &[&str] = &[
     "lower(#)", "upper(#)", "length(#)", "abs(#)", "round(#)", "-#", "# - #", "# * 2", "# % 2",
     "# / #", "abs(# - 1)", "abs(9007199254740993 - #)", "abs(# - 1e300)",
     "# || 'b'", "coalesce(#, 0)", "coalesce(#, #)", "CAST(# AS time)", "CAST(# AS float)",
-    "CAST(# AS string)", "CASE WHEN # THEN 1 ELSE # END", "(# > 0)", "$user", "$time", "$publisher",
+    "CAST(# AS time FORMAT 'ms' AT TIME ZONE '+01:00')", "CAST(# AS time) - INTERVAL 1 SECOND",
+    "(CAST(# AS time) - #)", "CAST(# AS string)", "CASE WHEN # THEN 1 ELSE # END", "(# > 0)", "$user", "$time", "$publisher",
 ];
 
 const TIMES: &[&str] = &["2026-01-01", "1970-01-01 00:00:01", "1500-01-01", "1400-01-01"];
@@ -88,7 +89,7 @@ const REGEXP_ITEMS: &[&str] = &[
 const POLYGONS: &[&str] = &[
     "POLYGON((0 0, 2 0, 2 2, 0 0))",
     "POLYGON((-1 -1, 3 -1, 3 3, -1 3, -1 -1), (0 0, 2 0, 2 2, 0 2, 0 0))",
-    "POLYGON((0 1, 120 1, -120 1, 0 1))",
+    "POLYGON((0 1, 160 1, -160 1, 0 1))",
 ];
 
 /// Any filter.

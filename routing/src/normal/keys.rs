@@ -19,7 +19,7 @@ use super::{Attribute, Form, Predicate, Scalar, Test};
 
 /// Changes whenever some filter gets other keys. Brokers that differ in it ignore each other's
 /// predicate stamps.
-pub(crate) const KEYS_VERSION: u64 = 2;
+pub(crate) const KEYS_VERSION: u64 = 3;
 
 /// A filter with more keeps the lowest, so that it alone cannot fill a stamp.
 const MAX_KEYS: usize = 16;

@@ -26,6 +26,8 @@ fn spellings_of_one_filter_have_one_form() {
     check("x LIKE 'a'", "x = 'a'");
     check("NOT x", "x = FALSE");
     check("x > 60 * 60", "x > 3600");
+    check("t >= '2026-01-01 00:00'", "CAST(t AS time) >= TIMESTAMP '2026-01-01T00:00:00Z'");
+    check("t < TIMESTAMP '2026-01-01' + INTERVAL 1 DAY", "t < '2026-01-02T00:00:00Z'");
     check("x LIKE '%' || 'a' || '%'", "x LIKE '%a%'");
     check("has_words(x, 'Red fox')", "has_words(x, 'fox') AND has_phrase(x, 'RED')");
     check("x = 'a' AND (x IS NULL OR x NOT LIKE 'b%')", "x = 'a'");

@@ -32,6 +32,10 @@ pub struct Definition {
     #[arg(value_parser = |arg: &str| time::zone(arg).map(|_| arg.to_owned()))]
     time_zone: Option<String>,
 
+    /// How times are spelt: a pattern such as '%d.%m.%Y %H:%M', or excel, days, s, ms, us or ns
+    #[arg(long, value_name = "FORMAT")]
+    time_format: Option<time::Format>,
+
     /// The most that one operator may keep [default: 256MiB, or what the broker allows]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     state_limit: Option<u64>,
@@ -60,6 +64,7 @@ impl Definition {
         };
         plan.name = self.pipeline.unwrap_or(plan.name);
         plan.time_zone = self.time_zone.or(plan.time_zone);
+        plan = plan.with_time_format(self.time_format);
         plan.state_limit = self.state_limit.or(plan.state_limit);
         plan.check().map_err(Stopped::usage)?;
         Ok(plan)

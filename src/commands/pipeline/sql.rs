@@ -13,7 +13,7 @@ use crate::filters;
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Query options")]
 pub struct SqlArgs {
-    /// Begin with history: a duration such as 10m, or a time, in UTC unless it names a zone
+    /// Begin with history: a duration such as 10m, or a time, in --time-zone unless it names a zone
     #[arg(long, value_name = "WHEN")]
     since: Option<Since>,
 

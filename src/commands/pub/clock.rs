@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use bfsiena_client::{Client, Error, Value};
 use bfsiena_model::{AttributePath, EventRef, time};
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
@@ -21,7 +20,7 @@ const MAX_DELAY: Duration = Duration::from_millis(100);
 pub struct Clock {
     client: Client,
     attribute: AttributePath,
-    zone: TimeZone,
+    times: time::Reading,
     lateness_us: i64,
     watermark_us: Option<i64>,
     /// The watermark last declared, and when that was.
@@ -34,13 +33,13 @@ impl Clock {
         client: Client,
         attribute: AttributePath,
         lateness: Duration,
-        zone: TimeZone,
+        times: time::Reading,
     ) -> Self {
         let lateness_us = lateness.as_micros().try_into().unwrap_or(i64::MAX);
         Self {
             client,
             attribute,
-            zone,
+            times,
             lateness_us,
             watermark_us: None,
             declared: None,
@@ -55,6 +54,13 @@ impl Clock {
         place: Place<'_>,
     ) -> Result<Option<i64>, Error> {
         let time_us = self.read(event).inspect_err(|problem| self.warn(place, problem)).ok();
+        if self.declared.is_none()
+            && self.times.format.is_none()
+            && let Some(Value::Number(count)) = self.attribute.get(event)
+            && let Some(doubt) = time::doubt(count)
+        {
+            stderr::warning(format_args!("{place}: the time {doubt}"));
+        }
         match time_us {
             // Until the first, subscribers take this for a publisher without watermarks, and guess.
             Some(time_us) if self.declared.is_none() => {
@@ -94,11 +100,11 @@ impl Clock {
 
     fn read(&self, event: EventRef<'_>) -> Result<i64, &'static str> {
         let time = match self.attribute.get(event) {
-            Some(Value::String(text)) => time::from_text(text, &self.zone),
-            Some(Value::Number(count)) => time::from_epoch(count),
+            Some(Value::String(text)) => self.times.text(text),
+            Some(Value::Number(count)) => self.times.number(count),
             _ => None,
         };
-        match time.ok_or("is missing or unreadable")? {
+        match time.ok_or("is missing or unreadable (see --time-format)")? {
             time if time.duration_since(Timestamp::now()) > MAX_LEAD => {
                 Err("is over 5 minutes in the future")
             }

@@ -125,8 +125,8 @@ async fn publish(args: Args, advertisement: Option<Filter>) -> Outcome {
         client.advertise(filter).await?;
     }
     let mut signals = runtime::catch_signals()?;
-    let zone = args.input.time_zone();
-    let clock = args.time.map(|time| Clock::new(client.clone(), time, args.lateness, zone));
+    let times = args.input.times();
+    let clock = args.time.map(|time| Clock::new(client.clone(), time, args.lateness, times));
     let source = Source::start(args.events, args.files, args.input, amender)?;
     let mut publisher =
         Publisher { client, pace: args.rate, clock, published: 0, has_rejected: false };

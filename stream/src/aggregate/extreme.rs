@@ -21,7 +21,7 @@ pub fn max<T, V: State + PartialOrd, R: Nullable<Value = V>>(
 }
 
 /// Keeps the value that stands in this order to the others.
-pub(crate) struct Extreme(pub Ordering);
+struct Extreme(Ordering);
 
 impl<V: State + PartialOrd> Aggregate<V> for Extreme {
     type State = Option<V>;

@@ -85,7 +85,8 @@ pub(crate) const OF_ANOTHER: &str =
     "it belongs to a different pipeline; use another folder, or remove this one to start afresh";
 
 /// What must be the same for one pipeline to go on from another's checkpoint.
-pub fn shape(mut plan: Plan) -> String {
+pub fn shape(plan: Plan) -> String {
+    let mut plan = plan.with_times_spelt_out();
     plan.state_limit = None;
     for node in &mut plan.nodes {
         match &mut node.op {

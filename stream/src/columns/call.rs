@@ -6,6 +6,7 @@ use std::time::Duration;
 use bfsiena_model::ast::{Call, Expr, Literal};
 use bfsiena_model::{Number, Type};
 
+use super::extreme::Extreme;
 use super::function::Function;
 use crate::aggregate::approx_distinct::ApproxDistinct;
 use crate::aggregate::approx_quantile::ApproxQuantile;
@@ -15,7 +16,6 @@ use crate::aggregate::count::Count;
 use crate::aggregate::decayed::Decayed;
 use crate::aggregate::distinct::Distinct;
 use crate::aggregate::end::End;
-use crate::aggregate::extreme::Extreme;
 use crate::aggregate::haar::Haar;
 use crate::aggregate::histogram::Histogram;
 use crate::aggregate::median::Median;
@@ -206,8 +206,8 @@ fn of_one(name: &str, is_distinct: bool) -> Result<Option<(Function, &'static [T
         "count" => (Function::Count(Count), ANY),
         "sum" => (Function::Sum(SumOrNull), NUMBER),
         "avg" => (Function::Avg(Avg), NUMBER),
-        "min" => (Function::Extreme(Extreme(Ordering::Less)), ORDERED),
-        "max" => (Function::Extreme(Extreme(Ordering::Greater)), ORDERED),
+        "min" => (Function::Extreme(Extreme::new(Ordering::Less)), ORDERED),
+        "max" => (Function::Extreme(Extreme::new(Ordering::Greater)), ORDERED),
         "median" => (Function::Median(Median), NUMBER),
         "stddev" => (Function::Stddev(Stddev), NUMBER),
         "first" => (Function::End(End::First), ANY),

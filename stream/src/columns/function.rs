@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Point, Skip};
+use super::extreme::Extreme;
 use super::results::{ToScalar, buckets, frequent};
 use crate::aggregate::approx_distinct::{ApproxDistinct, Registers};
 use crate::aggregate::approx_quantile::{ApproxQuantile, Buckets};
@@ -17,7 +18,6 @@ use crate::aggregate::count::Count;
 use crate::aggregate::decayed::Decayed;
 use crate::aggregate::distinct::Distinct;
 use crate::aggregate::end::End;
-use crate::aggregate::extreme::Extreme;
 use crate::aggregate::haar::{Haar, Transform};
 use crate::aggregate::histogram::Histogram;
 use crate::aggregate::median::Median;

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod call;
+mod extreme;
 mod function;
 mod results;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 
 use bfsiena_model::ast::Call;
 use bfsiena_model::{Datum, Program};
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use self::arguments::{Arguments, Skip};
@@ -49,10 +51,14 @@ pub struct Results {
 }
 
 impl Columns {
-    pub fn new(calls: &[Call]) -> Result<Self, String> {
+    /// Times that name no zone are in `zone`.
+    pub fn new(calls: &[Call], zone: &TimeZone) -> Result<Self, String> {
         let (mut this, mut arguments) = (Self::default(), Vec::new());
         for (index, call) in calls.iter().enumerate() {
-            let (function, inputs) = call::bind(call)?;
+            let (mut function, inputs) = call::bind(call)?;
+            if let Function::Extreme(extreme) = &mut function {
+                extreme.zone = zone.clone();
+            }
             let mut inputs = inputs.into_iter();
             let first = inputs.next();
             this.columns

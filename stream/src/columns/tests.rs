@@ -24,7 +24,7 @@ fn json(value: &Scalar) -> Result<String, EventError> {
 
 fn run(calls: &[&str], values: &str) -> Results {
     let calls: Vec<_> = calls.iter().map(|call| Call::parse(call).unwrap()).collect();
-    let (columns, rows) = (Columns::new(&calls).unwrap(), rows(values));
+    let (columns, rows) = (Columns::new(&calls, &TimeZone::UTC).unwrap(), rows(values));
     let results = columns.finish(&state_of(&columns, &rows));
     for seed in (0..5).filter(|_| columns.combines()) {
         let combined = columns.finish(&split(&columns, &rows, &mut fastrand::Rng::with_seed(seed)));
@@ -54,6 +54,9 @@ fn plain_aggregates_follow_sql() {
     check("avg(x)", "1 null 2", "1.5");
     check("min(x)", "3 2.5 null", "2.5");
     check("max(x)", r#""b" "é" "a""#, "é");
+    let times = r#""2001-01-01T09:00:00Z" "2001-01-01T09:00:00.5Z" "2001-01-01T10:00:00+02:00""#;
+    check("max(x)", times, "2001-01-01T09:00:00.5Z");
+    check("min(x)", times, "2001-01-01T10:00:00+02:00");
     check("max(CAST(x AS time))", r#""2001-01-02" "2001-01-01""#, "2001-01-02T00:00:00Z");
     check("median(x)", "9 1 2 4", "3.0");
     check("stddev(x)", "1 2.0 3", "1.0");

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 
 use bfsiena_client::{Client, FilterError};
 use bfsiena_model::Program;
+use bfsiena_model::time::{self, Reading};
 use smallvec::SmallVec;
 
 use self::preview::Preview;
@@ -65,8 +66,9 @@ impl Plan {
 impl Input<Row> {
     /// The results of an SQL query, in which this source is `events`.
     pub fn sql(self, query: &str) -> Result<Stream<Row>, FilterError> {
-        let plan = Plan::from_sql(query)?;
         let site = self.site().clone();
+        let time_zone = Some(time::zone_name(&site.graph.lock().zone));
+        let plan = Plan { time_zone, ..Plan::from_sql(query)? }.with_times_spelt_out();
         let mut compiler = Compiler::new(&plan, site.graph.clone(), None);
         let (source, last) = (&plan.nodes[0], &plan.nodes[plan.nodes.len() - 1]);
         compiler.readers.insert(&last.name, 1);
@@ -172,8 +174,9 @@ impl<'a> Compiler<'a> {
             Op::Subscribe { group: Some(group), key, .. } => {
                 pipeline.subscribe(self.client()?).group(group, key.as_deref())
             }
-            Op::Read { files, input, .. } => {
-                let options = input.options(&self.graph.lock().zone)?;
+            Op::Read { files, input, clock, .. } => {
+                let zone = Some(self.graph.lock().zone.clone());
+                let options = input.options(Reading { zone, format: clock.format.clone() })?;
                 pipeline.read_with(files.clone(), options).needing(self.plan.needs(node))
             }
             Op::Consume { endpoint, .. } => pipeline.source(self.connectors.source(endpoint)?),
@@ -189,7 +192,7 @@ impl<'a> Compiler<'a> {
         | Op::Read { filter, clock, .. }
         | Op::Consume { filter, clock, .. } = &node.op
         {
-            let Clock { time, lateness, idle, skew } = clock;
+            let Clock { time, lateness, idle, skew, .. } = clock;
             input = filter.iter().fold(input, Input::matching).earliest_time_from(time);
             input = lateness.iter().copied().fold(input, Input::lateness);
             input = idle.iter().copied().fold(input, Input::idle);

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use bfsiena_model::ast::Call;
 use bfsiena_model::{EventError, Writer};
 use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 
 use super::rows::amend;
 use super::{ByKey, RowKey, by_key, parse_all};
@@ -13,6 +14,7 @@ use crate::engine::Epoch;
 use crate::plan::{self, Order};
 use crate::row::Rows;
 use crate::scalar::Scalar;
+use crate::units::format_duration;
 use crate::{BoxError, Chain, ReportKind, Row, Span, Stream, Window, Windowed};
 
 pub fn window(
@@ -23,13 +25,17 @@ pub fn window(
 ) -> Result<Stream<Row>, BoxError> {
     let zone = input.site.graph.lock().zone.clone();
     let (key_names, key): (Vec<_>, Vec<_>) = key.iter().cloned().unzip();
-    let (columns, aggregates) = (parse(aggregates)?, aggregates.clone());
+    let (columns, aggregates) = (parse(aggregates, &zone)?, aggregates.clone());
     let keyed = by_key(input, &key)?;
     let results = match columns.combines() {
         true => keyed.windows(Window(window), columns, key.is_empty().then(RowKey::new)),
         false => keyed.fold(Window(window), columns),
     };
+    let warning = Mutex::new(gaps_warning(window));
     Ok(results.parallel(move |bundle, epoch| {
+        if let Some(warning) = warning.lock().take() {
+            epoch.report(ReportKind::Warning, warning);
+        }
         let (mut rows, mut bounds) = (Rows::default(), Bounds::new(&zone));
         for (meta, Windowed { key, span, value, is_partial }) in bundle.records {
             report_skipped(&value, &aggregates, epoch);
@@ -52,7 +58,8 @@ pub fn reduce(
     input: ByKey<impl Chain<(RowKey, Row)>>,
     aggregates: &plan::Columns,
 ) -> Result<Stream<Row>, BoxError> {
-    let (columns, aggregates) = (parse(aggregates)?, aggregates.clone());
+    let zone = input.0.site.graph.lock().zone.clone();
+    let (columns, aggregates) = (parse(aggregates, &zone)?, aggregates.clone());
     let names: Vec<_> = aggregates.iter().map(|(name, _)| name.clone()).collect();
     Ok(input.running(columns).parallel(move |bundle, epoch| {
         let mut rows = Rows::default();
@@ -76,8 +83,10 @@ pub fn sort(
 ) -> Result<Stream<Row>, BoxError> {
     let (terms, by) = (parse_all(by.iter().map(|order| &order.value))?, by.to_vec());
     let limit = limit.map(|limit| limit.try_into().unwrap_or(usize::MAX));
+    let zone = input.site.graph.lock().zone.clone();
     let ranked = input.fuse(move |row| {
-        let rank: RowKey = terms.iter().map(|term| term.value(row.view()).into()).collect();
+        let rank: RowKey =
+            terms.iter().map(|term| Scalar::ranked(term.value(row.view()), &zone)).collect();
         (rank, Row::detach(row))
     });
     let compare = move |(a, _): &(RowKey, Row), (b, _): &(RowKey, Row)| {
@@ -91,15 +100,27 @@ pub fn sort(
     Ok(sorted.fuse(|(_, row)| row).boxed())
 }
 
+/// Windows with gaps between them are seldom meant, and Flink takes the two lengths the other way.
+fn gaps_warning(window: plan::Window) -> Option<String> {
+    let plan::Window::Time { size, advance } = window else { return None };
+    (advance > size).then(|| {
+        let [size, advance] = [size, advance].map(format_duration);
+        format!(
+            "windows of {size} that start every {advance} leave out the events between them; \
+             the order is HOP(time, size, advance), where Flink has the advance first"
+        )
+    })
+}
+
 fn compare(order: &Order, a: &Scalar, b: &Scalar) -> Ordering {
     // By itself, null is the greatest.
     let is_reversed = if a.is_null() || b.is_null() { order.nulls_first } else { order.descending };
     if is_reversed { b.cmp(a) } else { a.cmp(b) }
 }
 
-fn parse(aggregates: &plan::Columns) -> Result<Columns, BoxError> {
+fn parse(aggregates: &plan::Columns, zone: &TimeZone) -> Result<Columns, BoxError> {
     let calls: Result<Vec<_>, _> = aggregates.iter().map(|(_, call)| Call::parse(call)).collect();
-    Ok(Columns::new(&calls?)?)
+    Ok(Columns::new(&calls?, zone)?)
 }
 
 fn report_skipped(results: &Results, aggregates: &plan::Columns, epoch: &mut Epoch) {

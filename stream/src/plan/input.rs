@@ -4,18 +4,20 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use bfsiena_model::input::{Options, parse_delimiter};
-use jiff::tz::TimeZone;
+use bfsiena_model::time::Reading;
 
 use super::Input;
 
 impl Input {
-    /// The options for a reader. Times that name no zone are in `zone`.
-    pub(crate) fn options(&self, zone: &TimeZone) -> Result<Options, String> {
-        self.parse(zone).map_err(|(key, message)| format!("`{key}`: {message}"))
+    /// The options for a reader.
+    pub(crate) fn options(&self, times: Reading) -> Result<Options, String> {
+        let mut options = self.parse().map_err(|(key, message)| format!("`{key}`: {message}"))?;
+        options.times = times;
+        Ok(options)
     }
 
     /// The same, with the key of a bad option apart from what is wrong with it.
-    pub(super) fn parse(&self, zone: &TimeZone) -> Result<Options, (String, String)> {
+    pub(super) fn parse(&self) -> Result<Options, (String, String)> {
         if self.header_line == Some(0) {
             return Err(("header_line".into(), "lines are counted from 1".into()));
         }
@@ -26,7 +28,6 @@ impl Input {
         options.delimiter = option("delimiter", &self.delimiter, parse_delimiter)?;
         options.header_line = self.header_line;
         options.decimal_mark = option("decimal_mark", &self.decimal_mark, FromStr::from_str)?;
-        options.time_zone = Some(zone.clone());
         for (name, spelling) in &self.types {
             let column_type = value(&format!("types.{name}"), spelling, FromStr::from_str)?;
             options.types.push((name.clone(), column_type));

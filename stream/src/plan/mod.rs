@@ -12,6 +12,7 @@ mod optimize;
 mod since;
 #[cfg(test)]
 mod sketch;
+mod times;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -129,6 +130,8 @@ pub struct Clock {
     /// The earliest of these that can be read. With none, it is the time of reading, or `$time`
     /// for a subscription that feeds a time window or a join.
     pub time: Vec<String>,
+    /// How its events spell their times, if not in one of the usual ways.
+    pub format: Option<bfsiena_model::time::Format>,
     pub lateness: Option<Duration>,
     /// `Duration::MAX` is `never`.
     pub idle: Option<Duration>,

@@ -14,7 +14,9 @@ impl Plan {
     /// that statistics keep their names.
     #[doc(hidden)]
     pub fn optimized(&self) -> Self {
-        let (graph, mut plan) = (Graph::new(self), self.clone());
+        let spelt_out = self.with_times_spelt_out();
+        let graph = Graph::new(&spelt_out);
+        let mut plan = spelt_out.clone();
         for source in 0..self.nodes.len() {
             let node = &mut plan.nodes[source];
             if let Op::Subscribe { clock, .. } = &mut node.op

@@ -4,6 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use bfsiena_model::time;
+use jiff::tz::TimeZone;
+
 use crate::Time;
 use crate::units::{format_duration, parse_duration};
 
@@ -13,6 +16,8 @@ pub enum Since {
     /// This long before the start.
     Ago(Duration),
     At(Time),
+    /// A time that names no zone, read as if in UTC.
+    Local(Time),
 }
 
 impl Since {
@@ -20,8 +25,15 @@ impl Since {
     pub fn time(self) -> SystemTime {
         match self {
             Self::Ago(duration) => (Time::now() - duration).into(),
-            Self::At(time) => time.into(),
+            Self::At(time) | Self::Local(time) => time.into(),
         }
+    }
+
+    /// The same for a pipeline with this zone.
+    pub(super) fn in_zone(self, zone: Option<&TimeZone>) -> Self {
+        let (Self::Local(time), Some(zone)) = (self, zone) else { return self };
+        let clock = TimeZone::UTC.to_datetime(time.timestamp());
+        Self::At(zone.to_timestamp(clock).map_or(time, Time::of))
     }
 }
 
@@ -30,7 +42,8 @@ impl FromStr for Since {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         (parse_duration(text).ok().map(Self::Ago))
-            .or_else(|| Time::parse(text).map(Self::At))
+            .or_else(|| time::from_zoned_text(text).map(Time::of).map(Self::At))
+            .or_else(|| Time::parse(text).map(Self::Local))
             .ok_or("expected a duration such as 10m, or a time such as 2026-03-01T12:00:00Z")
     }
 }
@@ -40,6 +53,7 @@ impl fmt::Display for Since {
         match self {
             Self::Ago(duration) => f.write_str(&format_duration(*duration)),
             Self::At(time) => time.fmt(f),
+            Self::Local(time) => TimeZone::UTC.to_datetime(time.timestamp()).fmt(f),
         }
     }
 }

@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bfsiena_client::{Filter, Position, PublisherId};
+use bfsiena_model::time::DOUBTFUL_BEFORE_US;
+use parking_lot::Mutex;
 
 use crate::engine::{Arrival, Engine, Epoch, Meta};
 use crate::{BoxError, ReportKind, Row, Time};
@@ -58,8 +60,11 @@ pub struct Timing<T> {
     pub read: Box<ReadTime<T>>,
     /// Completes "no readable time".
     pub of: String,
+    /// Asked about the first value whose time is suspiciously early, and gives a warning.
+    pub doubt: Mutex<Option<Box<Doubt<T>>>>,
 }
 
+type Doubt<T> = dyn Fn(&T) -> Option<String> + Send;
 type ReadTime<T> = dyn Fn(&T) -> Option<Time> + Send + Sync;
 
 /// Which values a source keeps, and their times.
@@ -116,6 +121,7 @@ impl<T: 'static> Selection<T> {
         let Batch { records, marks, place, .. } = &mut batch;
         let mut old_marks = std::mem::take(marks).into_iter().peekable();
         let (mut seen, mut kept) = (0, 0);
+        let mut may_doubt = true;
         records.retain_mut(|(meta, value)| {
             while let Some((_, mark)) = old_marks.next_if(|&(at, _)| at <= seen) {
                 marks.push((kept, mark));
@@ -127,13 +133,19 @@ impl<T: 'static> Selection<T> {
                 marks.extend(timing.and_then(|t| (t.read)(value)).map(|t| (kept, Mark::Passed(t))));
                 return false;
             }
-            if let Some(Timing { read, of }) = &self.timing {
+            if let Some(Timing { read, of, doubt }) = &self.timing {
                 let Some(time) = read(value) else {
                     let place = place.as_ref().map(|(file, lines)| (&**file, lines[seen - 1]));
                     epoch.tally(ReportKind::Rejected, 1, || untimed(place, of, row));
                     return false;
                 };
                 meta.time = time;
+                if may_doubt && time.as_micros() < DOUBTFUL_BEFORE_US {
+                    may_doubt = false;
+                    if let Some(warning) = doubt.lock().take().and_then(|doubt| doubt(value)) {
+                        epoch.report(ReportKind::Warning, format!("the time{of}: {warning}"));
+                    }
+                }
             }
             kept += 1;
             true
@@ -147,5 +159,6 @@ impl<T: 'static> Selection<T> {
 fn untimed(place: Option<(&str, u64)>, of: &str, row: Option<&Row>) -> String {
     let place = place.map_or_else(String::new, |(file, line)| format!("{file}: line {line}: "));
     let row = row.map_or_else(String::new, |row| format!(": {}", row.brief()));
-    format!("{place}no readable time{of}{row}")
+    let hint = if of.is_empty() { "" } else { "; see --time-format" };
+    format!("{place}no readable time{of}{row}{hint}")
 }

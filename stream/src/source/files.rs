@@ -27,7 +27,7 @@ impl Pipeline {
     /// is stdin, which like any pipe is a live source. A bad row is reported, and the rest goes on.
     pub fn read(&self, files: impl IntoIterator<Item: Into<PathBuf>>) -> Input<Row> {
         let mut options = Options::default();
-        options.time_zone = Some(self.graph.lock().zone.clone());
+        options.times.zone = Some(self.graph.lock().zone.clone());
         self.read_with(files.into_iter().map(Into::into).collect(), options)
     }
 

@@ -20,7 +20,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bfsiena_client::Filter;
-use bfsiena_model::Program;
+use bfsiena_model::ast::Expr;
+use bfsiena_model::{Program, time};
+use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 
 pub use self::batch::Mark;
@@ -120,7 +122,7 @@ impl<T: Send + 'static> Input<T> {
         time: impl Fn(&T) -> R + Send + Sync + 'static,
     ) -> Self {
         let (read, of) = (Box::new(move |value: &T| time(value).into()), String::new());
-        self.timing = Some(Timing { read, of });
+        self.timing = Some(Timing { read, of, doubt: Mutex::default() });
         self
     }
 
@@ -224,6 +226,9 @@ impl Input<Row> {
     /// stay at their edge.
     pub fn matching(mut self, filter: impl TryInto<Filter, Error: fmt::Display>) -> Self {
         let filter = filter.try_into().map_err(|error| error.to_string());
+        let reading = self.reading();
+        let filter = filter
+            .and_then(|it: Filter| it.reading_times(&reading, &[]).map_err(|e| e.to_string()));
         let both = filter.and_then(|new| match &self.request.filter {
             // Either may end in a comment.
             Some(old) => format!("({old}\n) AND ({new}\n)").parse().map_err(|e| format!("{e}")),
@@ -265,16 +270,28 @@ impl Input<Row> {
         if texts.is_empty() || texts == ["$time"] && self.is_live && !self.is_subscription {
             return self;
         }
-        let parsed: Result<Vec<_>, _> = texts.iter().map(|text| Program::parse(text)).collect();
+        let reading = self.reading();
+        let compile = |it: Expr| Program::new(&it.reading_times(&reading, &[]).unwrap_or(it));
+        let parsed: Result<Vec<_>, _> =
+            texts.iter().map(|it| Expr::parse(it).map(compile)).collect();
         let times = parsed.inspect_err(|mistake| self.site.refuse(mistake)).unwrap_or_default();
-        let zone = self.site.graph.lock().zone.clone();
+        let (zone, its_times) = (self.site.graph.lock().zone.clone(), times.clone());
+        let doubt = move |row: &Row| {
+            its_times.iter().find_map(|time| time::doubt(time.value(row.view()).as_number()?))
+        };
         let read = move |row: &Row| {
             let read = |time: &Program| Time::read(&time.value(row.view()), &zone);
             if let [only] = &times[..] { read(only) } else { times.iter().filter_map(read).min() }
         };
         let of = format!(" in `{}`", texts.join("` or `"));
-        self.timing = Some(Timing { read: Box::new(read), of });
+        self.timing =
+            Some(Timing { read: Box::new(read), of, doubt: Mutex::new(Some(Box::new(doubt))) });
         self
+    }
+
+    fn reading(&self) -> time::Reading {
+        let zone = Some(self.site.graph.lock().zone.clone()).filter(|zone| *zone != TimeZone::UTC);
+        time::Reading { zone, format: None }
     }
 
     pub(crate) fn needing(mut self, attributes: Option<Vec<String>>) -> Self {

@@ -99,10 +99,12 @@ impl Lowering<'_> {
     fn shifted<'e>(&self, expr: &'e Expr, span: &Span) -> Result<(&'e Expr, Option<i64>)> {
         let expr = tree::without_time_cast(expr);
         let readings = match expr {
-            Expr::Arithmetic(Operator::Add, both) => {
+            Expr::Arithmetic(Operator::Add, both) | Expr::Shift(Operator::Add, both) => {
                 vec![(&both[0], 1, &both[1]), (&both[1], 1, &both[0])]
             }
-            Expr::Arithmetic(Operator::Subtract, both) => vec![(&both[0], -1, &both[1])],
+            Expr::Arithmetic(Operator::Subtract, both) | Expr::Shift(Operator::Subtract, both) => {
+                vec![(&both[0], -1, &both[1])]
+            }
             _ => Vec::new(),
         };
         for (time, sign, shift) in readings {
@@ -116,7 +118,7 @@ impl Lowering<'_> {
 
     fn unbounded(&self, conditions: &[Spanned], span: &Span, complaint: &str) -> FilterError {
         let adds_number = |expr: &Expr| {
-            matches!(expr, Expr::Arithmetic(Operator::Add | Operator::Subtract, both)
+            matches!(tree::without_time_cast(expr), Expr::Arithmetic(Operator::Add | Operator::Subtract, both)
                 if matches!(both[1], Expr::Literal(Literal::Number(_))))
         };
         let has_number = |condition: &&Spanned| {

@@ -29,7 +29,7 @@ impl<T> Output<T> {
     /// Reads the column. Rows hold times as text, which would not compare or sort as times do.
     pub fn reference(&self) -> Expr {
         let column = tree::path(&self.name, &[]);
-        if self.is_time { tree::as_time(column) } else { column }
+        if self.is_time { column.into_time() } else { column }
     }
 }
 
@@ -130,9 +130,6 @@ impl Lowering<'_> {
                 _ => Ok(None),
             }
         })?;
-        if groups.has_time_bounds() {
-            window::compare_bounds_as_times(&mut value.expr);
-        }
         Ok(value)
     }
 

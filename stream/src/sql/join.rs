@@ -3,6 +3,7 @@
 
 use std::mem;
 
+use bfsiena_model::Type;
 use bfsiena_model::ast::{Case, Comparison, EnvelopeName, Expr, Literal, Spanned, Step};
 
 use super::bounds::Bounds;
@@ -80,7 +81,10 @@ impl Lowering<'_> {
         let mut keys = Vec::new();
         conditions.retain(|condition| {
             let Some((Comparison::Eq, pair)) = self.across(&condition.expr) else { return true };
-            keys.push(pair.map(Expr::clone));
+            let has_time = pair.iter().any(|side| side.known_type() == Some(Type::Time));
+            keys.push(
+                pair.map(|side| if has_time { side.clone().into_time() } else { side.clone() }),
+            );
             false
         });
         keys

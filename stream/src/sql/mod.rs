@@ -133,7 +133,7 @@ impl<'a> Lowering<'a> {
                 "write `FROM events, UNNEST(..) AS x`, and use `x`"
             }
             Term::Call(_) => "an aggregate goes in SELECT, HAVING or ORDER BY",
-            _ => "an interval is the size of a window, or bounds the times of a join",
+            Term::Envelope(..) => "write it without the alias",
         };
         Err(self.refuse(&span, "cannot stand here").with_hint(hint))
     }

@@ -149,7 +149,7 @@ impl Lowering<'_> {
         let carried = tree::path(alias, &[Step::Name(name.name().into())]);
         Ok(Some(match name {
             _ if !self.scope.is_join() => Expr::Envelope(*name),
-            EnvelopeName::Time => tree::as_time(carried),
+            EnvelopeName::Time => carried.into_time(),
             _ => carried,
         }))
     }

@@ -114,7 +114,7 @@ impl Lowering<'_> {
         if selection.groups.as_ref().is_some_and(Groups::has_time_bounds)
             && matches!(&key.expr, Expr::Path(path) if window::is_bound(path))
         {
-            key.expr = tree::as_time(key.expr);
+            key.expr = key.expr.into_time();
         }
         Ok(key)
     }

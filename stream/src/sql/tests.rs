@@ -7,6 +7,7 @@ const NEAR: &str = "b.t BETWEEN a.t AND a.t + INTERVAL 5 SECOND";
 #[rustfmt::skip]
 const PLANS: &[(&str, &str)] = &[
     ("SELECT * FROM events WHERE x > 1;", "events x > 1 @"),
+    ("SELECT n --x\nFROM events", "events @ | select n=n"),
     ("select e.a.b, x+1, order n from events e limit 3",
      "events @ | limit 3 | select b=a.b, x+1=x + 1, n=order"),
     ("SELECT *, -x AS y FROM events ORDER BY y DESC NULLS FIRST",
@@ -22,7 +23,7 @@ const PLANS: &[(&str, &str)] = &[
     ("SELECT sum(x) / COUNT(*) r FROM events GROUP BY k, HOP(INTERVAL 1 MINUTE, INTERVAL '5 Seconds') \
       HAVING count(*) > 1 AND window_end > TIMESTAMP '2026-01-01'",
      "events @ $time | window k=k 60s/5s sum(x)=sum(x), count(*)=count(*) | having \"count(*)\" > 1 \
-      AND CAST(window_end AS time) > TIMESTAMP '2026-01-01T00:00:00Z' \
+      AND CAST(window_end AS time) > CAST('2026-01-01' AS time) \
       | select r=\"sum(x)\" / \"count(*)\""),
     ("SELECT w, count(*) n FROM events, UNNEST(split(line, ' ')) AS w WHERE w <> '' AND ok GROUP BY 1",
      "events ok @ | unnest w=line by \" \" | where w <> '' | window w=w Whole n=count(*)"),
@@ -46,6 +47,7 @@ const PLANS: &[(&str, &str)] = &[
 #[rustfmt::skip]
 const ERRORS: &[(&str, &str, &str)] = &[
     ("SELECT x FROM events WHERE", "", "the query ends"),
+    ("SELECT n--1\nFROM events", "--", "two minus signs"),
     ("SELECT x FROM flights", "flights", "expected `events`"),
     ("SELECT a.x, b.x FROM events", "b.x", "two columns"),
     ("SELECT sum(x) + e.y FROM events e", "e.y", "neither in GROUP BY"),

@@ -51,10 +51,6 @@ pub fn whole_number(expr: &Expr) -> Option<u64> {
     number.as_integer()?.try_into().ok()
 }
 
-pub fn as_time(expr: Expr) -> Expr {
-    Expr::Cast(Box::new(expr), CastType::Time)
-}
-
 pub fn without_time_cast(mut expr: &Expr) -> &Expr {
     while let Expr::Cast(value, CastType::Time) = expr {
         expr = value;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use bfsiena_model::Type;
-use bfsiena_model::ast::{AttributePath, Call, EnvelopeName, Expr, Literal};
+use bfsiena_model::ast::{AttributePath, Call, EnvelopeName, Expr};
 
 use super::{Lowering, Result, Span, duration, tree};
 use crate::plan::{Op, Window};
@@ -14,25 +13,6 @@ pub const BOUNDS: [&str; 2] = ["window_start", "window_end"];
 
 pub fn is_bound(path: &AttributePath) -> bool {
     path.steps.is_empty() && BOUNDS.contains(&path.name.as_str())
-}
-
-/// A row holds its bounds as text. This reads them as times where they are compared with times.
-pub fn compare_bounds_as_times(expr: &mut Expr) {
-    let is_bound = |expr: &Expr| matches!(expr, Expr::Path(path) if is_bound(path));
-    tree::edit(expr, &mut |node| {
-        let has_time = match node {
-            Expr::InSet(_, set) => set.iter().any(|item| matches!(item, Literal::Time(_))),
-            Expr::Compare(..) | Expr::Between(_) | Expr::InList(..) => {
-                let operands = node.operands_mut();
-                operands.iter().any(|operand| operand.known_type() == Some(Type::Time))
-                    || operands.iter().all(|operand| is_bound(operand))
-            }
-            _ => false,
-        };
-        for operand in node.operands_mut().into_iter().filter(|it| has_time && is_bound(it)) {
-            *operand = tree::as_time(operand.clone());
-        }
-    });
 }
 
 impl Lowering<'_> {
@@ -85,7 +65,7 @@ impl Lowering<'_> {
             Some(time) => self.resolve(&tree::at(span, time.clone()))?,
             None => tree::at(span, Expr::Envelope(EnvelopeName::Time)),
         };
-        // The clock reads what the cast does, and unlike the cast it knows the query's time zone.
+        // The clock reads what the cast does, and faster.
         time.expr = tree::without_time_cast(&time.expr).clone();
         if self.scope.uses_element(&time.expr) {
             let error = self.refuse(span, "takes its time from an element of UNNEST");

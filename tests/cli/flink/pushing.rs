@@ -39,6 +39,7 @@ const CASES: &[(&str, &str)] = &[
     ("s IN ('a ', 'größe', '😀')", r#"("s" = 'a ' OR "s" = 'größe' OR "s" = '😀')"#),
     ("s = 'nul\0'", "\"s\" = 'nul\0'"),
     ("s <> 'back\\slash'", r#""s" <> 'back\slash'"#),
+    ("s > '2026-01-31 09:05'", "TRUE"),
     ("s > 'b'", r#""s" > 'b'"#),
     ("s < '\u{ff5e}'", "TRUE"),
     ("s LIKE 'a_c'", r#""s" LIKE 'a%c'"#),

@@ -66,9 +66,14 @@ fn times_are_read_as_filters_read_them() {
         January 31, 2001|jan 1 2001|Jan 31 2001 10:47:09|31-Jan-2001|31 January 2001|\
         1700000000123|1700000000.5||01/02/2001|31-Jan-26|2001-02-30|2001-01/31|2026|20260131|\
         2001-01-31 1:47 PM|20260131120000|2001-01-31T24:00|100000000e999|\
-        Thu, 31 Jan 2001 00:47 GMT";
+        Thu, 31 Jan 2001 00:47 GMT|Sat, 31 Jan 2026 09:05:00 CET|Sat, 31 Jan 2026 09:05:00 CST|\
+        Sat, 31 Jan 2026 09:05:00 IST|Mon Mar  2 04:47:44 2026|Mon Mar 02 04:47:44 JST 2026|\
+        Mon Mar 02 04:47:44 CST 2026|Monday, March 2, 2026 12:15am UTC|2001-01-31 13:47 PM|\
+        Mon Mar 02 2026 04:47:44 GMT-0500 (Eastern Time)|2026-03-02 09:15:01.5 +0000 UTC|\
+        2026-03-02 09:15:01 +0800 CST m=+0.25|2026-03-02 09:15 GMT+01|20260231";
     let counts = "12|-0.5|1700000000.1|99999999999|100000000000|1700000000000001|1e25|true|\
-        -1700000000001|1700000000000000001|18446744073709551615|1700000000001.0|0";
+        -1700000000001|1700000000000000001|18446744073709551615|1700000000001.0|20260301|\
+        20260301120506007|20260231|0";
     let times = texts.split('|').map(Value::from).chain(counts.split('|').map(parse));
     let events = lines(times.enumerate().map(|(id, time)| json!({ "id": id, "t": time })));
     let query = "SELECT id, CAST(t AS time) AS t FROM events WHERE CAST(t AS time) IS NOT NULL";

@@ -5,6 +5,7 @@ mod duckdb;
 mod flights;
 mod recording;
 mod restarts;
+mod times;
 mod usage;
 mod windows;
 
@@ -16,6 +17,8 @@ use crate::network::Broker;
 use crate::running::Running;
 
 const COUNT: &str = "SELECT window_end, count(*) AS n FROM events GROUP BY TUMBLE(t, '10s')";
+/// Confirms that small numbers are times in 1970, which would otherwise draw a warning.
+const SECONDS: &str = "--time-format=s";
 
 /// Starts a command that subscribes, and waits until it is ready.
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{COUNT, at, counted, folder_with, ready};
+use super::{COUNT, SECONDS, at, counted, folder_with, ready};
 use crate::network::Broker;
 use crate::process::{bfsiena, run};
 use crate::running::Running;
@@ -10,8 +10,8 @@ use crate::running::Running;
 #[test]
 fn a_window_closes_at_the_end_of_input_or_after_silence() {
     let folder = folder_with(&[("in.jsonl", &at(&[1, 2]))]);
-    run(&folder, &["query", COUNT, "in.jsonl"], "").check(0, &[&counted(10, 2)], &[]);
-    run(&folder, &["query", COUNT, "-"], &at(&[1, 2])).check(0, &[&counted(10, 2)], &[]);
+    run(&folder, &["query", COUNT, "in.jsonl", SECONDS], "").check(0, &[&counted(10, 2)], &[]);
+    run(&folder, &["query", COUNT, "-", SECONDS], &at(&[1, 2])).check(0, &[&counted(10, 2)], &[]);
 
     let broker = Broker::start("a", &[]);
     let query = ready(&broker, &["query", COUNT, "--idle", "300ms"]);
@@ -24,7 +24,11 @@ fn a_limit_without_an_order_keeps_the_first_keys_of_each_window() {
     let sql = "SELECT k FROM events GROUP BY k, TUMBLE(t, '10s') LIMIT 1";
     let events = "t,k\n1,b\n2,a\n11,d\n12,c\n";
     let folder = folder_with(&[("in.csv", events)]);
-    run(&folder, &["query", sql, "in.csv"], "").check(0, &[r#"{"k":"a"}"#, r#"{"k":"c"}"#], &[]);
+    run(&folder, &["query", sql, "in.csv", SECONDS], "").check(
+        0,
+        &[r#"{"k":"a"}"#, r#"{"k":"c"}"#],
+        &[],
+    );
 }
 
 #[test]
@@ -70,7 +74,7 @@ fn a_left_join_gives_up_on_a_partner_after_silence() {
 fn events_a_whole_gap_apart_are_two_sessions() {
     let sql = COUNT.replace("TUMBLE(t, '10s')", "SESSION(t, '4s')");
     for lateness in ["0s", "4s", "1m"] {
-        let ended = run(".", &["query", &sql, "-", "--lateness", lateness], &at(&[0, 4]));
+        let ended = run(".", &["query", &sql, "-", SECONDS, "--lateness", lateness], &at(&[0, 4]));
         ended.check(0, &[&counted(4, 1), &counted(8, 1)], &[]);
     }
 }

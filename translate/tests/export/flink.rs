@@ -197,6 +197,32 @@ fn times_of_every_kind() {
 
 #[test]
 #[ignore = "needs Flink"]
+fn times_are_compared_subtracted_and_ranked_in_the_zone() {
+    let events = r#"{"t":"2026-01-01T09:00:00Z","local":"2026-01-01 10:10:00.25","n":1}
+{"t":"2026-01-01T09:00:00.5Z","local":"1950-07-01 10:00","n":2}
+{"n":3}"#;
+    let columns = columns(&[
+        "local > '2026-01-01T09:30:00Z'",
+        "t BETWEEN '2026-01-01 10:00' AND '2026-01-01 10:00:00.2'",
+        "CAST(local AS time) - t",
+        "local - t > INTERVAL 10 MINUTE",
+        "t - 3 * INTERVAL '1.5s'",
+        "CAST(local AS time AT TIME ZONE '-05:00')",
+        "local || ':' || n",
+    ]);
+    for (sql, rows) in [
+        (&*format!("SELECT n{columns} FROM events"), 3),
+        ("SELECT min(t) AS first, max(t) AS last FROM events", 1),
+        ("SELECT n, max(t) AS last FROM events GROUP BY n ORDER BY last DESC LIMIT 1", 1),
+    ] {
+        let mut case = Case::new(in_zone("Europe/Berlin", query(sql)), events);
+        case.options.types.push(("t".into(), ColumnType::Time));
+        assert_eq!(case.compare(), rows);
+    }
+}
+
+#[test]
+#[ignore = "needs Flink"]
 fn operators_on_a_stream() {
     let plan = Plan::from_toml(
         r#"version = 1
@@ -232,6 +258,8 @@ fn a_time_that_flink_would_misread_stops_the_job() {
         let failure = Case::new(query(sql), &json!({ "t": time }).to_string()).failure();
         assert!(failure.contains(&format!("this job cannot read the time {time}")), "{failure}");
     }
+    let failure = Case::new(query(sql), r#"{"t":20260301}"#).failure();
+    assert!(failure.contains("this job cannot read the time 20260301"), "{failure}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use super::{Parser, Precedence, Result, Spanned};
 use crate::filter::ast::{AttributePath, Call, EnvelopeName, Expr, Operator, Step};
 use crate::filter::error::{FilterError, abridge};
-use crate::filter::lexer::{Kind, Lexer, Token, unquote};
+use crate::filter::lexer::{Kind, Lexer, Token};
 
 /// A position in a query. Tokens are named by their text, in any case.
 pub struct Cursor<'a>(Parser<'a>);
@@ -20,8 +20,6 @@ pub struct Cursor<'a>(Parser<'a>);
 pub enum Term {
     /// A call of one of the names given to [`Cursor::new`].
     Call(Call),
-    /// The amount and the unit after `INTERVAL`, without quotes.
-    Interval(String),
     /// `alias.$time` and the like.
     Envelope(SmolStr, EnvelopeName),
 }
@@ -180,7 +178,6 @@ impl Parser<'_> {
         let calls = self.embedding.as_ref().map_or(&[][..], |embedding| embedding.calls);
         Ok(Some(match ahead.next()?.kind {
             Kind::Open if calls.iter().any(|name| self.at_word(name)) => self.call_term(first)?,
-            Kind::String | Kind::Number(_) if self.at_word("INTERVAL") => self.interval()?,
             Kind::Dot
                 if first.kind != Kind::EnvelopeName && ahead.next()?.kind == Kind::EnvelopeName =>
             {
@@ -212,18 +209,5 @@ impl Parser<'_> {
             return Err(self.error(name.start..self.consumed, message));
         }
         Ok(Term::Call(call))
-    }
-
-    fn interval(&mut self) -> Result<Term> {
-        self.advance()?;
-        let amount = self.advance()?;
-        let mut text = match amount.kind {
-            Kind::String => unquote(self.text(amount)).to_string(),
-            _ => self.text(amount).to_owned(),
-        };
-        if !text.contains(char::is_alphabetic) && self.token.kind == Kind::Word {
-            text = format!("{text} {}", self.name()?);
-        }
-        Ok(Term::Interval(text))
     }
 }

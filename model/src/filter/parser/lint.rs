@@ -74,21 +74,14 @@ impl Parser<'_> {
 
     fn lint_types(&mut self, left: &Spanned, right: &Spanned) {
         let span = left.span.start..right.span.end;
-        let is_path = |side: &Spanned| matches!(side.expr, Expr::Path(_) | Expr::Variable(_));
         let (message, hint) = match (left.expr.known_type(), right.expr.known_type()) {
             (Some(Type::Null), _) | (_, Some(Type::Null)) => {
                 ("nothing is equal or unequal to NULL".into(), "test for it with `IS NULL`")
             }
-            (Some(Type::Time), None) | (None, Some(Type::Time))
-                if is_path(left) || is_path(right) =>
-            {
-                ("an attribute is never a time by itself".into(), "write `CAST(name AS time)`")
-            }
+            // The other side is read as a time, or gets a warning there.
+            (Some(Type::Time), _) | (_, Some(Type::Time)) => return,
             (Some(a), Some(b)) if a != b => {
                 let hint = match left.expr {
-                    _ if a == Type::Time || b == Type::Time => {
-                        "a time is written TIMESTAMP '2026-01-31T12:00:00Z'"
-                    }
                     Expr::Arithmetic(Operator::Subtract, _) => {
                         "put a name that contains `-` in double quotes"
                     }
@@ -101,7 +94,7 @@ impl Parser<'_> {
         self.warn(span, message, hint);
     }
 
-    fn warn(&mut self, span: Range<usize>, message: String, hint: &str) {
+    pub(super) fn warn(&mut self, span: Range<usize>, message: String, hint: &str) {
         if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(FilterWarning(self.error(span, message).with_hint(hint)));
         }

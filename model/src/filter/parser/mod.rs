@@ -1,5 +1,5 @@
 //! A Pratt parser. This file has its loop; `operand` has what starts an expression, `predicate`
-//! what compares one, `arguments` the checks on calls, `lint` the warnings, and `embedded`
+//! what compares one, `arguments` the checks on calls, `time` all about times, `lint` the warnings, and `embedded`
 //! what queries add.
 
 mod arguments;
@@ -7,6 +7,7 @@ mod embedded;
 mod lint;
 mod operand;
 mod predicate;
+mod time;
 
 use std::fmt::Display;
 use std::mem;
@@ -200,7 +201,7 @@ impl<'a> Parser<'a> {
             (_, Kind::Arithmetic(operator)) => {
                 self.advance()?;
                 let right = self.expression(operator.precedence().1)?;
-                Ok(Expr::Arithmetic(operator, Box::new([left.expr, right])))
+                self.arithmetic(operator, [left.expr, right], left.span.start..self.consumed)
             }
             _ => {
                 self.advance()?;

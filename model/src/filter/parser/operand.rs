@@ -1,18 +1,17 @@
 //! What starts an expression: literals, paths, prefix operators, calls and bracketed forms.
 
-use jiff::tz::TimeZone;
 use smol_str::SmolStr;
 
 use super::{Parser, Precedence, Result};
+use crate::Number;
 use crate::filter::arithmetic;
 use crate::filter::ast::{
     AttributePath, Case, CastType, EnvelopeName, Expr, Function, Literal, Operator, Quantified,
     Step,
 };
 use crate::filter::error::{FilterError, abridge};
-use crate::filter::lexer::{Kind, Reserved, Token, unquote};
+use crate::filter::lexer::{DASHES_HINT, Kind, Reserved, Token, unquote};
 use crate::filter::limits::MAX_QUANTIFIER_DEPTH;
-use crate::{Number, time};
 
 impl Parser<'_> {
     pub(super) fn operand(&mut self) -> Result<Expr> {
@@ -101,6 +100,7 @@ impl Parser<'_> {
             Kind::Open if is("CAST") => self.cast(),
             Kind::Open => self.call(token),
             Kind::String if is("TIMESTAMP") => self.timestamp(),
+            Kind::String | Kind::Number(_) if is("INTERVAL") => self.interval(token.start),
             Kind::Word | Kind::QuotedName
                 if (is("ANY") || is("EVERY")) && self.at_variable()? =>
             {
@@ -151,7 +151,10 @@ impl Parser<'_> {
     }
 
     fn signed(&mut self, sign: Operator) -> Result<Expr> {
-        self.advance()?;
+        let at = self.advance()?.start;
+        if sign == Operator::Subtract && self.source[..at].ends_with('-') {
+            self.warn(at - 1..at + 1, "this `--` is read as two minus signs".into(), DASHES_HINT);
+        }
         let number = |number| Expr::Literal(Literal::Number(number));
         Ok(match (sign, self.expression(Precedence::Sign)?) {
             (Operator::Subtract, Expr::Literal(Literal::Number(n))) => {
@@ -159,18 +162,9 @@ impl Parser<'_> {
             }
             (Operator::Subtract, operand) => Expr::Negate(Box::new(operand)),
             (_, Expr::Literal(Literal::Number(n))) => number(n),
+            (_, operand) if operand.is_interval() => operand,
             (_, operand) => Expr::Arithmetic(sign, Box::new([number(Number::Int(0)), operand])),
         })
-    }
-
-    fn timestamp(&mut self) -> Result<Expr> {
-        let token = self.advance()?;
-        match time::from_text(&unquote(self.text(token)), &TimeZone::UTC) {
-            Some(time) => Ok(Expr::Literal(Literal::Time(time))),
-            None => Err(self
-                .error(token.span(), format!("{} is not a time", abridge(self.text(token))))
-                .with_hint("write the year first, as in '2026-01-31' or '2026-01-31T12:00:00Z'")),
-        }
     }
 
     fn cast(&mut self) -> Result<Expr> {
@@ -186,8 +180,12 @@ impl Parser<'_> {
         } else {
             self.advance()?;
         }
+        let cast = match to {
+            CastType::Time => self.time_cast(value)?,
+            _ => Expr::Cast(Box::new(value), to),
+        };
         self.expect(Kind::Close, "`)`")?;
-        Ok(Expr::Cast(Box::new(value), to))
+        Ok(cast)
     }
 
     fn call(&mut self, name: Token) -> Result<Expr> {
@@ -204,24 +202,33 @@ impl Parser<'_> {
     }
 
     fn case(&mut self) -> Result<Expr> {
+        let start = self.token.start;
         self.advance_past_prefix()?;
         let has_subject = !self.at_word("WHEN");
-        let subject = has_subject.then(|| self.expression(Precedence::Or)).transpose()?;
-        let mut branches = Vec::new();
-        while branches.is_empty() || self.at_word("WHEN") {
+        // The subject, if there is one, and then each `WHEN`.
+        let mut compared =
+            Vec::from_iter(has_subject.then(|| self.expression(Precedence::Or)).transpose()?);
+        let mut results = Vec::new();
+        while results.is_empty() || self.at_word("WHEN") {
             self.expect_word("WHEN")?;
             let when = self.spanned(Precedence::Or)?;
             let when =
                 if has_subject { self.as_comparand(when)? } else { self.as_condition(when)? };
             self.expect_word("THEN")?;
-            branches.push([when, self.expression(Precedence::Or)?]);
+            compared.push(when);
+            results.push(self.expression(Precedence::Or)?);
         }
         let otherwise = match self.eat_word("ELSE")? {
             true => self.expression(Precedence::Or)?,
             false => Expr::Literal(Literal::Null),
         };
         self.expect_word("END")?;
-        Ok(Expr::Case(Box::new(Case { subject, branches: branches.into(), otherwise })))
+        if has_subject {
+            self.compare_times(&mut compared, false, start..self.consumed)?;
+        }
+        let subject = has_subject.then(|| compared.remove(0));
+        let branches = compared.into_iter().zip(results).map(Into::into).collect();
+        Ok(Expr::Case(Box::new(Case { subject, branches, otherwise })))
     }
 
     fn quantified(&mut self, keyword: Token, every: bool) -> Result<Expr> {

@@ -70,7 +70,11 @@ impl Parser<'_> {
             return Err(self.compared_with_null(operator.start..right.span.end));
         }
         self.lint_comparison(&left, &right);
-        Ok(Expr::Compare(comparison, Box::new([self.as_comparand(left)?, right.expr])))
+        let span = left.span.start..right.span.end;
+        let mut operands = Box::new([self.as_comparand(left)?, right.expr]);
+        let is_ordering = !matches!(comparison, Comparison::Eq | Comparison::Ne);
+        self.compare_times(&mut *operands, is_ordering, span)?;
+        Ok(Expr::Compare(comparison, operands))
     }
 
     fn worded_predicate(&mut self, left: Spanned) -> Result<Expr> {
@@ -97,24 +101,32 @@ impl Parser<'_> {
         let high = self.spanned(Precedence::Concat)?;
         self.lint_comparison(&value, &low);
         self.lint_comparison(&value, &high);
-        Ok(Expr::Between(Box::new([value.expr, low.expr, high.expr])))
+        let mut operands = Box::new([value.expr, low.expr, high.expr]);
+        self.compare_times(&mut *operands, true, value.span.start..high.span.end)?;
+        Ok(Expr::Between(operands))
     }
 
     fn membership(&mut self, value: Spanned) -> Result<Expr> {
         if !self.eat(Kind::Open)? {
             self.lint_quoted_name(&value);
-            return Ok(Expr::InArray(Box::new([value.expr, self.array()?])));
+            let array = self.array()?;
+            return match value.expr.may_be_time() {
+                true => self.time_in_array(value.expr, array, value.span),
+                false => Ok(Expr::InArray(Box::new([value.expr, array]))),
+            };
         }
-        let items = self.list(|parser| {
+        let mut items = self.list(|parser| {
             let item = parser.spanned(Precedence::Or)?;
             parser.lint_comparison(&value, &item);
             Ok(item.expr)
         })?;
+        items.push(value.expr);
+        self.compare_times(&mut items, false, value.span.start..self.consumed)?;
+        let value = Box::new(items.swap_remove(items.len() - 1));
         let constant = |item: &Expr| match item {
             Expr::Literal(literal) if *literal != Literal::Null => Some(literal.clone()),
             _ => None,
         };
-        let value = Box::new(value.expr);
         let Some(mut set) = items.iter().map(constant).collect::<Option<Vec<_>>>() else {
             return Ok(Expr::InList(value, items.into()));
         };

@@ -16,6 +16,13 @@ use crate::filter::memory::{Memory, memory};
 /// A long ring notes the longitudes of each run of so many edges, and skips the runs beside a place.
 const RUN_EDGES: usize = 32;
 
+/// A side can only be meant to cross the date line if both its ends lie beyond this longitude.
+const DATE_LINE_DEGREES: f64 = 150.0;
+/// A ring beyond this latitude that goes round the earth can only be meant to.
+const POLAR_DEGREES: f64 = 45.0;
+/// The most pairs of a hole's vertex and an outline's edge that are tried for one area.
+const MAX_HOLE_STEPS: usize = 1 << 24;
+
 /// One or more polygons, with their holes.
 #[derive(Clone, Debug)]
 pub struct Area {
@@ -60,6 +67,7 @@ impl Area {
             let ring = Ring::new(vertices, at > 0);
             rings.push(ring.map_err(|fault| AreaError::Ring { ring: rings.len() + 1, fault })?);
         }
+        check_holes(&rings)?;
         if rings.is_empty() { Err(AreaError::Empty) } else { Ok(Self { rings: rings.into() }) }
     }
 
@@ -108,11 +116,10 @@ impl Ring {
         } else if vertices.first() != vertices.last() {
             return Err(Fault::Open);
         }
-        let width = |[a, b]: &[Point; 2]| (b.lon - a.lon).abs();
-        let wide = vertices.array_windows().position(|it| width(it) > 180.0 && width(it) < 240.0);
+        let doubtful = doubtful_side(&vertices);
         let turns = unwrap_longitudes(&mut vertices);
-        // Such a side is about as likely to mean the long way as the date line.
-        if let Some(at) = wide.filter(|_| turns == 0.0) {
+        let circles_pole = turns != 0.0 && vertices.iter().all(|it| it.lat.abs() >= POLAR_DEGREES);
+        if let Some(at) = doubtful.filter(|_| !circles_pole) {
             return Err(Fault::Wide { vertex: at + 1 });
         }
         let lon = span(vertices.iter().map(|vertex| vertex.lon));
@@ -155,6 +162,39 @@ impl Ring {
         }
         if is_inside { Side::Inside } else { Side::Outside }
     }
+}
+
+/// Finds a side of more than 180° as written that may not be meant to cross the date line.
+fn doubtful_side(vertices: &[Point]) -> Option<usize> {
+    let (south, north) = span(vertices.iter().map(|vertex| vertex.lat)).into_inner();
+    vertices.array_windows().position(|[a, b]| {
+        let ends = [a.lon.abs(), b.lon.abs()];
+        // A tall ring, such as from -179 to 179 and -85 to 85, is likely most of the earth.
+        let crosses =
+            north - south <= 90.0 && ends.iter().all(|it| (DATE_LINE_DEGREES..=180.0).contains(it));
+        (b.lon - a.lon).abs() > 180.0 && !crosses && ends != [180.0; 2]
+    })
+}
+
+/// A second ring outside the first is nearly always meant as a second polygon. Where trying every
+/// vertex would hold up a broker, evenly spaced ones are tried.
+fn check_holes(rings: &[Ring]) -> Result<(), AreaError> {
+    let size = |rings: &[Ring]| rings.iter().map(|ring| ring.vertices.len()).sum::<usize>();
+    let polygons = rings.chunk_by(|_, next| next.is_hole);
+    let steps = polygons.clone().map(|it| size(&it[..1]).saturating_mul(size(&it[1..])));
+    let stride = steps.fold(0, usize::saturating_add).div_ceil(MAX_HOLE_STEPS).max(1);
+    let mut first = 1;
+    for polygon in polygons {
+        let holes = polygon.iter().zip(first..).skip(1);
+        let vertices =
+            holes.flat_map(|(hole, ring)| hole.vertices.iter().map(move |&it| (it, ring)));
+        let mut tried = vertices.step_by(stride);
+        if let Some((_, ring)) = tried.find(|&(it, _)| polygon[0].side(it) == Side::Outside) {
+            return Err(AreaError::Ring { ring, fault: Fault::StrayHole });
+        }
+        first += polygon.len();
+    }
+    Ok(())
 }
 
 /// Moves vertices by whole turns so that each edge takes the short way, and returns the turns that

@@ -45,6 +45,8 @@ pub enum Fault {
     Winding,
     #[error("could go east or west from vertex {vertex}; give that side a vertex in between")]
     Wide { vertex: usize },
+    #[error("is a hole, but reaches outside its outline; write several areas as a MULTIPOLYGON")]
+    StrayHole,
 }
 
 pub(super) fn polygons(text: &str) -> Result<Vec<Polygon>, AreaError> {

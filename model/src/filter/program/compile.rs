@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Formula, Node, NodeId, Program};
+use crate::filter::arithmetic;
 use crate::filter::ast::{AttributePath, Case, Expr, Function, Literal, Quantified};
 use crate::filter::pattern::Pattern;
 use crate::filter::place::Area;
@@ -79,6 +80,9 @@ impl<'a> Compiler<'a, '_> {
         if let Some((value, pattern)) = Pattern::of(expr) {
             return Node::Pattern(self.add(value), Box::new(pattern));
         }
+        if let Some(time) = expr.constant_time() {
+            return Node::Literal(Literal::Time(time));
+        }
         match expr {
             Expr::Literal(literal) => Node::Literal(literal.clone()),
             Expr::Path(path) => Node::Input(self.input(path) as u32),
@@ -111,6 +115,11 @@ impl<'a> Compiler<'a, '_> {
             }
             Expr::Negate(operand) => Node::Negate(self.add(operand)),
             Expr::Concat(operands) => Node::Concat(self.pair(operands)),
+            Expr::Interval(length) => {
+                Node::Literal(Literal::Number(arithmetic::seconds(length.as_nanos() as i128)))
+            }
+            Expr::Shift(operator, operands) => Node::Shift(*operator, self.pair(operands)),
+            Expr::TimeCast(operand, reading) => Node::TimeCast(self.add(operand), reading.clone()),
             Expr::Cast(operand, to) => Node::Cast(self.add(operand), *to),
             Expr::Case(case) => self.case(case),
             Expr::Call(function, arguments) => self.call(*function, arguments),

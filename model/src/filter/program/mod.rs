@@ -18,6 +18,7 @@ use super::memory::{Memory, memory};
 use super::pattern::Pattern;
 use super::place::Area;
 use super::{FilterError, parser};
+use crate::time::Reading;
 use crate::{EventRef, Number, RawValue};
 use formula::Formula;
 
@@ -103,6 +104,8 @@ enum Node {
     Formula(NodeId, Formula),
     Concat([NodeId; 2]),
     Cast(NodeId, CastType),
+    TimeCast(NodeId, Box<Reading>),
+    Shift(Operator, [NodeId; 2]),
     /// The subject, then each `WHEN` and its `THEN`, and the `ELSE`.
     Case(Box<[NodeId]>),
     Call(Function, Box<[NodeId]>),

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use smallvec::SmallVec;
 
 use super::{Input, Known, Node, NodeId, Program};
-use crate::filter::ast::{Comparison, EnvelopeName, Function, Literal, PatternSyntax, Step};
+use crate::filter::ast::{
+    Comparison, EnvelopeName, Function, Literal, Operator, PatternSyntax, Step,
+};
 use crate::filter::datum::Datum;
 use crate::filter::limits::{MAX_QUANTIFIER_DEPTH, MAX_QUANTIFIER_STEPS};
 use crate::filter::pattern::Pattern;
@@ -73,6 +75,8 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
             | Node::Formula(..)
             | Node::Concat(_)
             | Node::Cast(..)
+            | Node::TimeCast(..)
+            | Node::Shift(..)
             | Node::Case(_)
             | Node::Distance(_)
             | Node::Call(..) => match self.value(id) {
@@ -170,8 +174,21 @@ impl<'a, K: Known<'a>> Evaluator<'a, K> {
             Node::Envelope(name) => self.envelope(name),
             Node::Variable(depth, ref steps) => self.variable(depth, steps).map(Datum::from_raw),
             Node::Arithmetic(operator, [left, right]) => {
-                let (left, right) = (self.value(left).as_number()?, self.value(right).as_number()?);
-                arithmetic::apply(operator, left, right).map(Datum::Number)
+                match (self.value(left), self.value(right)) {
+                    (Datum::Number(a), Datum::Number(b)) => arithmetic::apply(operator, a, b),
+                    (Datum::Time(a), Datum::Time(b)) if operator == Operator::Subtract => {
+                        Some(arithmetic::seconds(a.duration_since(b).as_nanos()))
+                    }
+                    _ => None,
+                }
+                .map(Datum::Number)
+            }
+            Node::Shift(operator, [time, seconds]) => {
+                let Datum::Time(time) = self.value(time) else { return None };
+                arithmetic::shift(time, operator, self.value(seconds).as_number()?).map(Datum::Time)
+            }
+            Node::TimeCast(operand, ref reading) => {
+                function::to_time(&self.value(operand), reading).map(Datum::Time)
             }
             Node::Negate(operand) => {
                 Some(Datum::Number(arithmetic::negate(self.value(operand).as_number()?)))

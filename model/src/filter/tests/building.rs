@@ -21,7 +21,7 @@ fn parameters_become_literals() {
         &params![true, 0.1_f32],
         "a = 0.1 OR b = TRUE OR c = '$1'",
     );
-    check("a-$1 > $2", &params![-1, u64::MAX], "a--1 > 18446744073709551615");
+    check("a-$1 > $2", &params![-1, u64::MAX], "a- -1 > 18446744073709551615");
     check("a IN $1 OR a IN $2", &params![vec!["x", "y"], 1], "a IN ('x', 'y') OR a IN (1)");
     check("a = coalesce($1, 0)", &params![None::<i32>], "a = coalesce(NULL, 0)");
     let time = UNIX_EPOCH + Duration::from_millis(1500);

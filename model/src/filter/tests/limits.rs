@@ -30,7 +30,7 @@ fn every_kind_of_nesting_is_bounded_and_fits_a_small_stack() {
     let shapes = [
         ("(", ")"),
         ("NOT ", ""),
-        ("-", ""),
+        ("- ", ""),
         ("", " + 1"),
         ("", " || 'a'"),
         ("", " IS NOT TRUE"),
@@ -57,7 +57,7 @@ fn every_kind_of_nesting_is_bounded_and_fits_a_small_stack() {
 
 #[test]
 fn the_parentheses_that_printing_adds_count_as_nesting() {
-    for sign in ["-", "+"] {
+    for sign in ["- ", "+"] {
         let signs = |count| parse(&format!("{}x > 0", sign.repeat(count)));
         let half = signs(MAX_FILTER_DEPTH / 2 - 1);
         assert_eq!(parse(&half.expr().to_string()), half);

@@ -69,6 +69,13 @@ fn refusals_mark_the_place_and_give_the_cause() {
         ("POLYGON((0 0, 1 x, 1 1, 0 0))", "not valid WKT"),
         ("SRID=3857;POLYGON((0 0, 1 0, 1 1, 0 0))", "SRID 4326"),
         ("POLYGON((0 0 5, 1 0 5, 1 1 5, 0 0 5))", "needs a Z"),
+        ("POLYGON((-130 0, 130 0, 130 9, -130 9, -130 0))", "east or west from vertex 1"),
+        ("POLYGON((0 50, -130 0, 130 0, 0 50))", "east or west from vertex 2"),
+        ("POLYGON((-179 -85, 179 -85, 179 85, -179 85, -179 -85))", "east or west from vertex 1"),
+        (
+            "POLYGON((0 0, 9 0, 9 9, 0 0), (20 1, 22 1, 22 2, 20 1))",
+            "ring 2 of the polygon is a hole",
+        ),
         ("POLYGON((-130 0, 60 0, 60 9, -130 9, -130 0))", "east or west from vertex 1"),
         (
             r#"{"type": "GeometryCollection", "geometries": [{"type": "Polygon", "coordinates": []},
@@ -83,6 +90,9 @@ fn refusals_mark_the_place_and_give_the_cause() {
         check(&format!("in_polygon(a, b, '{polygon}')"), &format!("'{polygon}'"), words);
     }
     check("CAST(a AS blob) = 1", "blob", "string, int");
+    check("t + INTERVAL 1 MONTH > u", "INTERVAL 1 MONTH", "vary in length");
+    check("CAST(t AS time FORMAT '%H') > u", "'%H'", "a year, a month and a day");
+    check("CAST(t AS time AT TIME ZONE 'Mars') > u", "'Mars'", "unknown time zone");
     check("$time > TIMESTAMP '01/02/2026'", "'01/02/2026'", "year first");
     check("s LIKE 5", "5", "not text");
     check("s LIKE 'a!' ESCAPE '!'", "'a!'", "escape character");
@@ -124,8 +134,12 @@ fn warns_of_likely_mistakes() {
     check("distance(lat, lon, from.Longitude, from.Latitude) < 5", &["put the latitude first"]);
     check("distance(lat, lon, 55, 13) < 5", &[]);
     check("content-type = 'json'", &["put a name that contains `-` in double quotes"]);
-    check("$time > '2026-01-01'", &["a time is written TIMESTAMP '2026-01-31T12:00:00Z'"]);
-    check("t > TIMESTAMP '2026-01-01'", &["write `CAST(name AS time)`"]);
+    check("$time > '2026-01-01' AND t > TIMESTAMP '2026-01-01'", &[]);
+    let year_first = "write the year first, as in '2026-01-31' or '2026-01-31T12:00:00Z'";
+    check("$time > '01/02/2026'", &[year_first]);
+    check("t BETWEEN '2026-01-01 10:00' AND '2026-01-01 25:00'", &[year_first]);
+    check("a--b > 5 --3", &["put a space after it for a comment, or between the signs"; 2]);
+    check("$time - 60 > t", &["add or subtract an interval, as in `t + INTERVAL 5 MINUTE`"]);
     check("x NOT IN (1, NULL)", &["test for it with `IS NULL`"]);
     check(r#""odd name" = 'x' AND 5 < "odd name" AND a = b AND a = ("odd name")"#, &[]);
 }
@@ -169,7 +183,7 @@ fn explanations_name_the_obstacle() {
     check("s + 1 > 0", "s is text, not a number");
     check("1 / n > 0", "1 / n is unknown");
     check("xs = 7", "IN xs");
-    check("t > TIMESTAMP '2025-01-01'", "try CAST(t AS time)");
+    check("'25.03.' || t > TIMESTAMP '2025-01-01'", "CAST(t AS time FORMAT");
     check("EVERY x IN xs SATISFIES x < 5 END", "with x as element 1");
     check(&format!("{}n = 0", "n = 1 OR ".repeat(100)), "true       n = 0");
     check(&format!("{}n = 0", "n = 1 OR ".repeat(100)), "and 80 more");

@@ -6,6 +6,7 @@ mod messages;
 mod places;
 mod properties;
 mod semantics;
+mod times;
 mod words;
 
 use crate::{Event, Filter, Program};

@@ -13,6 +13,7 @@ const FORMS: &[&str] = &[
     "? IS NOT TRUE", "a IS NOT MISSING", "? NOT BETWEEN ? AND ?", "? IN (?, ?)", "? NOT IN any",
     "? LIKE ?", "? NOT ILIKE ? ESCAPE ''''", "? REGEXP ?", "? + ?", "? - ?", "? * ?", "? / ?",
     "? % ?", "-?", "+?", "? || ?", "CAST(? AS time)", "CAST(? AS int)", "CAST(? AS string)",
+    "? + INTERVAL 1 DAY", "INTERVAL '1.5s' * ?", "CAST(? AS time FORMAT 'ms' AT TIME ZONE '-01:00')",
     "round(?, ?)", "length(?)", "coalesce(?, ?)", "in_cidr(?, b)", "has_words(?, ?)",
     "has_phrase(?, 'x y')", "distance(?, ?, a, 0)", "in_polygon(?, ?, ?)",
     "in_polygon(?, ?, 'POLYGON((0 0, 2 0, 2 2, 0 0))')", "CASE ? WHEN ? THEN ? END",
@@ -24,7 +25,7 @@ const FORMS: &[&str] = &[
 const LEAVES: &[&str] = &[
     "a", "a", "b", "end", "any", "\"when\"", "\"odd name\"", "any[2].a", "a.\"in\"", "$topic", "0",
     "-1", "2.5", "1e300", "5e-324", "18446744073709551615", "-9223372036854775808", "'x'", "'é''%_'",
-    "TRUE", "NULL", "TIMESTAMP '2026-01-01 00:00:00.5'",
+    "TRUE", "NULL", "TIMESTAMP '2026-01-01 00:00:00.5'", "'2026-01-01T00:00Z'", "$time",
 ];
 
 fn expression(rng: &mut Rng, depth: usize) -> String {

@@ -37,7 +37,8 @@ fn nothing_is_coerced() {
     check(&e, TRUE, &["qty <> 25", "NOT qty > 10", "qty NOT BETWEEN 1 AND 99", "t NOT REGEXP ''"]);
     check(&e, TRUE, &["a = b", "a[1] = b[1]", "t = TRUE", "t <> FALSE"]);
     check(&e, FALSE, &["t >= t", "a <= b", "FALSE < TRUE", "a <> b"]);
-    check(&e, UNKNOWN, &["qty + 1 = 26", "-qty = 0", "+qty = '25'", "t || 'x' = 'truex'"]);
+    check(&e, UNKNOWN, &["qty + 1 = 26", "-qty = 0", "+qty = '25'", "a || 'x' = 'x'"]);
+    check(&e, TRUE, &["t || ':' || 1.5 || 7 = 'true:1.57'"]);
 }
 
 #[test]
@@ -78,6 +79,7 @@ fn arithmetic() {
         &["x / 2 = 3.5", "-x % 4 = -3", "7.5 % 2 = 1.5", "1 + x * 2 = 15", "x - 2 - 1 = 4"],
     );
     check(&e, TRUE, &["x--1 = 8", "- -x = +x", "x = 7 -- a comment\n AND x > 0 --"]);
+    check(&e, TRUE, &["x = 7 --x\n", "--note\nx = 7", "(--note\nx = 7)"]);
     check(&e, TRUE, &["x = 0 -- an old line end\r OR x = 7"]);
     check(
         &e,

@@ -1,11 +1,14 @@
 //! `has_words` and `has_phrase`.
 //!
-//! Words are those of Unicode's UAX #29, in the folded text. Both functions write a text's words
+//! Words are those of Unicode's UAX #29, in the composed and folded text. Both functions write a text's words
 //! with one space around each, so that finding a word or a phrase is finding a piece of that.
+
+use std::borrow::Cow;
 
 use memchr::memmem;
 use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::fold;
@@ -93,7 +96,7 @@ pub fn spaced_words(text: &str) -> String {
         let start = memchr::memrchr(b' ', &marks[from..at]).map_or(from, |space| from + space + 1);
         let end = memchr::memchr2(b' ', SURPLUS, &marks[at..]).map_or(text.len(), |len| at + len);
         spaced.extend_from_slice(&marks[from..start]);
-        for word in fold(&text[start..end]).unicode_words() {
+        for word in fold(&composed(&text[start..end])).unicode_words() {
             spaced.extend(word.split(is_invisible).flat_map(str::bytes));
             spaced.push(b' ');
         }
@@ -101,6 +104,16 @@ pub fn spaced_words(text: &str) -> String {
     }
     spaced.extend_from_slice(&marks[from..]);
     String::from_utf8(spaced).expect("it is ASCII and whole words")
+}
+
+/// A letter and its accent can be one character or two, which no reader can tell apart.
+fn composed(text: &str) -> Cow<'_, str> {
+    // No character below U+0300, whose first byte this is, has another composed form.
+    let is_plain = text.bytes().all(|byte| byte < 0xcc);
+    match is_plain || is_nfc_quick(text.chars()) == IsNormalized::Yes {
+        true => text.into(),
+        false => text.nfc().collect(),
+    }
 }
 
 /// Soft hyphens and marks of direction, which the rules leave inside a word and no reader sees.
@@ -147,6 +160,13 @@ mod tests {
     }
 
     #[test]
+    fn an_accent_may_be_a_character_of_its_own() {
+        assert_eq!(spaced_words("CAFE\u{301} noir, \u{1112}\u{1161}\u{11ab}"), " café noir 한 ");
+        assert!(Words::new("cafe\u{301} noir", true).unwrap().matches("Un café noir"));
+        assert!(!Words::new("cafe", false).unwrap().matches("cafe\u{301}"));
+    }
+
+    #[test]
     fn the_quick_way_gives_the_words_of_the_full_rules() {
         let pieces = [
             "a", "A", "b", "ab", "1", "2", " ", " ", " ", ".", ",", ":", ";", "'", "’", "\"", "_",
@@ -155,8 +175,9 @@ mod tests {
         for seed in 0..100_000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let text: String = (0..rng.usize(..24)).map(|_| rng.choice(pieces).unwrap()).collect();
-            let expected =
-                fold(&text).unicode_words().fold(" ".to_owned(), |all, it| all + it + " ");
+            let expected = fold(&composed(&text))
+                .unicode_words()
+                .fold(" ".to_owned(), |all, it| all + it + " ");
             assert_eq!(spaced_words(&text), expected, "seed {seed}: {text:?}");
         }
     }

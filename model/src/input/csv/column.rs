@@ -1,7 +1,5 @@
 //! A column's one type: inferred from the leading rows, then held to.
 
-use jiff::tz::TimeZone;
-
 use super::layout::{Layout, SampleRow};
 use crate::input::cell::{
     Numeral, convert, fits_some_mark, is_missing, misfit, parse_bool, write_as,
@@ -18,7 +16,7 @@ pub(super) struct Column {
     told: Option<ColumnType>,
     inferred: Inferred,
     notation: Notation,
-    zone: TimeZone,
+    times: crate::time::Reading,
     /// The first line on which an `NA` was read as null while the type was still open.
     missing_at: Option<u64>,
 }
@@ -82,7 +80,7 @@ impl Column {
             told,
             inferred: Inferred::Undecided,
             notation,
-            zone: options.zone().clone(),
+            times: options.times.clone(),
             missing_at: None,
         }
     }
@@ -142,7 +140,7 @@ impl Column {
                 Value::Number(number.ok_or_else(|| misfit(&self.name, cell, to))?)
             }
             Some(to) => {
-                let fits = write_as(to, cell, None, &self.zone, writer)
+                let fits = write_as(to, cell, None, &self.times, writer)
                     .map_err(|error| error.to_string())?;
                 return if fits { Ok(()) } else { Err(misfit(&self.name, cell, to)) };
             }

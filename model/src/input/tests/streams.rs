@@ -32,8 +32,10 @@ fn a_byte_order_mark_or_an_option_names_the_encoding() {
 
 #[test]
 fn a_time_without_a_zone_is_in_the_zone_of_the_options() {
-    let options =
-        Options { time_zone: crate::time::zone("+01:00").ok(), ..types(&[("t", "time")]) };
+    let options = Options {
+        times: crate::time::Reading { zone: crate::time::zone("+01:00").ok(), format: None },
+        ..types(&[("t", "time")])
+    };
     let expected = [r#"{"t":"2001-01-01T00:47:00Z"}"#];
     check_with(&options, "t\n2001/01/01 01:47\n", &expected);
     check_with(&options, r#"{"t":"2001/01/01 01:47"}"#, &expected);

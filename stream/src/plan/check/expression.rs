@@ -89,9 +89,13 @@ fn check_node(node: &Expr, schema: &Schema) -> Result<(), String> {
             Function::Lower | Function::Upper | Function::HasWords | Function::HasPhrase,
             all,
         ) => expect(Type::String, all, schema),
-        Expr::Concat(both) | Expr::ComputedPattern(_, both) => {
-            expect(Type::String, &**both, schema)
-        }
+        Expr::ComputedPattern(_, both) => expect(Type::String, &**both, schema),
+        Expr::Concat(both) => both.iter().try_for_each(|part| match schema.type_of(part) {
+            Some(found @ (Type::Array | Type::Object)) => {
+                Err(format!("{} is {found}, which `||` cannot join", quote(part)))
+            }
+            _ => Ok(()),
+        }),
         Expr::Like(value, _) | Expr::Regexp(value, _) => expect(Type::String, [&**value], schema),
         Expr::InArray(operands) => expect(Type::Array, &operands[1..], schema),
         Expr::Quantified(quantified) => expect(Type::Array, [&quantified.array], schema),
@@ -117,8 +121,7 @@ fn check_comparison(left: &Expr, right: &Expr, schema: &Schema) -> Result<(), St
     match (schema.type_of(left), schema.type_of(right)) {
         (Some(a), Some(b)) if a != b && (is_column(left) || is_column(right)) => {
             let (left, right) = (quote(left), quote(right));
-            let cast = if [a, b].contains(&Type::Time) { "CAST(... AS time)" } else { "CAST" };
-            Err(format!("{left} is {a} and {right} is {b}; to compare them, use {cast}"))
+            Err(format!("{left} is {a} and {right} is {b}; to compare them, use CAST"))
         }
         _ => Ok(()),
     }

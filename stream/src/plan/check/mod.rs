@@ -37,7 +37,8 @@ impl Plan {
         let mut report = Report { nodes: &self.nodes, problems: Vec::new() };
         self.check_settings(&mut report);
         if self.nodes.len() <= MAX_NODES {
-            let graph = Graph::new(self);
+            let spelt_out = self.with_times_spelt_out();
+            let graph = Graph::new(&spelt_out);
             edges::check(&graph, &mut report);
             files::check(&graph, identity, &mut report);
             time::check(&graph, &mut report);

@@ -6,7 +6,6 @@ use bfsiena_model::ast::abridge;
 use bfsiena_model::input::ColumnType;
 use bfsiena_model::{AttributePath, Type};
 use foldhash::HashSet;
-use jiff::tz::TimeZone;
 
 use super::Report;
 use super::expression::Checker;
@@ -124,7 +123,7 @@ impl Checker<'_, '_> {
 
     fn input(&mut self, input: &Input) -> Schema {
         self.unique("types", input.types.iter().map(|(name, _)| &**name));
-        let options = input.parse(&TimeZone::UTC).map_err(|(key, fault)| self.refuse(&key, fault));
+        let options = input.parse().map_err(|(key, fault)| self.refuse(&key, fault));
         let column = |told| match told {
             ColumnType::Int | ColumnType::Float => Column::Of(Type::Number),
             ColumnType::String | ColumnType::Time => Column::Of(Type::String),

@@ -134,6 +134,7 @@ fn endpoint(keys: &mut Keys) -> Endpoint {
 fn clock(keys: &mut Keys) -> Clock {
     Clock {
         time: keys.get("time", texts).unwrap_or_default(),
+        format: keys.get("time_format", parsed(str::parse)),
         lateness: keys.get("lateness", duration),
         idle: keys.get("idle", duration_or_never),
         skew: keys.get("skew", duration),

@@ -189,7 +189,14 @@ impl Any {
 
     fn clock(&mut self) -> Clock {
         let [lateness, idle, skew] = [(); 3].map(|()| self.maybe(Self::duration));
-        Clock { time: self.texts(), lateness, idle: self.one_of([idle, Some(Duration::MAX)]), skew }
+        let format = self.one_of(["", "excel", "%d.%m.%Y \"%H\""]).parse().ok();
+        Clock {
+            time: self.texts(),
+            format,
+            lateness,
+            idle: self.one_of([idle, Some(Duration::MAX)]),
+            skew,
+        }
     }
 
     fn input(&mut self) -> Input {

@@ -87,12 +87,13 @@ impl Lines {
         };
     }
 
-    fn clock(&mut self, Clock { time, lateness, idle, skew }: &Clock) -> &mut Self {
+    fn clock(&mut self, Clock { time, format, lateness, idle, skew }: &Clock) -> &mut Self {
         let idle = idle.map(|idle| match idle {
             Duration::MAX => "never".into(),
             idle => format_duration(idle),
         });
-        self.texts("time", time).duration("lateness", *lateness);
+        self.texts("time", time).text("time_format", &format.as_ref().map(ToString::to_string));
+        self.duration("lateness", *lateness);
         self.text("idle", &idle).duration("skew", *skew)
     }
 

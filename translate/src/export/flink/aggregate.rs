@@ -19,7 +19,9 @@ pub fn aggregate(scope: Scope, text: &str) -> Result<Value> {
     let Some(argument) = call.arguments.first() else {
         return Ok(Value::new(Type::Int, "COUNT(*)"));
     };
-    let mut value = scope.value(argument)?;
+    // Times rank by their instants, and not as their text does.
+    let ranks = matches!(call.name.as_str(), "min" | "max");
+    let mut value = if ranks { scope.held(argument)? } else { scope.value(argument)? };
     if call.is_distinct {
         value = value.key().map_err(|Refusal(reason)| Refusal::of(text, reason))?;
     }

@@ -160,10 +160,10 @@ impl Translation<'_> {
         }
         statements.append(&mut inserts);
         let mode = if is_batch { "batch" } else { "streaming" };
-        Job {
-            settings: vec![("execution.runtime-mode", mode), ("table.local-time-zone", "UTC")],
-            statements,
-        }
+        let mut settings = vec![("execution.runtime-mode", mode), ("table.local-time-zone", "UTC")];
+        // A streaming job finishes its files, and can be resumed, only at checkpoints.
+        settings.extend((!is_batch).then_some(("execution.checkpointing.interval", "10s")));
+        Job { settings, statements }
     }
 }
 

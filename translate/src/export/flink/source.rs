@@ -12,7 +12,7 @@ use super::refusal::{Refusal, Result};
 use super::relation::{Column, NOTHING, Precision, ROWTIME, Relation, envelope_column, item};
 use super::syntax::{identifier, interval, is_quotable, millis, table};
 use super::value::{Type, Value};
-use super::{Translation, bounded, schema, sink};
+use super::{Translation, bounded, schema, sink, time};
 
 const LIVE_LATENESS: Duration = Duration::from_secs(5);
 const DEFAULT_SKEW: Duration = Duration::from_mins(5);
@@ -48,6 +48,9 @@ impl Demand {
 impl Translation<'_> {
     pub(super) fn source(&mut self, node: &Node) -> Result<Relation> {
         match &node.op {
+            Op::Subscribe { clock, .. } | Op::Read { clock, .. } if clock.format.is_some() => {
+                Err(time::formats_refusal("time_format"))
+            }
             Op::Read { .. } if !self.is_batch => {
                 Err(Refusal::of("read", "a job reads either files or subscriptions"))
             }

@@ -1,11 +1,16 @@
 //! Reading and spelling times. The session's zone is UTC, and so is every `TIMESTAMP`.
 
+use std::time::Duration;
+
+use bfsiena_model::ast::{Expr, Operator};
+use bfsiena_model::time::{DATE_DIGITS, Reading, zone_name};
+use bfsiena_model::{EventRef, Program};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::refusal::{Refusal, Result};
 use super::relation::Precision;
-use super::syntax::{bare, interval, string};
+use super::syntax::{bare, interval, millis, string};
 use super::value::{Held, Type, Value};
 
 const SECONDS: &str = "'yyyy-MM-dd HH:mm:ss'";
@@ -23,12 +28,15 @@ pub struct Zone {
 impl Zone {
     pub fn named(name: Option<&str>) -> Result<Self> {
         let rules = bfsiena_model::time::zone(name.unwrap_or("UTC")).map_err(Refusal)?;
-        let id = match rules.to_fixed_offset() {
-            Ok(offset) if offset.is_zero() => "UTC".into(),
-            Ok(offset) => offset_text(offset.seconds()),
-            Err(_) => rules.iana_name().or(name).unwrap_or_default().into(),
-        };
-        Ok(Self { id, rules })
+        Ok(Self { id: zone_name(&rules), rules })
+    }
+
+    /// The zone in which a cast reads.
+    pub fn of(cast: &Expr, reading: &Reading) -> Result<Self> {
+        if reading.format.is_some() {
+            return Err(formats_refusal(cast));
+        }
+        Self::named(reading.zone.as_ref().map(zone_name).as_deref())
     }
 
     pub fn utc() -> Self {
@@ -96,8 +104,9 @@ impl Zone {
         let time =
             format!("TO_TIMESTAMP_LTZ({local}, {YEAR_FIRST}, COALESCE({zone}, {}))", self.id());
         // Java would take 30 February for the month's last day. Every time has four digits.
-        let is_date =
-            format!("DAYOFMONTH(TO_TIMESTAMP({local}, {YEAR_FIRST})) = CAST({day} AS INT)");
+        // `DAYOFMONTH` gives the next day for a time before 1970.
+        let day_read = format!("DATE_FORMAT(TO_TIMESTAMP({local}, {YEAR_FIRST}), 'd')");
+        let is_date = format!("CAST({day_read} AS INT) = CAST({day} AS INT)");
         let is_foreign = format!(r"({is_date}) IS NOT TRUE AND REGEXP({text}, '\d{{4}}')");
         unless(&is_foreign, text, &format!("CAST({time} AS TIMESTAMP(3))"))
     }
@@ -125,6 +134,34 @@ pub fn literal(time: Timestamp) -> Result<Value> {
         return Err(Refusal::of(time, "Flink counts in milliseconds, from the year 1"));
     }
     Ok(Value::new(Type::Time, format!("TIMESTAMP '{}'", time.strftime("%Y-%m-%d %H:%M:%S%.3f"))))
+}
+
+pub fn formats_refusal(what: impl std::fmt::Display) -> Refusal {
+    Refusal::of(what, "Flink reads formats of times in another way")
+        .hint("convert them first, with `bfsiena match TRUE --type COLUMN=time`")
+}
+
+/// A time with a constant number of seconds added or subtracted.
+pub fn shifted(expr: &Expr, time: &Value, operator: Operator, seconds: &Expr) -> Result<Value> {
+    let varies = seconds.contains(|node| matches!(node, Expr::Path(_) | Expr::Envelope(_)));
+    let seconds = Program::new(seconds).value(EventRef::new(&[], None)).as_number();
+    let seconds = seconds.filter(|_| !varies).map(|seconds| seconds.as_f64());
+    let seconds = seconds.ok_or_else(|| Refusal::of(expr, "its interval must be a constant"))?;
+    let size = millis(Duration::from_micros((seconds.abs() * 1e6).round() as u64))?;
+    let is_earlier = (seconds < 0.0) != (operator == Operator::Subtract);
+    let sql = format!("({time} + {})", interval(if is_earlier { -size } else { size }));
+    Ok(if time.ty == Type::Time { Value::new(Type::Time, sql) } else { Value::null(Type::Time) })
+}
+
+/// `TIMESTAMPDIFF` would cut the fraction, and overflow after 68 years.
+pub fn seconds_between(from: &Value, to: &Value) -> Value {
+    let [from, to] = [from, to].map(|time| {
+        format!(
+            "(UNIX_TIMESTAMP(DATE_FORMAT({time}, {SECONDS})) * 1000 \
+             + CAST(DATE_FORMAT({time}, 'SSS') AS INT))"
+        )
+    });
+    Value::new(Type::Float, format!("(CAST({to} - {from} AS DOUBLE) / 1E3)"))
 }
 
 /// The spellings that start with the year. Its groups are the local time, the day and the zone.
@@ -156,12 +193,13 @@ fn from_nanos(time: &Value, precision: Precision) -> String {
 /// A count's size gives its unit.
 fn from_count(count: &Value, precision: Precision) -> String {
     let (micros, nanos) = (divided(count, 1_000, precision), divided(count, 1_000_000, precision));
-    format!(
+    let time = format!(
         "CASE WHEN ABS({count}) < 100000000000 THEN {} WHEN ABS({count}) < 100000000000000 THEN {} \
          WHEN ABS({count}) < 100000000000000000 THEN {micros} ELSE {nanos} END",
         from_millis(&format!("{count} * CAST(1000 AS BIGINT)")),
         from_millis(&count.sql),
-    )
+    );
+    unless(&is_like_date(count), count, &time)
 }
 
 fn from_float(count: &Value, precision: Precision) -> String {
@@ -170,7 +208,14 @@ fn from_float(count: &Value, precision: Precision) -> String {
          WHEN ABS({count}) < 1E17 THEN 1E0 ELSE 1E-3 END"
     );
     let micros = Value::new(Type::Int, format!("CAST(ROUND({count} * {unit_us}, 0) AS BIGINT)"));
-    divided(&micros, 1_000, precision)
+    let is_date = format!("{count} = FLOOR({count}) AND ({})", is_like_date(count));
+    unless(&is_date, count, &divided(&micros, 1_000, precision))
+}
+
+/// Whether the engine takes a number for digits that spell a date.
+fn is_like_date(count: &Value) -> String {
+    let ranges = DATE_DIGITS.map(|it| format!("{count} BETWEEN {} AND {}", it.start, it.end - 1));
+    ranges.join(" OR ")
 }
 
 /// A count of units of which `per_ms` make a millisecond.
@@ -191,9 +236,4 @@ fn unless(is_misread: &str, source: &Value, time: &str) -> String {
     let message =
         format!("'this job cannot read the time ' || CAST({} AS STRING)", bare(&source.sql));
     format!("CASE WHEN {is_misread} THEN CAST({message} AS TIMESTAMP(3)) ELSE {time} END")
-}
-
-fn offset_text(seconds: i32) -> String {
-    let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
-    format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60)
 }

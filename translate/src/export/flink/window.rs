@@ -103,7 +103,7 @@ impl Translation<'_> {
         };
         let (mut items, mut terms) = (vec!["*".to_owned()], Vec::new());
         for (number, Order { value: text, descending, nulls_first }) in by.iter().enumerate() {
-            let value = self.scope(input).value(&Expr::parse(text)?)?;
+            let value = self.scope(input).held(&Expr::parse(text)?)?;
             if !is_ordered(&value.ty) && !matches!(value.ty, Type::Bool | Type::Null) {
                 return Err(Refusal::of(text, "Flink does not order arrays and objects"));
             }

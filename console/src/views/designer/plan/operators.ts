@@ -25,6 +25,7 @@ const KEY = paths("key", "Each value of these attributes is handled apart.");
 const AGGREGATES = key("aggregates", "table", "aggregate", "Columns such as mean = avg(temp).");
 const CLOCK = [
   paths("time", "The event's time, or the earliest of several."),
+  text("time_format", "How times are spelt, such as %d.%m.%Y %H:%M or excel."),
   duration("lateness", "How far out of order events may be. Later ones leave by the port late."),
   duration("idle", "The silence after which time follows the wall clock.", ["never"]),
   duration("skew", "How far beyond the wall clock a time may lie."),

@@ -6,6 +6,7 @@
 mod like;
 mod number;
 
+use bfsiena_model::Number;
 use bfsiena_model::ast::{
     AttributePath, Case, CastType, Comparison, EnvelopeName, Expr, Function, Literal, Step,
 };
@@ -72,8 +73,18 @@ impl<'a> Scope<'a> {
 
     /// The same, except that an attribute comes as Flink holds it.
     pub fn held(self, expr: &Expr) -> Result<Value> {
+        if let Some(time) = expr.constant_time() {
+            return time::literal(time);
+        }
         let value = match expr {
             Expr::Literal(literal) => constant(literal)?,
+            Expr::Interval(length) => number::literal(Number::Float(length.as_secs_f64())),
+            Expr::TimeCast(operand, reading) => {
+                Zone::of(expr, reading)?.read(&self.held(operand)?, Precision::Exact)
+            }
+            Expr::Shift(operator, operands) => {
+                time::shifted(expr, &self.held(&operands[0])?, *operator, &operands[1])?
+            }
             Expr::Path(path) => self.path(path)?,
             Expr::Envelope(EnvelopeName::Time)
                 if self.envelope(EnvelopeName::Time).ty != Type::Null =>
@@ -84,7 +95,8 @@ impl<'a> Scope<'a> {
             Expr::Envelope(name) => self.envelope(*name),
             Expr::Arithmetic(..) | Expr::Negate(_) => number::arithmetic(self, expr)?,
             Expr::Concat(operands) => {
-                match [self.value(&operands[0])?, self.value(&operands[1])?] {
+                let text = |operand| self.cast(expr, operand, CastType::String);
+                match [text(&operands[0])?, text(&operands[1])?] {
                     [a, b] if a.ty == Type::String && b.ty == Type::String => {
                         Value::new(Type::String, format!("({a} || {b})"))
                     }
@@ -308,7 +320,7 @@ pub fn compare(left: &Value, comparison: Comparison, right: &Value) -> Option<St
 }
 
 pub fn is_ordered(ty: &Type) -> bool {
-    ty.is_number() || matches!(ty, Type::String | Type::Time)
+    ty.is_number() || matches!(ty, Type::String | Type::Time | Type::TimeText(_))
 }
 
 pub fn constant(literal: &Literal) -> Result<Value> {

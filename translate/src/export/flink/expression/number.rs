@@ -5,6 +5,7 @@ use bfsiena_model::ast::{Expr, Literal, Operator};
 
 use super::super::refusal::{Refusal, Result};
 use super::super::syntax::bare;
+use super::super::time;
 use super::super::value::{Type, Value};
 use super::{Scope, check_size};
 
@@ -106,6 +107,9 @@ fn unchecked(scope: Scope, expr: &Expr) -> Result<(Value, bool)> {
     let divides = matches!(operator, Operator::Divide | Operator::Remainder);
     let a = unchecked(scope, left)?.0;
     let b = if divides { scope.value(right)? } else { unchecked(scope, right)?.0 };
+    if operator == Operator::Subtract && a.ty == Type::Time && b.ty == Type::Time {
+        return Ok((time::seconds_between(&b, &a), false));
+    }
     let common = a.ty.common(&b.ty).filter(|_| a.ty.is_number() && b.ty.is_number());
     let Some(common) = common else { return Ok((Value::null(Type::Null), false)) };
     let (ty, symbol) = match (operator, &common) {

@@ -25,6 +25,7 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import org.apache.flink.table.expressions.CallExpression;
 import org.apache.flink.table.expressions.FieldReferenceExpression;
@@ -48,6 +49,9 @@ final class Conditions {
     private static final int MAX_DEPTH = 32;
     /** A float holds any number of this many digits apart from its neighbours. */
     private static final int FLOAT_DIGITS = 15;
+
+    /** Flink orders all text as text, where a filter takes a date with a time of day for a time. */
+    private static final Pattern TIME_OF_DAY = Pattern.compile("\\d[:T]\\d");
 
     private static final Map<FunctionDefinition, String> COMPARISONS =
             Map.of(
@@ -155,6 +159,7 @@ final class Conditions {
                             .map(value -> operator + (value ? " TRUE" : " FALSE"));
                     case VARCHAR -> string(column, literal)
                             .filter(value -> isEquality || hasOneOrder(value))
+                            .filter(value -> isEquality || !TIME_OF_DAY.matcher(value).find())
                             .map(value -> operator + " " + text(value));
                     case TINYINT, SMALLINT, INTEGER, BIGINT -> number(literal, true)
                             .map(value -> operator + " " + value.toPlainString());

@@ -223,8 +223,8 @@ final class RowDecoder {
     private Instant instant(JsonParser json) throws IOException {
         return switch (json.currentToken()) {
             case VALUE_STRING -> Times.fromText(json.getText(), zone);
-            case VALUE_NUMBER_INT -> Times.fromCount(json.getBigIntegerValue());
-            case VALUE_NUMBER_FLOAT -> Times.fromCount(json.getDoubleValue());
+            case VALUE_NUMBER_INT -> Times.fromCount(json.getBigIntegerValue(), zone);
+            case VALUE_NUMBER_FLOAT -> Times.fromCount(json.getDoubleValue(), zone);
             default -> null;
         };
     }

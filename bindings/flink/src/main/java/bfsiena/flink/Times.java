@@ -1,26 +1,16 @@
 package bfsiena.flink;
 
-import static java.time.temporal.ChronoField.HOUR_OF_DAY;
-
 import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.time.DateTimeException;
 import java.time.Instant;
 import java.time.LocalDate;
-import java.time.LocalDateTime;
 import java.time.LocalTime;
 import java.time.ZoneId;
 import java.time.ZoneOffset;
-import java.time.format.DateTimeFormatter;
-import java.time.format.DateTimeFormatterBuilder;
-import java.time.format.ResolverStyle;
-import java.time.temporal.TemporalQueries;
-import java.util.List;
-import java.util.Locale;
 import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /** Reads the spellings of time that bfsiena reads, and gives null for any other. */
 final class Times {
@@ -43,24 +33,14 @@ final class Times {
             Pattern.compile(
                     "(?<year>\\d{4})(?<month>\\d\\d)(?<day>\\d\\d)[Tt ](?<hour>\\d\\d)"
                             + ("(?<minute>\\d\\d)(?:(?<second>\\d\\d)" + FRACTION + ")?" + OFFSET));
-    /** Fewer digits are more likely a date, as are 12 or 14 that start with a recent year. */
-    private static final Pattern COUNT =
-            Pattern.compile("(?!(?:19|20)(?:\\d{10}|\\d{12})$)\\d{9,}(\\.\\d*)?");
-
-    private static final List<DateTimeFormatter> NAMED_MONTHS =
-            Stream.of(
-                            "[EEE, ]d MMM uuuu HH:mm[:ss] xx",
-                            "d/MMM/uuuu:HH:mm:ss xx",
-                            "MMM d uuuu[ HH:mm:ss]",
-                            "MMM d, uuuu",
-                            "MMMM d, uuuu",
-                            "d MMM uuuu",
-                            "d MMMM uuuu",
-                            "d-MMM-uuuu")
-                    .map(Times::format)
-                    .toList();
-    /** The zones that mail may name. */
-    private static final Pattern MAIL_ZONE = Pattern.compile(" (?:GMT|UT|Z|([ECMP])([SD])T)$");
+    /** Fewer digits are more likely something else than a time in 1970. */
+    private static final Pattern COUNT = Pattern.compile("\\d{9,}(\\.\\d*)?|(?:19|20)\\d{6}");
+    /** {@code YYYYMMDD[hhmm[ss[mmm]]]}, from 1900 to 2099. */
+    private static final Pattern DATE_DIGITS =
+            Pattern.compile(
+                    "(?<year>(?:19|20)\\d\\d)(?<month>\\d\\d)(?<day>\\d\\d)"
+                            + "(?:(?<hour>\\d\\d)(?<minute>\\d\\d)"
+                            + "(?:(?<second>\\d\\d)(?<fraction>\\d{3})?)?)?");
 
     private Times() {}
 
@@ -72,23 +52,30 @@ final class Times {
         }
         Matcher parts = YEAR_FIRST.matcher(text);
         if (parts.matches() || parts.usePattern(COMPACT).matches()) {
-            return fromFields(parts, zone);
+            return fromFields(parts, parts.group("offset"), zone);
         }
         if (parts.usePattern(COUNT).matches()) {
-            boolean isWhole = parts.group(1) == null;
-            return isWhole ? fromCount(new BigInteger(text)) : fromCount(Double.parseDouble(text));
+            return parts.group(1) == null
+                    ? fromCount(new BigInteger(text), zone)
+                    : fromCount(Double.parseDouble(text), zone);
         }
-        return fromNamedMonth(text, zone);
+        return TimeWords.read(text, zone);
     }
 
-    /** A count since 1970, whose size gives its unit. */
-    static Instant fromCount(BigInteger count) {
+    /** Digits that spell a date, or else a count since 1970, whose size gives its unit. */
+    static Instant fromCount(BigInteger count, ZoneId zone) {
+        Matcher parts = DATE_DIGITS.matcher(count.toString());
+        if (parts.matches()) {
+            return fromFields(parts, null, zone);
+        }
         return fromNanos(count.multiply(BigInteger.valueOf(unitNs(count.doubleValue()))));
     }
 
-    static Instant fromCount(double count) {
+    static Instant fromCount(double count, ZoneId zone) {
         if (count == Math.rint(count)) {
-            return Double.isFinite(count) ? fromCount(new BigDecimal(count).toBigInteger()) : null;
+            return Double.isFinite(count)
+                    ? fromCount(new BigDecimal(count).toBigInteger(), zone)
+                    : null;
         }
         // A float resolves present times to about a microsecond; further digits are noise.
         double micros = count * (unitNs(count) / 1e3);
@@ -110,10 +97,9 @@ final class Times {
         return Instant.ofEpochSecond(parts[0].longValue(), parts[1].longValue());
     }
 
-    private static Instant fromFields(Matcher parts, ZoneId zone) {
+    private static Instant fromFields(Matcher parts, String offset, ZoneId zone) {
         String fraction = Objects.toString(parts.group("fraction"), "") + "000000000";
         int nanos = Integer.parseInt(fraction, 0, 9, 10);
-        String offset = parts.group("offset");
         int second = field(parts, "second");
         // A leap second counts as the one before it.
         second = second == 60 && offset != null ? 59 : second;
@@ -133,36 +119,5 @@ final class Times {
     private static int field(Matcher parts, String name) {
         String digits = parts.group(name);
         return digits == null ? 0 : Integer.parseInt(digits);
-    }
-
-    private static Instant fromNamedMonth(String named, ZoneId zone) {
-        Matcher mail = MAIL_ZONE.matcher(named);
-        String text = mail.find() ? mail.replaceFirst(" -0" + hoursBehind(mail) + "00") : named;
-        for (DateTimeFormatter format : NAMED_MONTHS) {
-            try {
-                var fields = format.parse(text);
-                ZoneId own = fields.query(TemporalQueries.offset());
-                return LocalDateTime.from(fields).atZone(own == null ? zone : own).toInstant();
-            } catch (DateTimeException otherFormat) {
-                continue;
-            }
-        }
-        return null;
-    }
-
-    private static int hoursBehind(Matcher mail) {
-        if (mail.group(1) == null) {
-            return 0;
-        }
-        return "ECMP".indexOf(mail.group(1)) + (mail.group(2).equals("S") ? 5 : 4);
-    }
-
-    private static DateTimeFormatter format(String pattern) {
-        return new DateTimeFormatterBuilder()
-                .parseCaseInsensitive()
-                .appendPattern(pattern)
-                .parseDefaulting(HOUR_OF_DAY, 0)
-                .toFormatter(Locale.ENGLISH)
-                .withResolverStyle(ResolverStyle.STRICT);
     }
 }
