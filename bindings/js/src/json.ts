@@ -8,7 +8,7 @@ export type Event = Record<string, Value>;
 const LONG_DIGITS = /\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-/** Large integers pass through the built-in functions as strings, which start with this. */
+/** Large numbers pass through the built-in functions as strings, which start with this. */
 function newMark(): string {
   return `#${crypto.getRandomValues(new Uint32Array(4)).join("-")}#`;
 }
@@ -26,15 +26,36 @@ export function parse(text: string): Value {
   ) as Value;
 }
 
-/** Refuses NaN and the infinities, which `JSON.stringify` would turn into null. */
+/** What to write in place of some objects whose contents JSON would leave out. */
+const CURES: Record<string, string> = {
+  Map: "; use Object.fromEntries",
+  Set: "; spread it into an array",
+  Uint8Array: "; encode it as base64 text",
+};
+
+/** What `part` is, if JSON would lose it. `original` is the same before its `toJSON`. */
+function lost(part: unknown, original: unknown): string | undefined {
+  if (typeof part === "number" && !Number.isFinite(part)) return String(part);
+  if (typeof part === "bigint" && (part < -(2n ** 63n) || part >= 2n ** 64n)) {
+    return "an integer beyond 64 bits; use a number or text";
+  }
+  if (part === null) return original instanceof Date ? "an invalid Date" : undefined;
+  if (typeof part !== "object") return undefined;
+  const kind = Object.prototype.toString.call(part).slice("[object ".length, -1);
+  return kind === "Object" || kind === "Array" ? undefined : `this ${kind}${CURES[kind] ?? ""}`;
+}
+
+/** Refuses what `JSON.stringify` would turn into null or `{}`, such as NaN or a `Map`. */
 export function stringify(value: unknown, indent?: number): string {
   let mark: string | undefined;
-  const replace = (_: string, part: unknown): unknown => {
-    if (typeof part === "number" && !Number.isFinite(part)) {
-      throw new TypeError(`an event cannot hold ${part}`);
-    }
+  function replace(this: Record<string, unknown>, name: string, part: unknown): unknown {
+    const what = lost(part, part === null ? this[name] : part);
+    if (what) throw new TypeError(`${name && `"${name}": `}an event cannot hold ${what}`);
+    // A float this large would be written without a point, and so be read as an exact integer.
+    const isLarge = typeof part === "number" && Math.abs(part) > Number.MAX_SAFE_INTEGER;
+    if (isLarge) return `${(mark ??= newMark())}${part.toExponential()}`;
     return typeof part === "bigint" ? `${(mark ??= newMark())}${part}` : part;
-  };
+  }
   const text = JSON.stringify(value, replace, indent);
-  return mark === undefined ? text : text.replace(new RegExp(`"${mark}(-?\\d+)"`, "g"), "$1");
+  return mark === undefined ? text : text.replace(new RegExp(`"${mark}([^"]+)"`, "g"), "$1");
 }

@@ -7,6 +7,8 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
+use crate::simplify::simplify;
+
 /// How many steps of the way to a bad value an error shows.
 const SHOWN_STEPS: usize = 8;
 
@@ -85,8 +87,12 @@ fn write(writer: &mut Writer, value: &Bound<'_, PyAny>) -> Result<(), Fault> {
         write_items(writer, tuple.iter())?;
     } else if let Ok(bytes) = value.cast::<PyBytes>() {
         writer.bytes(bytes.as_bytes())?;
+    } else if let Some(simple) =
+        simplify(value).map_err(|error| Fault::of_value(error.value(value.py()).to_string()))?
+    {
+        write(writer, &simple)?;
     } else {
-        let allowed = "None, bool, int, float, str, bytes, list, tuple and dict";
+        let allowed = "None, bool, int, float, str, bytes, list, tuple, dict, datetime, date, Decimal and UUID";
         return Err(Fault::of_type(format!("an event holds {allowed}, not {}", kind(value))));
     }
     Ok(())

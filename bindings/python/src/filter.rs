@@ -12,11 +12,13 @@ use pyo3::types::{
 
 use crate::encode::{encode, integer, kind};
 use crate::error::exception;
+use crate::simplify::simplify;
 
 /// A condition on events, in SQL.
 ///
 /// `$1`, `$2` and so on stand for the parameters, which stay values whatever they contain: None,
-/// bool, int, float, str, a datetime with a time zone, or after `IN` a list, tuple or set of those.
+/// bool, int, float, str, date, Decimal, UUID, a datetime with a time zone, or after `IN` a list,
+/// tuple or set of those.
 #[pyclass(frozen, eq, hash, module = "bfsiena")]
 #[derive(PartialEq, Hash)]
 pub struct Filter(pub rust::Filter);
@@ -69,7 +71,7 @@ fn param(value: &Bound<'_, PyAny>, number: usize) -> PyResult<Param> {
 }
 
 fn scalar(value: &Bound<'_, PyAny>, number: usize) -> PyResult<Param> {
-    let unfit = |problem| PyValueError::new_err(format!("${number} {problem}"));
+    let unfit = |problem: &str| PyValueError::new_err(format!("${number} {problem}"));
     if value.is_none() {
         Ok(None::<bool>.into())
     } else if let Ok(truth) = value.cast::<PyBool>() {
@@ -83,6 +85,10 @@ fn scalar(value: &Bound<'_, PyAny>, number: usize) -> PyResult<Param> {
     } else if value.is_instance_of::<PyDateTime>() {
         let time = value.extract::<SystemTime>();
         Ok(time.map_err(|_| unfit("must have a time zone, and not be before 1970"))?.into())
+    } else if let Some(simple) =
+        simplify(value).map_err(|error| unfit(&format!("is unfit: {}", error.value(value.py()))))?
+    {
+        scalar(&simple, number)
     } else {
         Err(PyTypeError::new_err(format!("${number} cannot be {}", kind(value))))
     }

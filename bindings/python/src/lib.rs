@@ -14,6 +14,7 @@ mod filter;
 mod operation;
 mod received;
 mod runtime;
+mod simplify;
 mod subscription;
 
 use pyo3::prelude::*;
