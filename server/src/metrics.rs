@@ -1,4 +1,4 @@
-//! A broker's figures as OpenMetrics text. `docs/operations.md` lists them.
+//! A broker's figures for Prometheus. `docs/operations.md` lists them.
 //!
 //! They are made from a status at each scrape, so no event pays for them. No label is the name of a
 //! client, a user or a filter: whoever connects could then make series without end.
@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::atomic::AtomicU64;
 
 use bfsiena_wire::status::{JournalStatus, LinkState, LinkStatus, Status};
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::{prometheus_text, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -16,21 +16,47 @@ use prometheus_client::registry::Registry;
 
 use crate::doorway::{Counters, Door};
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+#[derive(Clone, Copy)]
+pub enum Format {
+    /// The older text format, which every scraper and `promtool` can read.
+    Prometheus,
+    OpenMetrics,
+}
+
+impl Format {
+    /// The format for a media range of an `Accept` header.
+    pub fn of_range(range: &str) -> Option<Self> {
+        match range {
+            "text/plain" | "text/*" | "*/*" => Some(Self::Prometheus),
+            "application/openmetrics-text" | "application/*" => Some(Self::OpenMetrics),
+            _ => None,
+        }
+    }
+
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Prometheus => prometheus_text::CONTENT_TYPE,
+            Self::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        }
+    }
+}
 
 type Labels = Vec<(&'static str, String)>;
 type CounterFamily = Family<Labels, Counter>;
 type GaugeFamily = Family<Labels, Gauge<u64, AtomicU64>>;
 
-pub fn render(status: &Status, counters: &Counters) -> Result<String, fmt::Error> {
+pub fn render(status: &Status, counters: &Counters, format: Format) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("bfsiena");
     add_broker(&mut registry, status);
     add_journal(registry.sub_registry_with_prefix("journal"), &status.journal);
     add_links(registry.sub_registry_with_prefix("link"), &status.links);
     add_gateways(registry.sub_registry_with_prefix("gateway"), counters);
-    let mut text = String::new();
-    encode(&mut text, &registry)?;
-    Ok(text)
+    let mut page = String::new();
+    match format {
+        Format::Prometheus => prometheus_text::encode(&mut page, &registry)?,
+        Format::OpenMetrics => text::encode(&mut page, &registry)?,
+    }
+    Ok(page)
 }
 
 fn add_broker(registry: &mut Registry, status: &Status) {

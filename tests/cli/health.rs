@@ -28,7 +28,6 @@ fn metrics_follow_events_links_and_connections() {
     metrics_when(&b, r#"bfsiena_link_state{peer="a",state="active"} 1"#);
     let text = metrics_when(&b, "bfsiena_events_delivered_total 3");
     assert!(!text.contains("reader-of-secrets") && !text.contains("n < 3"), "{text}");
-    assert!(text.ends_with("# EOF\n"), "{text}");
 
     // The scrape itself is one.
     metrics_when(&b, r#"bfsiena_gateway_connections{protocol="http"} 1"#);
@@ -38,6 +37,26 @@ fn metrics_follow_events_links_and_connections() {
     metrics_when(&b, r#"bfsiena_gateway_connections{protocol="http"} 1"#);
     metrics_when(&b, r#"bfsiena_link_state{peer="a",state="down"} 1"#);
     metrics_when(&b, "bfsiena_brokers_reachable 1");
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn metrics_come_in_the_format_that_is_asked_for() {
+    let broker = Broker::start("a", &HTTP);
+    let old =
+        ["text/plain; version=0.0.4", "# TYPE bfsiena_broker_info gauge", "gaps_total counter"];
+    let new = ["application/openmetrics-text", "# TYPE bfsiena_broker info", "gaps counter"];
+    for (accept, parts) in [
+        ("", old),
+        ("*/*", old),
+        ("application/json", old),
+        ("application/openmetrics-text;q=0.2,text/plain;version=0.0.4", old),
+        ("application/openmetrics-text;version=1.0.0,text/plain;q=0.5,*/*;q=0.1", new),
+    ] {
+        let (_, text) = get(&broker, "/metrics", &["-i", "-H", &format!("Accept: {accept}")]);
+        assert!(parts.iter().all(|part| text.contains(part)), "{accept}: {text}");
+        assert_eq!(text.ends_with("# EOF\n"), parts == new, "{accept}");
+    }
 }
 
 #[test]

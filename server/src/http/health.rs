@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bfsiena_client::Error;
 
 use super::inspect::in_time;
-use super::{AppState, Code, Failure, NoParams, Params, Visitor};
+use super::{AppState, Code, Failure, NoParams, Params, Visitor, accept};
 use crate::doorway::Doorway;
-use crate::metrics;
+use crate::metrics::{self, Format};
 
 /// A broker that takes longer to give its status is not ready.
 const READY_WITHIN: Duration = Duration::from_secs(5);
@@ -30,12 +30,15 @@ pub async fn ready(State(state): State<AppState>) -> (StatusCode, &'static str) 
 pub async fn metrics(
     State(state): State<AppState>,
     _: Params<NoParams>,
+    headers: HeaderMap,
     visitor: Visitor,
 ) -> Result<Response, Failure> {
+    let format = accept::best(&headers, Format::of_range).unwrap_or(Format::Prometheus);
     let status = in_time(visitor.status()).await?;
-    let text = metrics::render(&status, state.doorway.counters())
+    let text = metrics::render(&status, state.doorway.counters(), format)
         .map_err(|error| Failure::new(Code::Unavailable, error))?;
-    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
+    let headers = [(header::CONTENT_TYPE, format.content_type()), (header::VARY, "accept")];
+    Ok((headers, text).into_response())
 }
 
 /// It connects anew each time, so a broker that can take no more clients is not ready either.

@@ -2,6 +2,7 @@
 //!
 //! A request passes [`connections`], [`origin`] and the router; its handler takes a [`Visitor`].
 
+mod accept;
 mod body;
 mod cloud_events;
 mod connections;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, header};
+use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use bfsiena_client::{Notice, Received};
 use futures_util::{StreamExt, stream};
@@ -25,8 +25,7 @@ pub async fn stream(
     headers: HeaderMap,
     visitor: Visitor,
 ) -> Result<Response, Failure> {
-    let accept = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    let framing = Framing::accepted(&accept.collect::<Vec<_>>().join(",")).ok_or_else(|| {
+    let framing = super::accept::best(&headers, Framing::of_range).ok_or_else(|| {
         let message = "events come as application/x-ndjson or text/event-stream";
         Failure::new(Code::NotAcceptable, message)
     })?;
@@ -55,26 +54,13 @@ enum Framing {
 }
 
 impl Framing {
-    /// The best for an `Accept` header: by weight, then a name before a wildcard, then the first.
-    fn accepted(accept: &str) -> Option<Self> {
-        if accept.trim().is_empty() {
-            return Some(Self::Lines);
+    fn of_range(range: &str) -> Option<Self> {
+        match range {
+            "text/event-stream" | "text/*" => Some(Self::ServerSent),
+            "application/x-ndjson" | "application/jsonl" | "application/json" => Some(Self::Lines),
+            "application/*" | "*/*" => Some(Self::Lines),
+            _ => None,
         }
-        let accept = accept.to_ascii_lowercase();
-        let offers = accept.rsplit(',').filter_map(|range| {
-            let mut parts = range.split(';').map(str::trim);
-            let name = parts.next()?;
-            let framing = match name {
-                "text/event-stream" | "text/*" => Self::ServerSent,
-                "application/x-ndjson" | "application/jsonl" | "application/json" => Self::Lines,
-                "application/*" | "*/*" => Self::Lines,
-                _ => return None,
-            };
-            let weight = parts.find_map(|part| part.strip_prefix("q=")?.parse::<f32>().ok());
-            let weight = (weight.unwrap_or(1.0) * 1000.0) as u16;
-            (weight > 0).then_some(((weight, !name.contains('*')), framing))
-        });
-        offers.max_by_key(|&(rank, _)| rank).map(|(_, framing)| framing)
     }
 
     fn media_type(self) -> &'static str {
