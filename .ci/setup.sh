@@ -18,7 +18,7 @@ apt_install() {
 }
 
 # `bench` is run briefly against the two servers. The second line builds librdkafka.
-packages=(nats-server mosquitto mosquitto-clients curl chromium graphviz sqlite3
+packages=(nats-server mosquitto mosquitto-clients curl chromium graphviz sqlite3 openssl
     g++ make pkg-config libssl-dev zlib1g-dev libcurl4-openssl-dev)
 command -v javac >/dev/null || packages+=(default-jdk-headless)
 apt_install "${packages[@]}"

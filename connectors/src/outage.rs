@@ -33,6 +33,7 @@ impl Outage {
     pub fn note(&mut self, reason: &str) {
         if self.reported.is_none_or(|at| at.elapsed() >= REMINDER_PERIOD) {
             self.reported = Some(Instant::now());
+            let reason = bfsiena_transport::in_plain_words(reason);
             let message = format!("{}: {reason}; trying again", self.system);
             self.monitor.report(ReportKind::Warning, message);
         }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use bfsiena_transport::authority::{Holder, issue};
@@ -93,6 +94,44 @@ fn a_refused_handshake_names_its_cause() {
         check(&start("certs/127.0.0.1"), CLIENT, "its certificate has expired", "has expired");
         check(&start("certs/elsewhere.test"), CLIENT, "wrong host name", "wrong host name");
         check(&start("certs/client"), CLIENT, "not for this use", "not for this use");
+    }
+}
+
+#[test]
+#[ignore = "needs openssl 3.0 or 3.1, which can still make certificates of version 1"]
+fn certificates_of_other_makers_are_refused_with_the_cause_and_the_cure() {
+    let folder = Folder::new();
+    let openssl = |line: &str| {
+        let mut command = Command::new("openssl");
+        command.args(words(line)).current_dir(&folder.0).stdin(Stdio::null()).output().unwrap()
+    };
+    let uses = "subjectAltName = IP:127.0.0.1\nextendedKeyUsage = serverAuth";
+    fs::write(folder.0.path().join("uses"), uses).unwrap();
+    let sign = "x509 -req -in request -CA certs/ca.pem -CAkey certs/ca.key -set_serial 1";
+    for line in [
+        "req -new -key certs/client.key -subj /CN=other -out request",
+        &format!("{sign} -out old.pem"),
+        &format!("{sign} -out serving.pem -extfile uses"),
+    ] {
+        assert!(openssl(line).status.success(), "{line}");
+    }
+    let files = |name| format!("--ca certs/ca.pem --cert {name}.pem --key-file certs/client.key");
+
+    let said = ["old.pem", "X.509 version 1", "signed again"];
+    folder.run(&format!("broker --check {}", files("old"))).check(2, &[], &said);
+    let broker = folder.broker(&format!("--listen tls://127.0.0.1:0 {HOST}"));
+    let port = broker.url.trim_start_matches("tls://");
+    openssl(&format!("s_client -connect {port} -cert old.pem -key certs/client.key"));
+    broker.process.said("its certificate is of X.509 version 1, and version 3 is needed");
+
+    for scheme in ["tls", "quic"] {
+        let broker = folder.broker(&format!("--listen {scheme}://127.0.0.1:0 {HOST}"));
+        let options = format!("--listen 127.0.0.1:0 --peer {} {}", broker.url, files("serving"));
+        let dialler = folder.broker(&options);
+        for side in [broker, dialler] {
+            let said = side.process.said("to dial it needs clientAuth");
+            assert!(said.contains("extendedKeyUsage = serverAuth, clientAuth"), "{said}");
+        }
     }
 }
 

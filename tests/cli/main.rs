@@ -31,6 +31,7 @@ mod queries;
 mod requesting;
 mod rules;
 mod running;
+mod service;
 mod snapshots;
 mod subscribing;
 mod watermarks;

@@ -33,6 +33,7 @@ pub use stream::{Stream, connect, pair};
 #[cfg(feature = "authority")]
 #[doc(hidden)]
 pub use tls::authority;
+pub use tls::refusal::in_plain_words;
 pub use tls::{Credentials, Tls, TlsError, provider, read_certificates, read_pem};
 pub use writer::Writer;
 

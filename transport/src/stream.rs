@@ -2,43 +2,22 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsStream;
 
 use crate::address::Address;
-use crate::error::failed;
+use crate::dial::connect_within;
 use crate::pipe::pipe;
 use crate::reader::{Reader, Source};
 use crate::writer::{Sink, Writer};
-use crate::{Credentials, Io, quic, tcp, tls};
+use crate::{Credentials, Io, quic, tls};
 
 /// Connects with the default [`Credentials`], and with no deadline.
 pub async fn connect(address: &Address) -> io::Result<Stream> {
-    connect_with(address, &Credentials::default()).await
-}
-
-/// Connects to `address`, trying each IP address of its host.
-pub async fn connect_with(address: &Address, credentials: &Credentials) -> io::Result<Stream> {
-    let remote = address.to_string();
-    match address {
-        Address::Tcp(endpoint) => {
-            tcp::connect(endpoint).await.map(|stream| Stream::tcp(stream, &remote))
-        }
-        // Boxed, or every caller's future would have room for a handshake.
-        Address::Tls(endpoint) => {
-            Box::pin(tls::connect(endpoint, credentials)).await.map(|s| Stream::tls(s, &remote))
-        }
-        Address::Quic(endpoint) => {
-            Box::pin(quic::connect(endpoint, credentials)).await.map(|s| Stream::quic(s, &remote))
-        }
-        Address::Unix(path) => {
-            UnixStream::connect(path).await.map(|stream| Stream::unix(stream, &remote))
-        }
-        Address::InProcess(door) => door.enter().await,
-    }
-    .map_err(|cause| failed("connect to", address, cause))
+    connect_within(address, &Credentials::default(), Duration::MAX).await
 }
 
 /// The two ends of a connection within this process.
@@ -135,7 +114,7 @@ mod tests {
             let listener =
                 Listener::bind_with(&address.parse().unwrap(), &credentials).await.unwrap();
             let (client, server) = tokio::join!(
-                connect_with(listener.local_address(), &credentials),
+                connect_within(listener.local_address(), &credentials, Duration::MAX),
                 listener.accept()
             );
             connections.push((client.unwrap(), server.unwrap().0));

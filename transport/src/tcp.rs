@@ -16,8 +16,8 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_interval(Duration::from_secs(10))
     .with_retries(3);
 
-pub(crate) async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
+pub(crate) async fn connect(remote: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(remote).await?;
     // Retrying a closed local port can draw that very port as the source, and TCP then connects
     // the socket to itself.
     if stream.local_addr()? == stream.peer_addr()? {
@@ -76,21 +76,21 @@ mod tests {
     #[cfg(target_os = "linux")]
     #[tokio::test]
     async fn an_accepted_socket_has_its_listeners_limit() {
-        let mut endpoint = Endpoint { host: "127.0.0.1".into(), port: 0 };
+        let endpoint = Endpoint { host: "127.0.0.1".into(), port: 0 };
         let listener = bind(&endpoint, 1).await.unwrap();
-        endpoint.port = listener.local_addr().unwrap().port();
+        let remote = listener.local_addr().unwrap();
         limit_unsent(&listener, 4096).unwrap();
-        let _client = connect(&endpoint).await.unwrap();
+        let _client = connect(remote).await.unwrap();
         let (stream, _) = accept(&listener).await.unwrap();
         assert_eq!(SockRef::from(&stream).tcp_notsent_lowat().unwrap(), 4096);
     }
 
     #[tokio::test]
     async fn both_ends_have_nodelay_and_keepalive() {
-        let mut endpoint = Endpoint { host: "127.0.0.1".into(), port: 0 };
+        let endpoint = Endpoint { host: "127.0.0.1".into(), port: 0 };
         let listener = bind(&endpoint, 1).await.unwrap();
-        endpoint.port = listener.local_addr().unwrap().port();
-        for stream in [connect(&endpoint).await.unwrap(), accept(&listener).await.unwrap().0] {
+        let remote = listener.local_addr().unwrap();
+        for stream in [connect(remote).await.unwrap(), accept(&listener).await.unwrap().0] {
             assert!(stream.nodelay().unwrap());
             assert!(SockRef::from(&stream).keepalive().unwrap());
         }

@@ -12,13 +12,12 @@ use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{ClientConfig, Connection, ConnectionError, Incoming, ServerConfig, TransportConfig};
 use socket2::{Domain, Socket, Type};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 pub use self::datagrams::Datagrams;
 pub(crate) use self::halves::{Halves, Receiver, Sender};
 use crate::address::Endpoint;
-use crate::resolve::{bind_first, resolve};
+use crate::resolve::bind_first;
 use crate::tls::{Credentials, refusal};
 
 /// Waits, for half a second at most, until the QUIC connections that this process dialled have
@@ -60,13 +59,17 @@ pub(crate) async fn accept(incoming: Incoming, credentials: Credentials) -> io::
     Ok(Halves::new(connection, send, receive))
 }
 
-pub(crate) async fn connect(endpoint: &Endpoint, credentials: &Credentials) -> io::Result<Halves> {
+pub(crate) async fn connect(
+    remote: SocketAddr,
+    host: &str,
+    credentials: &Credentials,
+) -> io::Result<Halves> {
     let mut tls = credentials.dialling()?;
     tls.alpn_protocols = vec![ALPN.into()];
     let tls = QuicClientConfig::try_from(tls).map_err(io::Error::other)?;
     let mut config = ClientConfig::new(Arc::new(tls));
     config.transport_config(transport_config().into());
-    let connection = race(endpoint, config).await?;
+    let connection = dial(remote, host, config).await?;
     let (mut send, receive) = connection.open_bi().await.map_err(explain)?;
     // The other side learns of a stream only from its first byte.
     send.write_all(&[0]).await.map_err(halves::explain_write)?;
@@ -82,7 +85,6 @@ const WINDOW_BYTES: u32 = 4 << 20;
 const DATAGRAM_QUEUE_BYTES: usize = 8 << 20;
 /// The usual 208 KiB overflow in one burst. The system may cap it (`rmem_max`).
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
-const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
 
 /// Has a receiver for each dialled connection that is not yet closed.
 static DIALLED: LazyLock<watch::Sender<()>> = LazyLock::new(watch::Sender::default);
@@ -125,29 +127,6 @@ fn open(address: SocketAddr, server: Option<ServerConfig>) -> io::Result<quinn::
     let _ = socket.set_send_buffer_size(SOCKET_BUFFER_BYTES);
     socket.bind(&address.into())?;
     quinn::Endpoint::new(Default::default(), server, socket.into(), Arc::new(quinn::TokioRuntime))
-}
-
-/// A closed UDP port is merely silent, so each of a host's addresses gets a head start, not a turn.
-async fn race(endpoint: &Endpoint, config: ClientConfig) -> io::Result<Connection> {
-    let mut attempts = JoinSet::new();
-    for (place, remote) in (0..).zip(resolve(endpoint).await?) {
-        let (config, host) = (config.clone(), endpoint.host.clone());
-        attempts.spawn(async move {
-            if place > 0 {
-                sleep(place * NEXT_ADDRESS_AFTER).await;
-            }
-            dial(remote, &host, config).await
-        });
-    }
-    let mut last_error = ErrorKind::NotFound.into();
-    while let Some(attempt) = attempts.join_next().await {
-        match attempt? {
-            // Only a refused handshake is an answer; this machine may just lack IPv6.
-            Err(error) if error.kind() != ErrorKind::InvalidData => last_error = error,
-            outcome => return outcome,
-        }
-    }
-    Err(last_error)
 }
 
 async fn dial(remote: SocketAddr, host: &str, config: ClientConfig) -> io::Result<Connection> {

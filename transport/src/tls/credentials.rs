@@ -14,6 +14,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::TLS13;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
+use super::refusal::{VERSION_1, is_version_1};
 use super::settings::{Tls, TlsError};
 
 /// What [`Tls`] settings name, in memory. Clones share it, and so follow a replacement.
@@ -131,8 +132,11 @@ fn read_identity(cert: &Path, key_file: &Path) -> Result<CertifiedKey, TlsError>
             key_file,
             format_args!("the key does not match the certificate in {}", cert.display()),
         ),
+        rustls::Error::InvalidCertificate(fault) if is_version_1(&fault.to_string()) => {
+            TlsError::in_file(cert, format_args!("the certificate is {VERSION_1}"))
+        }
         rustls::Error::InvalidCertificate(_) => {
-            TlsError::in_file(cert, "the certificate is damaged, or older than X.509 version 3")
+            TlsError::in_file(cert, "the certificate is damaged")
         }
         _ => TlsError::in_file(key_file, "the key is not RSA, ECDSA (P-256, P-384) or Ed25519"),
     })

@@ -8,6 +8,7 @@ pub(crate) mod refusal;
 mod settings;
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,16 +21,16 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 pub use self::credentials::{Credentials, provider, read as read_pem, read_certificates};
 pub(crate) use self::halves::{Receiver, Sender, split};
 pub use self::settings::{Tls, TlsError};
-use crate::address::Endpoint;
 use crate::{LINGER, tcp};
 
 pub(crate) async fn connect(
-    endpoint: &Endpoint,
+    remote: SocketAddr,
+    host: &str,
     credentials: &Credentials,
 ) -> io::Result<TlsStream<TcpStream>> {
-    let name = ServerName::try_from(endpoint.host.clone()).map_err(io::Error::other)?;
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     let connector = TlsConnector::from(Arc::new(credentials.dialling()?));
-    let socket = tcp::connect(endpoint).await?;
+    let socket = tcp::connect(remote).await?;
     connector.connect(name, socket).await.map(Into::into).map_err(refusal::explain)
 }
 
