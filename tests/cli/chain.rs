@@ -33,15 +33,15 @@ fn generated_earthquakes_are_filtered_at_the_source() {
 
 #[test]
 #[ignore = "reads $BFSIENA_SHARED/data"]
-fn real_earthquakes_are_filtered_at_the_source() {
-    let Some(file) = shared_data("usgs-earthquakes.geojson") else { return };
+fn real_data_of_earthquakes_is_filtered_at_the_source() {
+    let file = shared_data("usgs-earthquakes.geojson");
     check_earthquakes(&file);
 }
 
 #[test]
 #[ignore = "reads $BFSIENA_SHARED/data"]
-fn real_flights_need_no_options() {
-    let Some(file) = shared_data("bts-flights-20k.json") else { return };
+fn real_data_of_flights_needs_no_options() {
+    let file = shared_data("bts-flights-20k.json");
     let mut flights: Vec<Value> = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     flights.retain(|flight| flight["origin"] == "SFO" && flight["delay"].as_i64() > Some(30));
     check_crossing("edge", &file, "origin = 'SFO' AND delay > 30", &flights);
@@ -49,12 +49,12 @@ fn real_flights_need_no_options() {
 
 #[test]
 #[ignore = "reads $BFSIENA_SHARED/data"]
-fn real_tables_need_no_options() {
+fn real_data_of_tables_needs_no_options() {
     for (name, column, least) in [
         ("nab-machine-temperature.csv", "value", 100.0),
         ("nyc-airport-weather.csv", "wind_gust", 30.0),
     ] {
-        let Some(file) = shared_data(name) else { return };
+        let file = shared_data(name);
         let mut rows = read_plain_csv(&file);
         rows.retain(|row| row[column].as_f64() >= Some(least));
         check_crossing("edge", &file, &format!("{column} >= {least}"), &rows);
@@ -108,10 +108,8 @@ fn read_plain_csv(file: &Path) -> Vec<Value> {
     rows.map(|cells| header.clone().zip(cells.map(value)).collect()).collect()
 }
 
-pub fn shared_data(name: &str) -> Option<PathBuf> {
-    let Some(shared) = std::env::var_os("BFSIENA_SHARED") else {
-        eprintln!("skipped: BFSIENA_SHARED does not name the folder that holds data/{name}");
-        return None;
-    };
-    Some(Path::new(&shared).join("data").join(name))
+/// A test that calls this has `real_data` in its name, by which `.ci/run` can leave it out.
+pub fn shared_data(name: &str) -> PathBuf {
+    let shared = std::env::var_os("BFSIENA_SHARED").expect("set BFSIENA_SHARED");
+    Path::new(&shared).join("data").join(name)
 }

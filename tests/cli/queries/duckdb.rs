@@ -32,7 +32,7 @@ const QUAKES: Data = (
 
 #[test]
 #[ignore = "needs $BFSIENA_SHARED/data and DuckDB"]
-fn tumbling_windows_with_every_exact_aggregate() {
+fn tumbling_windows_with_every_exact_aggregate_on_real_data() {
     let aggregates = "count(*) AS n, count(wind_gust) AS gusts, count(DISTINCT wind_dir) AS ways,
         sum(precip) AS rain, min(temp) AS low, max(temp) AS high, avg(humid) AS mean,
         median(pressure) AS middle, stddev(dewp) AS spread";
@@ -50,7 +50,7 @@ fn tumbling_windows_with_every_exact_aggregate() {
 
 #[test]
 #[ignore = "needs $BFSIENA_SHARED/data and DuckDB"]
-fn the_top_of_each_window() {
+fn the_top_of_each_window_on_real_data() {
     let ours = "SELECT origin, window_start, count(*) AS n, avg(delay) AS mean
         FROM events WHERE distance > 500 GROUP BY origin, TUMBLE(date, '1d')
         HAVING n > 3 ORDER BY mean DESC LIMIT 5";
@@ -64,7 +64,7 @@ fn the_top_of_each_window() {
 
 #[test]
 #[ignore = "needs $BFSIENA_SHARED/data and DuckDB"]
-fn hopping_windows() {
+fn hopping_windows_on_real_data() {
     let aggregates = "count(*) AS n, avg(value) AS mean, max(value) AS high, median(value) AS m";
     let ours = format!(
         "SELECT window_start, {aggregates} FROM events GROUP BY HOP(timestamp, '6h', '1h')"
@@ -78,7 +78,7 @@ fn hopping_windows() {
 
 #[test]
 #[ignore = "needs $BFSIENA_SHARED/data and DuckDB"]
-fn sessions_of_unsorted_events() {
+fn sessions_of_unsorted_events_on_real_data() {
     let ours = "SELECT properties.net, count(*) AS n, max(properties.mag) AS mag
         FROM events GROUP BY properties.net, SESSION(properties.time, '30m')";
     let theirs = "WITH marked AS (
@@ -95,7 +95,7 @@ fn sessions_of_unsorted_events() {
 
 #[test]
 #[ignore = "needs $BFSIENA_SHARED/data and DuckDB"]
-fn interval_joins() {
+fn interval_joins_on_real_data() {
     for join in ["JOIN", "LEFT JOIN"] {
         let sql = |time| {
             format!(
@@ -111,7 +111,7 @@ fn interval_joins() {
 
 #[test]
 #[ignore = "needs $BFSIENA_SHARED/data and DuckDB"]
-fn unnested_words_and_arrays() {
+fn unnested_words_and_arrays_on_real_data() {
     for array in ["split(properties.place, ' ')", "geometry.coordinates"] {
         let sql = format!(
             "SELECT x, count(*) AS n FROM events, UNNEST({array}) AS t(x) GROUP BY x ORDER BY x"
@@ -122,7 +122,7 @@ fn unnested_words_and_arrays() {
 
 #[test]
 #[ignore = "needs $BFSIENA_SHARED/data and DuckDB"]
-fn local_days_across_changes_of_the_clock() {
+fn local_days_across_changes_of_the_clock_on_real_data() {
     let select = "SELECT origin, count(*) AS n, avg(temp) AS mean FROM events GROUP BY origin";
     let ours = format!("{select}, TUMBLE(time_hour, '1d')");
     let day = "timezone('America/New_York', timezone('UTC', ts))::DATE";
@@ -132,9 +132,8 @@ fn local_days_across_changes_of_the_clock() {
 
 #[track_caller]
 fn check((name, reading): Data, ours: &[&str], theirs: &str) {
-    let (Some(file), Some(python)) = (shared_data(name), std::env::var_os("BFSIENA_PYTHON")) else {
-        return eprintln!("skipped: BFSIENA_SHARED and BFSIENA_PYTHON are both needed");
-    };
+    let file = shared_data(name);
+    let python = std::env::var_os("BFSIENA_PYTHON").expect("set BFSIENA_PYTHON");
     let file = file.to_str().unwrap();
     let script = format!(
         "SET TimeZone = 'UTC';

@@ -35,8 +35,8 @@ fn generated_flights_give_the_same_rows_everywhere() {
 
 #[test]
 #[ignore = "reads $BFSIENA_SHARED/data"]
-fn real_flights_give_the_same_rows_everywhere() {
-    let Some(file) = shared_data("bts-flights-20k.json") else { return };
+fn real_data_of_flights_gives_the_same_rows_everywhere() {
+    let file = shared_data("bts-flights-20k.json");
     check(&file);
 }
 

@@ -42,8 +42,8 @@ fn generated_earthquakes_reach_the_right_rules() {
 
 #[test]
 #[ignore = "reads $BFSIENA_SHARED/data"]
-fn real_earthquakes_reach_the_right_rules() {
-    let Some(file) = shared_data("usgs-earthquakes.geojson") else { return };
+fn real_data_of_earthquakes_reaches_the_right_rules() {
+    let file = shared_data("usgs-earthquakes.geojson");
     check(&file);
 }
 

@@ -18,9 +18,7 @@ fn lines_of(file: PathBuf) -> String {
 
 #[track_caller]
 fn check(file: &str, zone: &str, sql: &str, least_rows: usize) {
-    let Some(shared) = env::var_os("BFSIENA_SHARED") else {
-        return eprintln!("skipped: BFSIENA_SHARED is not set");
-    };
+    let shared = env::var_os("BFSIENA_SHARED").expect("set BFSIENA_SHARED");
     let events = lines_of(PathBuf::from(shared).join("data").join(file));
     let batch = Case::new(in_zone(zone, query(sql)), &events).in_java().compare();
     let streaming = Case::new(in_zone(zone, live(sql)), &events).compare();

@@ -288,10 +288,8 @@ fn reserved_topics_match_only_filters_that_ask_for_them() {
 
 #[test]
 #[ignore = "reads cases from the folder that BFSIENA_SHARED names"]
-fn agrees_with_jms_selector_cases() {
-    let Some(folder) = std::env::var_os("BFSIENA_SHARED") else {
-        return eprintln!("skipped: BFSIENA_SHARED is not set");
-    };
+fn agrees_with_the_real_data_of_jms_selectors() {
+    let folder = std::env::var_os("BFSIENA_SHARED").expect("set BFSIENA_SHARED");
     let cases =
         std::fs::read_to_string(std::path::Path::new(&folder).join("cases/selectors.jsonl"));
     for line in cases.unwrap().lines() {

@@ -142,10 +142,8 @@ fn arbitrary_text_never_panics() {
 
 #[test]
 #[ignore = "needs the data sets in $BFSIENA_SHARED/data"]
-fn public_data_sets_need_no_options() {
-    let Some(shared) = std::env::var_os("BFSIENA_SHARED") else {
-        return eprintln!("skipped: BFSIENA_SHARED is not set");
-    };
+fn real_data_sets_need_no_options() {
+    let shared = std::env::var_os("BFSIENA_SHARED").expect("set BFSIENA_SHARED");
     for (name, rows, in_first) in [
         ("usgs-earthquakes.geojson", 1_707, r#""properties":{"mag":2,"#),
         ("bts-flights-20k.json", 20_000, r#""delay":66,"#),
