@@ -27,6 +27,13 @@ pub fn parse(text: &str) -> Result<Filter, Stopped> {
     Ok(filter)
 }
 
+/// Prints the warnings of a condition that stands at `place`. Its errors are for its owner to tell.
+pub fn warn_in(place: &str, condition: &str) {
+    for warning in Filter::parse(condition).iter().flat_map(Filter::warnings) {
+        stderr::warning(format_args!("{place}: {}", unlabelled(&warning.render())));
+    }
+}
+
 /// A mistake in a filter or a query, with its place marked.
 pub fn refusal(error: FilterError) -> Stopped {
     Stopped::usage(unlabelled(&error.render()))

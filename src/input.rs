@@ -167,6 +167,11 @@ pub fn check_files(files: &[PathBuf]) -> Result<(), Stopped> {
     Ok(())
 }
 
+/// Whether some of the input comes from a pipe or a terminal, and so may never end.
+pub fn is_live(files: &[PathBuf]) -> bool {
+    files.is_empty() || files.iter().any(|path| is_stdin(path) || !path.is_file())
+}
+
 /// Returns the number of rejected rows.
 fn read_one(
     input: &str,

@@ -7,6 +7,7 @@ mod event;
 mod exit;
 mod filters;
 mod input;
+mod lookout;
 mod output;
 mod plain;
 mod runtime;

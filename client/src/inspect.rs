@@ -119,7 +119,7 @@ fn way<'a>(status: &'a Status, home: &'a str) -> Vec<&'a str> {
 }
 
 /// Asks every broker at once. Returns the answers by name, and the names that gave none.
-async fn ask_all<T>(
+pub(crate) async fn ask_all<T>(
     client: &Client,
     status: &Status,
     method: &'static str,

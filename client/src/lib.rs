@@ -28,6 +28,8 @@ mod numbering;
 mod position;
 mod received;
 #[doc(hidden)]
+pub mod sampler;
+#[doc(hidden)]
 pub mod session;
 mod shared;
 mod snapshot;

@@ -29,5 +29,5 @@ pub use filter::{
     MAX_WORDS_BYTES, Param, REGEXP_BUDGET_BYTES, attr, location,
 };
 #[doc(hidden)]
-pub use filter::{Datum, Input, Known, Memory, Program, Type};
+pub use filter::{Datum, Input, Known, Memory, Program, Type, survey};
 pub use number::Number;

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use bfsiena_model::survey::Expectations;
 use bfsiena_model::{EventRef, Filter, Records};
 use bfsiena_routing::{Index, Indexing, Scratch};
 
 use crate::exit::{Outcome, Stopped};
-use crate::input::{InputArgs, Item};
+use crate::input::{self, InputArgs, Item};
+use crate::lookout::Lookout;
 use crate::output::Output;
 use crate::{filters, stderr};
 
@@ -65,7 +67,7 @@ fn match_one(filter: &Filter, args: &Args) -> Outcome {
         stderr::line(format_args!("the filter is {}", Indexing::of(filter)));
     }
     let mut output = Output::stdout();
-    args.input.read(&args.files, |item| {
+    read(args, [filter], |item| {
         let Item::Event(event, place) = item else { return output.flush() };
         if args.explain {
             output.flush()?;
@@ -92,7 +94,7 @@ fn match_many(path: &Path, args: &Args) -> Outcome {
     }
     let mut matcher = Matcher { index, lines_by_id, ..Matcher::default() };
     let mut output = Output::stdout();
-    args.input.read(&args.files, |item| {
+    read(args, filters.iter().map(|numbered| &numbered.filter), |item| {
         let Item::Event(event, place) = item else {
             return matcher.print(&mut output).and_then(|()| output.flush());
         };
@@ -105,6 +107,28 @@ fn match_many(path: &Path, args: &Args) -> Outcome {
         matcher.waiting.extend_from_slice(event.record());
         if matcher.waiting.len() < BATCH_BYTES { Ok(()) } else { matcher.print(&mut output) }
     })
+}
+
+/// Reads the input, and warns of what keeps the filters from ever matching it.
+fn read<'a>(
+    args: &Args,
+    filters: impl IntoIterator<Item = &'a Filter>,
+    mut each: impl FnMut(Item<'_>) -> Result<(), Stopped>,
+) -> Outcome {
+    let mut expectations = Expectations::default();
+    filters.into_iter().for_each(|filter| expectations.add_condition(filter.expr()));
+    let mut lookout = Lookout::new(&expectations, "event that was read");
+    let is_live = input::is_live(&args.files);
+    let finished = args.input.read(&args.files, |item| {
+        match item {
+            Item::Event(event, _) => lookout.observe(event),
+            Item::Idle if is_live => lookout.pause(),
+            Item::Idle => {}
+        }
+        each(item)
+    })?;
+    lookout.finish();
+    Ok(finished)
 }
 
 /// Gathers events, since the index matches many at once faster than one by one.

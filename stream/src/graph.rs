@@ -131,6 +131,11 @@ impl Graph {
         self.steps.push(Step { node, work: Work::Ordered(Mutex::new(Box::new(step))) });
     }
 
+    /// Adds a step that follows all sinks, and so keeps no result waiting.
+    pub fn behind_sinks(&mut self, node: usize, step: impl Ordered + 'static) {
+        self.last_steps.push(Step { node, work: Work::Ordered(Mutex::new(Box::new(step))) });
+    }
+
     /// See [`Stateful`].
     pub fn stateful<S: State>(
         &mut self,

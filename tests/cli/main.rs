@@ -9,6 +9,7 @@ mod chain;
 mod connectors;
 mod data;
 mod demo;
+mod doubts;
 mod encryption;
 mod export;
 mod faults;

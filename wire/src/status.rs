@@ -1,5 +1,6 @@
 //! What a broker says about itself. It travels as JSON, so a release may add fields.
 
+use bfsiena_model::survey::Expectations;
 use serde::{Deserialize, Serialize};
 
 /// The method of the call that returns a [`Status`].
@@ -12,6 +13,9 @@ pub const THROTTLE: &str = "throttle";
 pub const SUBSCRIPTIONS: &str = "subscriptions";
 /// The method that answers a [`Question`] with an [`Outlook`].
 pub const EXPLAIN: &str = "explain";
+/// The method that answers a [`SampleRequest`] with [`Findings`](bfsiena_model::survey::Findings).
+/// It takes no right, since it heeds the caller's `receive` rule.
+pub const SAMPLE: &str = "sample";
 /// The method that deletes the durable subscription of a name, and returns whether it was known.
 pub const DELETE_DURABLE: &str = "durable.delete";
 /// The method that returns null: everything sent before it has been dealt with.
@@ -151,6 +155,20 @@ pub struct SubscriptionStatus {
     pub unread_bytes: u64,
     /// The gaps that it has been told of since it came to this home.
     pub gaps: u64,
+}
+
+/// The argument of [`SAMPLE`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SampleRequest {
+    /// What the newest events are compared with.
+    pub expectations: Expectations,
+    /// The greatest age of an event that counts. An age needs no agreement between clocks.
+    pub within_us: u64,
+}
+
+impl SampleRequest {
+    /// Further expectations are ignored.
+    pub const MAX_EXPECTATIONS: usize = 32;
 }
 
 /// The argument of [`EXPLAIN`].

@@ -20,6 +20,7 @@ mod lanes;
 mod matching;
 mod net;
 mod port;
+mod sample;
 mod snapshots;
 mod state;
 mod status;

@@ -32,6 +32,10 @@ impl State {
                 Ok((_, event)) => serde_json::to_string(&self.wanted_by(indexes, &event)),
                 Err(error) => return Some(Err(error.to_string())),
             },
+            status::SAMPLE => match self.sample(call) {
+                Ok(findings) => serde_json::to_string(&findings),
+                Err(error) => return Some(Err(error.to_string())),
+            },
             methods::CLIENTS => serde_json::to_string(&self.clients()),
             status::PING => serde_json::to_string(&()),
             _ => return None,

@@ -302,14 +302,7 @@ impl<'a> Explainer<'a> {
             return;
         }
         let name = abridge(&subject.to_string()).into_owned();
-        let to = match wanted {
-            Type::Number => Some(CastType::Float),
-            Type::String => Some(CastType::String),
-            Type::Bool => Some(CastType::Bool),
-            Type::Time => Some(CastType::Time),
-            _ => None,
-        };
-        let advice = match to.filter(|&to| function::cast(value, to).is_some()) {
+        let advice = match wanted.cast().filter(|&to| function::cast(value, to).is_some()) {
             Some(to) => format!("; try CAST({name} AS {})", to.name()),
             None if found == Type::Array => format!("; try `... IN {name}`, or ANY"),
             None => String::new(),

@@ -30,6 +30,7 @@ mod place;
 mod print;
 mod program;
 mod regexp;
+pub mod survey;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::ast::{CastType, EnvelopeName, Expr, Function, Literal, Operator};
 
 /// The type of a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names of the variants say it all")]
 pub enum Type {
     Null,
@@ -16,6 +18,19 @@ pub enum Type {
     Bytes,
     Array,
     Object,
+}
+
+impl Type {
+    /// The cast that gives this type, if there is one.
+    pub(super) fn cast(self) -> Option<CastType> {
+        match self {
+            Self::Number => Some(CastType::Float),
+            Self::String => Some(CastType::String),
+            Self::Bool => Some(CastType::Bool),
+            Self::Time => Some(CastType::Time),
+            _ => None,
+        }
+    }
 }
 
 /// Completes "x is ...".

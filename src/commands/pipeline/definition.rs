@@ -12,6 +12,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::sql::{self, SqlArgs};
 use crate::exit::Stopped;
+use crate::filters;
 
 #[derive(clap::Args)]
 pub struct Definition {
@@ -81,5 +82,9 @@ fn read(path: &Path, binding: Binding, has_options: bool) -> Result<Plan, Stoppe
         return Err(refuse(&"query options go with SQL; a pipeline file sets them in its nodes"));
     }
     let plan = Plan::from_toml(&text).map_err(|error| refuse(&error))?;
+    for node in &plan.nodes {
+        let place = format!("{}: node `{}`", path.display(), node.name);
+        node.op.conditions().into_iter().for_each(|condition| filters::warn_in(&place, condition));
+    }
     Ok(if plan.name().is_empty() { Plan { name: stem, ..plan } } else { plan })
 }

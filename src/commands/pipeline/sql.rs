@@ -8,7 +8,7 @@ use bfsiena_stream::{Binding, Plan};
 use serde_json::Value;
 
 use crate::exit::Stopped;
-use crate::filters;
+use crate::{filters, stderr};
 
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Query options")]
@@ -74,7 +74,9 @@ impl SqlArgs {
 }
 
 pub fn plan(sql: &str, binding: Binding) -> Result<Plan, Stopped> {
-    binding.bind(Plan::from_sql(sql).map_err(filters::refusal)?).map_err(Stopped::Usage)
+    let (plan, warnings) = Plan::from_sql_with_warnings(sql).map_err(filters::refusal)?;
+    warnings.iter().for_each(|warning| stderr::line(warning.render()));
+    binding.bind(plan).map_err(Stopped::Usage)
 }
 
 fn parse_idle(arg: &str) -> Result<Duration, String> {

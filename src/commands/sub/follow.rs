@@ -13,8 +13,10 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::print::Printer;
+use super::silence::Silence;
 use crate::connect;
 use crate::exit::{Finished, Outcome, Stopped};
+use crate::lookout::Lookout;
 use crate::plain::plain;
 use crate::runtime::first_signal;
 
@@ -46,12 +48,14 @@ pub struct Follower {
     client: Client,
     subscription: Subscription,
     printer: Printer,
+    lookout: Lookout,
     until: Until,
     is_member: bool,
     has_history: bool,
     reply: Option<Event>,
     /// In a durable subscription: what has been printed since stdout was last flushed.
     unflushed: Option<Vec<Message>>,
+    silence: Silence,
     events: u64,
     has_gap: bool,
     is_past_snapshot: bool,
@@ -59,16 +63,24 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(client: Client, subscription: Subscription, until: Until, printer: Printer) -> Self {
+    pub fn new(
+        client: Client,
+        subscription: Subscription,
+        until: Until,
+        printer: Printer,
+        lookout: Lookout,
+    ) -> Self {
         Self {
             client,
             subscription,
             printer,
+            lookout,
             until,
             is_member: false,
             has_history: false,
             reply: None,
             unflushed: None,
+            silence: Silence::default(),
             events: 0,
             has_gap: false,
             is_past_snapshot: false,
@@ -96,10 +108,19 @@ impl Follower {
         Self { reply: Some(reply), ..self }
     }
 
+    /// Says why nothing comes, if the brokers can tell.
+    pub fn explaining(self, silence: Silence) -> Self {
+        Self { silence, ..self }
+    }
+
     /// Prints until it is time to stop, and unsubscribes.
     pub async fn follow(mut self, changes: StateChanges, signals: Signals) -> Outcome {
         let mut signal = first_signal(signals);
         let ran = self.run(changes, &mut signal).await;
+        self.lookout.finish();
+        if ran.is_ok() && !signal.is_terminated() {
+            std::mem::take(&mut self.silence).explain_at_end().await;
+        }
         let patience = if ran.is_ok() { SYNC_WITHIN } else { DRAIN_FOR };
         let synced = tokio::select! {
             synced = self.subscription.sync() => Some(synced),
@@ -142,8 +163,10 @@ impl Follower {
                     self.take_turn(item)?;
                     if self.events > before {
                         idle_at = self.next_idle();
+                        self.silence = Silence::default();
                     }
                 }
+                () = self.silence.explain() => {}
                 () = at(stop_at) => break,
                 () = at(idle_at), if stop_at.is_none() => {
                     if !is_connected {
@@ -189,6 +212,7 @@ impl Follower {
             self.take(item)?;
         }
         self.printer.flush()?;
+        self.lookout.pause();
         for message in self.unflushed.iter_mut().flat_map(|messages| messages.drain(..)) {
             self.subscription.acknowledge(&message);
         }
@@ -199,6 +223,7 @@ impl Follower {
         match item {
             Received::Event(message) => {
                 self.events += 1;
+                self.lookout.observe(message.view());
                 self.printer.event(&message)?;
                 if let Some(reply) = self.reply.as_ref().filter(|_| message.is_request()) {
                     self.client.reply(&message, reply)?;

@@ -4,11 +4,14 @@ mod follow;
 mod print;
 mod reload;
 mod selection;
+mod silence;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use bfsiena_client::sampler::Sampler;
 use bfsiena_client::{Client, Error, Event, Filter, OnSlow, Ready, Subscribe};
+use bfsiena_model::survey::Expectations;
 use bfsiena_server::units::parse_duration;
 use bfsiena_stream::plan::Since;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -16,10 +19,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use self::follow::{Follower, Until};
 use self::print::{PrintArgs, Printer};
 use self::reload::FilterFile;
-use self::selection::parse_path;
+use self::selection::{Selection, parse_path};
+use self::silence::Silence;
 use crate::connect::{self, ConnectArgs};
 use crate::exit::{Outcome, Stopped};
 use crate::filters::{self, NumberedFilter};
+use crate::lookout::Lookout;
 use crate::plain::plain;
 use crate::runtime::{self, Workers};
 use crate::stderr;
@@ -130,6 +135,16 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
+    /// Looks for the attributes that the options name.
+    fn lookout(&self) -> Lookout {
+        let key = self.key.as_deref().and_then(|key| parse_path(key).ok());
+        let mut expectations = Expectations::default();
+        for path in self.print.select.iter().flat_map(Selection::paths).chain(&key) {
+            expectations.add_path(path);
+        }
+        Lookout::new(&expectations, "event that came")
+    }
+
     fn is_member(&self) -> bool {
         self.group.is_some() || self.durable.is_some()
     }
@@ -141,6 +156,13 @@ enum Wanted {
 }
 
 impl Wanted {
+    fn sampler(&self, client: &Client, since: SystemTime) -> Option<Sampler> {
+        match self {
+            Self::One(filter) => Sampler::new(client, [filter], since),
+            Self::Set(set) => Sampler::new(client, set.iter().map(|f| &f.filter), since),
+        }
+    }
+
     fn subscribe(self, client: &Client) -> Subscribe {
         match self {
             Self::One(filter) => client.subscribe(filter),
@@ -155,6 +177,9 @@ async fn subscribe(args: Args, wanted: Wanted) -> Outcome {
         (Some(path), Wanted::Set(set)) => FilterFile::new(path, set),
         _ => None,
     };
+    let start = args.since.map_or_else(SystemTime::now, Since::time);
+    let sampler =
+        wanted.sampler(&client, if args.snapshot { SystemTime::UNIX_EPOCH } else { start });
     let mut subscribe = wanted.subscribe(&client).on_slow(args.on_slow).deadline(args.deadline);
     if let Some(key) = &args.key {
         subscribe = subscribe.key(key);
@@ -192,7 +217,12 @@ async fn subscribe(args: Args, wanted: Wanted) -> Outcome {
     announce(subscription.ready())?;
 
     let is_member = args.is_member();
-    let mut follower = Follower::new(client, subscription, args.until, Printer::new(args.print));
+    let lookout = args.lookout();
+    let printer = Printer::new(args.print);
+    let mut follower = Follower::new(client, subscription, args.until, printer, lookout);
+    if let Some(sampler) = sampler {
+        follower = follower.explaining(Silence::watch(sampler));
+    }
     if is_member {
         follower = follower.in_group();
     }

@@ -13,7 +13,7 @@ use crate::stderr;
 pub struct PrintArgs {
     /// Print only these attributes or paths, or $topic
     #[arg(long, value_name = "A,B")]
-    select: Option<Selection>,
+    pub select: Option<Selection>,
 
     /// Add $time, $publisher and whichever other $ names it has, such as $topic, to each event
     #[arg(long)]

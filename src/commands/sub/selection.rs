@@ -16,6 +16,13 @@ enum Column {
 }
 
 impl Selection {
+    pub fn paths(&self) -> impl Iterator<Item = &AttributePath> {
+        self.0.iter().filter_map(|(_, column)| match column {
+            Column::Path(path) => Some(path),
+            Column::Topic => None,
+        })
+    }
+
     /// The selected values that `event` has, in the order in which they were asked for.
     pub fn of<'a>(&'a self, event: &'a Event) -> impl Iterator<Item = (&'a str, Value<'a>)> {
         self.0.iter().filter_map(|(name, column)| {

@@ -1,17 +1,21 @@
 //! Makes a pipeline of a plan, by calling the Rust API with rows for values.
 
 mod join;
+mod lookout;
 mod preview;
 mod rows;
+mod silence;
 mod window;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bfsiena_client::{Client, FilterError};
 use bfsiena_model::Program;
 use bfsiena_model::time::{self, Reading};
 use smallvec::SmallVec;
 
+use self::lookout::Lookouts;
 use self::preview::Preview;
 pub use self::preview::{OnRows, Supply};
 use crate::graph::Shared;
@@ -90,6 +94,7 @@ struct Compiler<'a> {
     connectors: Connectors,
     /// It stands in for the sources and the sinks.
     preview: Option<&'a Preview<'a>>,
+    lookouts: Arc<Lookouts>,
     /// How many nodes read each port.
     readers: HashMap<&'a str, usize>,
     /// For each port, a stream for each reader that has not taken its own.
@@ -103,7 +108,8 @@ impl<'a> Compiler<'a> {
             *readers.entry(port.as_str()).or_default() += 1;
         }
         let (connectors, streams) = Default::default();
-        Self { plan, graph, client, connectors, preview: None, readers, streams }
+        let lookouts = Lookouts::new(plan);
+        Self { plan, graph, client, connectors, preview: None, lookouts, readers, streams }
     }
 
     /// The plan must have been checked.
@@ -141,6 +147,7 @@ impl<'a> Compiler<'a> {
         graph.within = Some(graph.add(node.name.clone(), node.op.clone(), ports));
         drop(graph);
         inputs.iter_mut().for_each(|input| input.site.enter(node.op.kind()));
+        self.lookouts.before(node, &inputs);
         inputs
     }
 
@@ -198,7 +205,11 @@ impl<'a> Compiler<'a> {
             input = idle.iter().copied().fold(input, Input::idle);
             input = skew.iter().copied().fold(input, Input::skew);
         }
-        let (events, late) = input.stream_and_late();
+        let site = input.site().clone();
+        let (events, late) = self.lookouts.at_source(node, input).stream_and_late();
+        if let Some(client) = self.client.or(self.preview.and_then(Preview::client)) {
+            silence::watch(self.plan, node, client, &site);
+        }
         self.offer(node.name.clone(), events);
         self.offer(format!("{}.late", node.name), late);
     }

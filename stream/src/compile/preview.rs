@@ -35,7 +35,11 @@ impl Pipeline {
     }
 }
 
-impl Preview<'_> {
+impl<'a> Preview<'a> {
+    pub fn client(&self) -> Option<&'a Client> {
+        if let Supply::Network(client) = self.supply { Some(client) } else { None }
+    }
+
     pub fn source(&self, pipeline: &Pipeline, op: &Op) -> Result<Input<Row>, BoxError> {
         match (&self.supply, op) {
             (Supply::Sample(rows), _) => {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use bfsiena_model::survey::nearest;
+
 /// Further problems show once these are mended.
 pub(super) const MAX_PROBLEMS: usize = 100;
 
@@ -97,19 +99,9 @@ impl std::error::Error for PlanError {}
 /// choices themselves if they are few.
 pub(crate) fn suggest<'a>(name: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     const MAX_LISTED: usize = 30;
-    // Comparing takes quadratic time.
-    const MAX_COMPARED_BYTES: usize = 64;
     let choices: Vec<&str> = choices.into_iter().collect();
-    let lowercase = name.to_lowercase();
-    let nearest = choices
-        .iter()
-        .filter(|choice| name.len().max(choice.len()) <= MAX_COMPARED_BYTES)
-        .map(|choice| (strsim::osa_distance(&lowercase, &choice.to_lowercase()), choice))
-        .min_by_key(|&(distance, _)| distance);
-    match nearest {
-        Some((distance, choice)) if distance <= (name.len() + 1) / 3 => {
-            format!("; did you mean `{choice}`?")
-        }
+    match nearest(name, choices.iter().copied()) {
+        Some(choice) => format!("; did you mean `{choice}`?"),
         _ if choices.is_empty() || choices.len() > MAX_LISTED => String::new(),
         _ => format!("; expected `{}`", choices.join("`, `")),
     }

@@ -3,6 +3,7 @@
 
 mod check;
 mod error;
+mod expects;
 mod file;
 mod graph;
 mod input;

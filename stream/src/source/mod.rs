@@ -31,7 +31,7 @@ use self::bookmark::{Bookmark, Place};
 use self::clock::Clock;
 pub use self::clock::Deadlines;
 pub use self::own::Source;
-use crate::engine::{Arrival, Flow, Pace};
+use crate::engine::{Arrival, Flow, Meta, Pace};
 use crate::error::catching;
 use crate::graph::{Inlet, Port, Pump};
 use crate::stream::Site;
@@ -57,7 +57,11 @@ pub struct Input<T> {
     lateness: Option<Duration>,
     idle: Duration,
     skew: Duration,
+    inspect: Option<Inspect<T>>,
 }
+
+/// Sees each batch as it was read, before the filter.
+type Inspect<T> = Box<dyn Fn(&[(Meta, T)]) + Send + Sync>;
 
 /// What a source is asked for. It may save itself work by all of it, and must heed none.
 pub(crate) struct Request {
@@ -111,6 +115,7 @@ impl Pipeline {
             lateness: None,
             idle: DEFAULT_IDLE,
             skew: DEFAULT_SKEW,
+            inspect: None,
         }
     }
 }
@@ -183,6 +188,7 @@ impl<T: Send + 'static> Input<T> {
         let mut graph = site.graph.lock();
         graph.vertices[node].outside = Some(read.clone());
         let slot = graph.slot();
+        let inspect = self.inspect;
         graph.parallel(node, move |epoch| {
             let batch = match epoch.arrival.take_if(|(from, _)| *from == source) {
                 Some((_, Arrival::Parcel(parcel))) => {
@@ -190,6 +196,7 @@ impl<T: Send + 'static> Input<T> {
                     let batch = parcel(epoch)?;
                     read.record(batch.records.len(), Time::START);
                     epoch.trace.pass(&read, batch.records.len());
+                    inspect.iter().for_each(|inspect| inspect(&batch.records));
                     selection.apply(batch, epoch)
                 }
                 arrival => Batch { is_last: arrival.is_some(), ..Batch::default() },
@@ -297,6 +304,15 @@ impl Input<Row> {
     pub(crate) fn needing(mut self, attributes: Option<Vec<String>>) -> Self {
         self.request.needs = attributes;
         self
+    }
+
+    pub(crate) fn inspecting(mut self, inspect: Inspect<Row>) -> Self {
+        self.inspect = Some(inspect);
+        self
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.is_live
     }
 
     pub(crate) fn looking_on(mut self) -> Self {

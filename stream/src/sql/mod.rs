@@ -28,7 +28,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use bfsiena_model::ast::{Call, Expr, Notes, Spanned, Term, abridge};
-use bfsiena_model::{Filter, FilterError};
+use bfsiena_model::{Filter, FilterError, FilterWarning};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::columns;
@@ -56,6 +56,12 @@ impl Plan {
     /// # Ok::<(), bfsiena_model::FilterError>(())
     /// ```
     pub fn from_sql(text: &str) -> Result<Self> {
+        Self::from_sql_with_warnings(text).map(|(plan, _)| plan)
+    }
+
+    /// The same, with what looks like a mistake in the query.
+    #[doc(hidden)]
+    pub fn from_sql_with_warnings(text: &str) -> Result<(Self, Vec<FilterWarning>)> {
         let calls = [columns::NAMES, &window::NAMES, &unnest::NAMES].concat();
         let (query, notes) = syntax::parse(text, &calls)?;
         let mut lowering =
@@ -64,7 +70,8 @@ impl Plan {
         lowering.select(&query)?;
         lowering.carry_envelopes();
         let name = format!("query-{:08x}", xxh3_64(text.as_bytes()) as u32);
-        Ok(Self { name, nodes: lowering.nodes, ..Self::default() })
+        let plan = Self { name, nodes: lowering.nodes, ..Self::default() };
+        Ok((plan, notes.warnings))
     }
 }
 

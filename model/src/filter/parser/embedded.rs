@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use super::{Parser, Precedence, Result, Spanned};
 use crate::filter::ast::{AttributePath, Call, EnvelopeName, Expr, Operator, Step};
-use crate::filter::error::{FilterError, abridge};
+use crate::filter::error::{FilterError, FilterWarning, abridge};
 use crate::filter::lexer::{Kind, Lexer, Token};
 
 /// A position in a query. Tokens are named by their text, in any case.
@@ -27,6 +27,8 @@ pub enum Term {
 /// What the trees of a query leave out.
 #[derive(Debug, Default)]
 pub struct Notes {
+    /// What looks like a mistake.
+    pub warnings: Vec<FilterWarning>,
     terms: Vec<(Term, Range<usize>)>,
     /// Each path and envelope name, with its place and the number of calls around it.
     mentions: Vec<(Expr, Range<usize>, usize)>,
@@ -109,7 +111,8 @@ impl<'a> Cursor<'a> {
     /// Demands the end of the text.
     pub fn finish(mut self) -> Result<Notes> {
         self.0.expect(Kind::End, "the end of the query")?;
-        Ok(self.0.embedding.map(|embedding| embedding.notes).unwrap_or_default())
+        let notes = self.0.embedding.map(|embedding| embedding.notes).unwrap_or_default();
+        Ok(Notes { warnings: self.0.warnings, ..notes })
     }
 }
 

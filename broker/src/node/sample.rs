@@ -1,0 +1,47 @@
+//! Tries a filter's expectations on the newest events of the journal, for a subscriber that has had
+//! nothing. The events stay here, so that a silent subscription still costs the links no traffic.
+
+use std::error::Error;
+
+use bfsiena_model::Filter;
+use bfsiena_model::survey::{Findings, Survey};
+use bfsiena_wire::Call;
+use bfsiena_wire::status::SampleRequest;
+
+use super::state::State;
+
+/// A call is answered under the broker's lock, so its work is kept small.
+const MAX_EVENTS: usize = 1000;
+const MAX_EVENT_BYTES: usize = 256 << 10;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+
+impl State {
+    /// Only events that the caller could receive count, or lend their names.
+    pub fn sample(&self, call: &Call) -> Result<Findings, Box<dyn Error>> {
+        if call.argument.len() > MAX_REQUEST_BYTES {
+            return Err("the request for a sample is too large".into());
+        }
+        let SampleRequest { mut expectations, within_us } = serde_json::from_str(&call.argument)?;
+        expectations.truncate(SampleRequest::MAX_EXPECTATIONS);
+        let visible = call.caller.sight.confine(Filter::parse("TRUE")?)?;
+        let since_us = self.net.now.unix_us.saturating_sub(within_us);
+
+        let journal = &self.edge.journal;
+        let entries = journal.after(journal.head().saturating_sub(MAX_EVENTS as u64));
+        let entries: Vec<_> = entries
+            .filter(|entry| entry.time_us >= since_us && !entry.source.is_companion)
+            .collect();
+        let events = entries.iter().rev().flat_map(|entry| entry.events().events());
+
+        let mut survey = Survey::new(&expectations);
+        let mut room_bytes = MAX_EVENT_BYTES;
+        for (_, event) in events.take(MAX_EVENTS) {
+            let Some(left) = room_bytes.checked_sub(event.record().len()) else { continue };
+            room_bytes = left;
+            if visible.matches_ref(event) {
+                survey.observe(event);
+            }
+        }
+        Ok(survey.into_findings())
+    }
+}
