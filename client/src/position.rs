@@ -57,6 +57,14 @@ impl Position {
         publishers.iter().map(|&(id, _)| PublisherId(id))
     }
 
+    /// The journals of a broker that it names, and whether each has been given up.
+    #[doc(hidden)]
+    pub fn journals_of(&self, broker: &str) -> impl Iterator<Item = (u64, bool)> {
+        let Stored::V1 { cursors, .. } = &self.0;
+        let own = cursors.iter().filter(move |(_, edge, ..)| edge == broker);
+        own.map(|&(journal, _, _, is_settled, _)| (journal, is_settled))
+    }
+
     /// Makes it smaller. Events that the other publishers send again may then come twice.
     #[doc(hidden)]
     pub fn retain_publishers(&mut self, keep: impl Fn(PublisherId) -> bool) {

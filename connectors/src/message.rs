@@ -26,7 +26,7 @@ pub fn event<T: Serialize + 'static>(value: &T) -> Result<Event, EventError> {
 
 pub fn body(event: &Event) -> Vec<u8> {
     let mut body = Vec::new();
-    event.attributes().write_json(&mut body);
+    event.view().write_marked_json(&mut body);
     body
 }
 

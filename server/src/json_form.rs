@@ -4,7 +4,7 @@ use bfsiena_client::{Event, Message, Notice, Value};
 use jiff::Timestamp;
 use serde_json::json;
 
-const ENVELOPE_NAMES: [&str; 10] = [
+const ENVELOPE_NAMES: [&str; 11] = [
     "$time",
     "$publisher",
     "$user",
@@ -12,6 +12,7 @@ const ENVELOPE_NAMES: [&str; 10] = [
     "$original_topic",
     "$via",
     "$partial",
+    "$correction",
     "$deleted",
     "$entered",
     "$redelivered",
@@ -34,7 +35,7 @@ impl Form {
         if self.has_envelope || self.is_among_notices && event.get(NOTICE).is_some() {
             self.write_part(event.attributes().iter(), event, json);
         } else {
-            event.attributes().write_json(json);
+            event.view().write_marked_json(json);
         }
     }
 
@@ -51,7 +52,13 @@ impl Form {
         });
         match self.has_envelope {
             true => write_with_envelope(attributes, event, json),
-            false => write_object(attributes, json),
+            false => {
+                let marks = event.view().marks().names().map(|name| (name, Value::Bool(true)));
+                write_object(
+                    attributes.chain(marks.map(|(name, value)| (name as &str, value))),
+                    json,
+                )
+            }
         }
     }
 }
@@ -65,7 +72,8 @@ fn write_with_envelope<'a>(
     let time = time.map(|time| format!("{time:.6}"));
     let publisher = event.publisher().map(|id| id.to_string());
     let texts = [time.as_deref(), publisher.as_deref(), event.user(), event.topic()];
-    let fields = ["original_topic", "via", "partial"].map(|name| event.view().envelope().get(name));
+    let fields = ["original_topic", "via", "partial", "correction"];
+    let fields = fields.map(|name| event.view().envelope().get(name));
     let values = texts.into_iter().map(|text| text.map(Value::String)).chain(fields);
     let marks = [event.is_deletion(), event.has_entered(), event.is_redelivered()];
     let values = values.chain(marks.map(|is_set| is_set.then_some(Value::Bool(true))));

@@ -1,5 +1,6 @@
 //! What this process has used of its machine.
 
+use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
@@ -8,7 +9,19 @@ pub struct Usage {
     /// Of all threads, since the start.
     cpu_seconds: f64,
     /// Resident.
-    memory_bytes: u64,
+    pub memory_bytes: u64,
+}
+
+/// The least of the machine's memory, its container's and this process's limits.
+pub fn memory_limit_bytes() -> u64 {
+    let number_in = |path: &str| {
+        let text = std::fs::read_to_string(path).ok()?;
+        text.split_whitespace().find_map(|word| word.parse::<u64>().ok())
+    };
+    let machine = number_in("/proc/meminfo").map(|kibibytes| kibibytes << 10);
+    let own = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
+    let limits = own.into_iter().chain([machine, number_in("/sys/fs/cgroup/memory.max")]);
+    limits.flatten().min().unwrap_or(u64::MAX)
 }
 
 impl Usage {

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A value that an operator may keep. Its serialized form is what the state limit measures.
+/// A value that an operator may keep. Its memory is estimated from what it serializes.
 pub trait State: Clone + Send + Serialize + DeserializeOwned + 'static {}
 
 impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> State for T {}

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::engine::{Engine, Epoch, Flow, Meter, Ordered, Pace, Slot, Stateful, Step, Work};
 use crate::plan::{Node, Op, PlanError};
+use crate::source::Deadlines;
 use crate::trail::Trails;
 use crate::{BoxError, EdgeStats, Latency, OperatorStats, State, Stats, Time};
 
@@ -68,6 +69,10 @@ pub struct Inlet {
     pub is_resumable: bool,
     /// Whether it must be told which of its values are safe.
     pub redelivers: bool,
+    /// If it is a subscription: what its readers ask of it.
+    pub subscription: Option<Arc<Deadlines>>,
+    /// Whether its events go on for ever, and a later run will not have those of this one.
+    pub is_endless: bool,
     pub open: Pin<Box<dyn Future<Output = Result<Pump, BoxError>> + Send>>,
 }
 

@@ -4,18 +4,19 @@ use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bfsiena_model::time;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::checkpoint::Checkpoints;
-use crate::engine::{Desk, Engine, OnReport, Reporter, Setup};
+use crate::checkpoint::{Folder, Legacy};
+use crate::engine::{Descent, Desk, Engine, OnReport, Reporter, Setup};
 use crate::graph::{Graph, Inlet, Shared, Unanswered, Vertex};
 use crate::plan::PlanError;
 use crate::{Error, Plan, Report, ReportKind, Stats};
 
-const DEFAULT_STATE_LIMIT: u64 = 256 << 20;
+const DEFAULT_STATE_LIMIT: u64 = 4 << 30;
 const MAX_THREADS: usize = 1024;
 const NEEDS_CHECKPOINTS: &str = "a restart would lose what it holds of a queue's messages, so none \
     could be acknowledged; give the pipeline a checkpoint folder, or its broker a data folder";
@@ -29,6 +30,8 @@ pub struct Pipeline {
     time_zone: Option<String>,
     state_limit: Option<u64>,
     checkpoint: Option<PathBuf>,
+    /// Set if it is one of a line of pipelines that replace each other.
+    predecessor: Option<Option<Legacy>>,
     on_report: OnReport,
 }
 
@@ -37,6 +40,7 @@ pub struct Running {
     engine: Arc<Engine>,
     vertices: Vec<Vertex>,
     unanswered: Unanswered,
+    dropped: Vec<String>,
 }
 
 impl Pipeline {
@@ -54,6 +58,7 @@ impl Pipeline {
             time_zone: None,
             state_limit: None,
             checkpoint: None,
+            predecessor: None,
             on_report: Box::new(log),
         }
     }
@@ -65,7 +70,7 @@ impl Pipeline {
         self
     }
 
-    /// Sets how much one operator may keep, as serialized bytes: 256 MiB by default. The pipeline
+    /// Sets how much memory one operator may hold, by an estimate: 4 GiB by default. The pipeline
     /// fails soon after one passes it.
     pub fn state_limit(mut self, bytes: u64) -> Self {
         self.state_limit = Some(bytes);
@@ -98,6 +103,14 @@ impl Pipeline {
         self
     }
 
+    /// Goes on from another pipeline, whose plan may differ, with what still fits of its state. That
+    /// is in the checkpoint folder, or else in `legacy`. It leaves [one](Running::legacy) in its turn.
+    #[doc(hidden)]
+    pub fn succeeding(mut self, legacy: Option<Legacy>) -> Self {
+        self.predecessor = Some(legacy);
+        self
+    }
+
     /// Takes the pipeline's reports, which otherwise go to `tracing`.
     pub fn on_report(mut self, take: impl FnMut(Report) + Send + 'static) -> Self {
         self.on_report = Box::new(take);
@@ -127,31 +140,30 @@ impl Pipeline {
         let (shared, plan) = (self.graph.clone(), self.plan());
         let trails = shared.lock().trails.clone();
         self.check()?;
-        let folder = self.checkpoint.take();
-        let (mut setup, vertices, inlets, desk) = self.assemble();
-        let has_checkpoints = folder.is_some();
-        if let Some(folder) = folder {
-            setup = off_thread(setup, move |setup| {
-                let (checkpoints, parts) = Checkpoints::open(folder, plan, trails)?;
-                setup.restore(checkpoints, parts)
-            })
-            .await?;
-        }
+        let (folder, predecessor) = (self.checkpoint.take(), self.predecessor.take());
+        let (setup, vertices, inlets, desk) = self.assemble();
         let for_steps = desk.clone();
-        setup = off_thread(setup, move |setup| setup.open(&for_steps)).await?;
+        let (setup, dropped) = off_thread(setup, move |setup| {
+            let mut dropped = Vec::new();
+            if folder.is_some() || predecessor.is_some() {
+                let folder = folder.as_deref().map(Folder::open).transpose()?;
+                let (may_differ, legacy) = (predecessor.is_some(), predecessor.flatten());
+                dropped = setup.restore(Descent { plan, trails, folder, legacy, may_differ })?;
+            }
+            setup.open(&for_steps).map(|()| dropped)
+        })
+        .await?;
         let mut pumps = Vec::new();
         for inlet in inlets {
             let blame = |cause| Error::operator(&vertices[inlet.node].name, cause);
             pumps.push(inlet.open.await.map_err(blame)?);
         }
-        if has_checkpoints {
-            setup = off_thread(setup, |setup| setup.checkpoint_at_rest(false)).await?;
-        }
+        let (setup, ()) = off_thread(setup, |setup| setup.checkpoint_at_rest(false)).await?;
         let engine = Engine::start(setup)?;
         desk.attach(&engine);
         pumps.into_iter().try_for_each(|pump| engine.spawn("pipeline-source", pump))?;
         let unanswered = shared.lock().unanswered.clone();
-        Ok(Running { engine, vertices, unanswered })
+        Ok(Running { engine, vertices, unanswered, dropped })
     }
 
     fn check(&self) -> Result<(), PlanError> {
@@ -186,19 +198,19 @@ impl Pipeline {
             sources: inlets.iter().map(|inlet| inlet.pace).collect(),
             threads: self.threads,
             state_limit: self.state_limit.unwrap_or(DEFAULT_STATE_LIMIT),
-            checkpoints: Mutex::default(),
+            keeping: Mutex::default(),
         };
         (setup, graph.vertices.clone(), inlets, desk)
     }
 }
 
 /// Does what waits for a disk or a broker, which the caller's thread may be needed to serve.
-async fn off_thread(
+async fn off_thread<T: Send + 'static>(
     mut setup: Setup,
-    work: impl FnOnce(&mut Setup) -> Result<(), Error> + Send + 'static,
-) -> Result<Setup, Error> {
+    work: impl FnOnce(&mut Setup) -> Result<T, Error> + Send + 'static,
+) -> Result<(Setup, T), Error> {
     let (done, outcome) = oneshot::channel();
-    let run = move || drop(done.send(work(&mut setup).map(|()| setup)));
+    let run = move || drop(done.send(work(&mut setup).map(|made| (setup, made))));
     let failed = |error| Error::Thread(Arc::new(error));
     std::thread::Builder::new().name("pipeline".into()).spawn(run).map_err(failed)?;
     outcome.await.map_err(|error| failed(std::io::Error::other(error)))?
@@ -221,6 +233,24 @@ impl Running {
     #[doc(hidden)]
     pub fn unanswered(&self) -> Vec<String> {
         self.unanswered.lock().iter().cloned().collect()
+    }
+
+    /// The operators of its predecessor whose state did not fit it.
+    #[doc(hidden)]
+    pub fn dropped(&self) -> &[String] {
+        &self.dropped
+    }
+
+    /// Takes what it has left for [a successor](Pipeline::succeeding), once it has stopped.
+    #[doc(hidden)]
+    pub fn legacy(&self) -> Option<Legacy> {
+        self.engine.legacy.lock().take()
+    }
+
+    /// The memory that its operators hold.
+    #[doc(hidden)]
+    pub fn state_bytes(&self) -> u64 {
+        self.vertices.iter().map(|vertex| vertex.meter.state_bytes.load(Relaxed)).sum()
     }
 
     /// Its counters just now.

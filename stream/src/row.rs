@@ -9,8 +9,8 @@ use bfsiena_model::{Event, EventError, EventRef, Origin, ToEvent, Writer};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::ReportKind;
 use crate::engine::{Bundle, Epoch, Meta, Progress};
+use crate::{BoxError, ReportKind};
 
 /// An [`Event`], to which it dereferences, in a form that operators can keep.
 ///
@@ -27,6 +27,22 @@ impl Row {
             row.0 = row.view().to_event();
         }
         value
+    }
+
+    /// About what a row takes when it is written out, or what any other value takes in place.
+    pub(crate) fn size_of<T: 'static>(value: &T) -> usize {
+        let row = (value as &dyn Any).downcast_ref::<Self>();
+        size_of::<(Meta, T)>() + row.map_or(0, |row| row.view().record().len())
+    }
+
+    /// Puts a result's marks into a row's envelope. Any other value is left as it is.
+    pub(crate) fn marked<T: 'static>((meta, mut value): (Meta, T)) -> Result<T, EventError> {
+        if !meta.marks().is_empty()
+            && let Some(row) = (&mut value as &mut dyn Any).downcast_mut::<Self>()
+        {
+            row.0 = row.with_marks(meta.marks())?;
+        }
+        Ok(value)
     }
 
     /// Its beginning, for a message.
@@ -58,18 +74,20 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    /// Adds the row that `write` makes. One that cannot be an event is reported.
+    /// Adds the row that `write` makes. One that cannot be an event is reported. It fails if the
+    /// rows together have grown beyond reason.
     pub fn push(
         &mut self,
         meta: Meta,
         epoch: &mut Epoch,
         write: impl FnOnce(&mut Writer) -> Result<(), EventError>,
-    ) {
+    ) -> Result<(), BoxError> {
         self.writer.clear();
         match write(&mut self.writer).and_then(|()| self.writer.finish_into(&mut self.bytes)) {
             Ok(()) => self.rows.push((meta, self.bytes.len(), None)),
             Err(error) => epoch.tally(ReportKind::Rejected, 1, || error.to_string()),
         }
+        epoch.check_made(self.bytes.len() + size_of_val(self.rows.as_slice()))
     }
 
     /// Like [`push`](Self::push), for a row that stands for `row` and so keeps its envelope.
@@ -78,20 +96,17 @@ impl Rows {
         (meta, row): &(Meta, Row),
         epoch: &mut Epoch,
         write: impl FnOnce(&mut Writer) -> Result<(), EventError>,
-    ) {
+    ) -> Result<(), BoxError> {
         let count = self.rows.len();
         self.push(*meta, epoch, |writer| {
             writer.entries(row.view().envelope())?;
             writer.end_envelope()?;
             write(writer)
-        });
+        })?;
         if let Some((_, _, origin)) = self.rows.get_mut(count) {
             *origin = row.shared_origin();
         }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
+        Ok(())
     }
 
     pub fn finish(self, progress: Progress) -> Bundle<Row> {

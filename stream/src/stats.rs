@@ -33,7 +33,7 @@ pub struct OperatorStats {
     /// The time that threads have spent in it. Fused closures count for the operator after them.
     #[serde(rename = "busy_seconds", with = "seconds")]
     pub busy: Duration,
-    /// The serialized size of what it keeps, when that was last measured.
+    /// About the memory that its state holds, when that was last measured.
     pub state_bytes: u64,
     /// How far its results are complete. `None` before the first watermark, and after the end.
     pub watermark: Option<Time>,

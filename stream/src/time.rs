@@ -45,6 +45,11 @@ impl Time {
         time::from_text(text, &TimeZone::UTC).map(Self::of)
     }
 
+    /// For fields that older checkpoints lack.
+    pub(crate) const fn start() -> Self {
+        Self::START
+    }
+
     pub(crate) fn now() -> Self {
         SystemTime::now().into()
     }

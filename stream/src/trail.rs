@@ -5,9 +5,8 @@ use parking_lot::Mutex;
 
 use crate::engine::Via;
 
-/// The envelope fields that pipelines set.
+/// The envelope field that names them.
 pub const VIA: &str = "via";
-pub const PARTIAL: &str = "partial";
 
 /// The most other pipelines that one passes on the names of.
 const MAX_NAMES: usize = 64;

@@ -39,7 +39,9 @@ export interface SubscribeOptions {
 
 export interface QueryOptions {
   since?: string;
+  until?: string;
   lateness?: string;
+  correctFor?: string;
   idle?: string;
   timeZone?: string;
 }

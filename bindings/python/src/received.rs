@@ -75,6 +75,12 @@ impl Message {
         self.source.is_partial()
     }
 
+    /// Whether it replaces a pipeline's earlier result for the same window and key.
+    #[getter]
+    fn is_correction(&self) -> bool {
+        self.source.is_correction()
+    }
+
     /// In a snapshot subscription: whether its key is new inside the filter.
     #[getter]
     fn has_entered(&self) -> bool {

@@ -57,7 +57,12 @@ export function EntryTable({ entries, label, selected, onSelect }: Props) {
   const columns = all.slice(0, MAX_COLUMNS);
   const rows = entries.slice(first, end);
   const has = (name: string) => entries.some((entry) => "event" in entry && name in entry.event);
-  const marks = { time: has("$time"), topic: has("$topic"), partial: has("$partial") };
+  const marks = {
+    time: has("$time"),
+    topic: has("$topic"),
+    partial: has("$partial"),
+    correction: has("$correction"),
+  };
   const span = columns.length + 1 + Object.values(marks).filter(Boolean).length;
 
   const move = (key: KeyboardEvent<HTMLDivElement>) => {
@@ -93,6 +98,7 @@ export function EntryTable({ entries, label, selected, onSelect }: Props) {
                 <Heading key={column.path} {...column} />
               ))}
               {marks.partial && <Heading path="$partial" width={8} />}
+              {marks.correction && <Heading path="$correction" width={11} />}
               {all.length > MAX_COLUMNS ? (
                 <Heading path={`${all.length - MAX_COLUMNS} more columns`} width={18} />
               ) : (
@@ -155,7 +161,7 @@ function Heading({ path, width, isNumeric }: { path: string; width: number; isNu
 interface CellsProps {
   event: Event;
   columns: Column[];
-  marks: { time: boolean; topic: boolean; partial: boolean };
+  marks: { time: boolean; topic: boolean; partial: boolean; correction: boolean };
 }
 
 function Cells({ event, columns, marks }: CellsProps) {
@@ -178,6 +184,9 @@ function Cells({ event, columns, marks }: CellsProps) {
         );
       })}
       {marks.partial && <td data-type="partial">{event.$partial === true && "partial"}</td>}
+      {marks.correction && (
+        <td data-type="partial">{event.$correction === true && "correction"}</td>
+      )}
       <td />
     </>
   );

@@ -44,7 +44,7 @@ impl Event {
         self.view().is_deletion()
     }
 
-    fn with_field(&self, field: &str, value: Value<'_>) -> Result<Self, EventError> {
+    pub(super) fn with_field(&self, field: &str, value: Value<'_>) -> Result<Self, EventError> {
         Writer::build(|writer| {
             let others = self.view().envelope().iter().filter(|&(name, _)| name != field);
             writer.name(field);

@@ -14,6 +14,7 @@ mod decimal;
 mod deserialize;
 mod envelope;
 mod from_json;
+mod marks;
 mod serialize;
 #[cfg(feature = "input")]
 mod templates;
@@ -31,6 +32,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use deserialize::DeserializeError;
+pub use marks::Marks;
 #[cfg(feature = "input")]
 pub(crate) use templates::Templates;
 pub use to_event::ToEvent;
@@ -67,11 +69,6 @@ impl Event {
     /// `$topic`, if the publisher set one.
     pub fn topic(&self) -> Option<&str> {
         self.view().topic()
-    }
-
-    /// `$partial`: whether a pipeline computed this from input that may have had a gap.
-    pub fn is_partial(&self) -> bool {
-        self.view().envelope().get("partial") == Some(Value::Bool(true))
     }
 
     /// `$user`: whom the first broker knew the publisher to be.

@@ -23,7 +23,7 @@ use self::keys::Keys;
 
 const DEFAULT_PORT: u16 = 4050;
 const DEFAULT_HTTP_PORT: u16 = 4051;
-const DEFAULT_PIPELINE_STATE_LIMIT: u64 = 256 << 20;
+const DEFAULT_PIPELINE_STATE_LIMIT: u64 = 512 << 20;
 /// Any event, also one under a reserved topic, as an MQTT session's state is.
 const RETAINED_EVENTS: &str = "TRUE OR $topic LIKE '$%'";
 const MAX_FILE_BYTES: u64 = 16 << 20;

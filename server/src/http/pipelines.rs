@@ -80,6 +80,8 @@ pub fn publishing() -> Binding {
         group: None,
         key: None,
         since: None,
+        until: None,
+        correct_for: None,
         lateness: None,
         idle: None,
         skew: None,

@@ -126,7 +126,7 @@ pub fn decode<'a>(
         properties,
         payload: original.unwrap_or_else(|| {
             json.clear();
-            event.attributes().write_json(json);
+            event.view().write_marked_json(json);
             json
         }),
     };

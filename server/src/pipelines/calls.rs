@@ -24,6 +24,9 @@ pub struct Deployed {
     pub unanswered: Vec<String>,
     /// The most that each of its operators may keep.
     pub state_limit_bytes: u64,
+    /// What has been lost of the pipeline that it replaces.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 /// One of a broker's pipelines.

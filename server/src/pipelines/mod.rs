@@ -2,7 +2,9 @@
 
 mod calls;
 mod registry;
+mod run;
 mod shelf;
+mod strain;
 
 use bfsiena_stream::Plan;
 use bfsiena_stream::plan::Op;

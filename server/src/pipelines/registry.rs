@@ -7,28 +7,37 @@ use std::time::Duration;
 
 use bfsiena_broker::Address;
 use bfsiena_client::Client;
-use bfsiena_stream::checkpoint::shape;
-use bfsiena_stream::{Pipeline, Plan, Running, Stats};
+use bfsiena_stream::checkpoint::Legacy;
+use bfsiena_stream::{Pipeline, Plan, Stats};
 use bfsiena_wire::{Caller, Mandate, Sight};
+use bytesize::ByteSize;
 use parking_lot::Mutex;
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use super::calls::{Deploy, Deployed, Listed};
-use super::check_deployable;
+use super::run::{Fault, Run};
 use super::shelf::Shelf;
+use super::{check_deployable, strain};
+use crate::process::memory_limit_bytes;
 use crate::{Config, PipelineAllow};
 
 /// Each has threads of its own. Those that have ended count until they are stopped.
 pub const MAX_PIPELINES: usize = 64;
-/// How long a stopped pipeline's last results may take. A slow subscriber can hold them for ever.
-const STOP_WITHIN: Duration = Duration::from_secs(5);
+/// After a passing fault, the pause before the next try doubles from the first to the second.
+const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(16)];
+/// The pipelines' states may take this part of the broker's memory. The rest is for the broker,
+/// for checkpoints, and for the error of the estimate.
+const MEMORY_PER_BUDGET: u64 = 4;
+const WEIGH_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Registry {
     broker: Address,
     /// The folder of the shelves, if the broker has a data folder.
     root: Option<PathBuf>,
     state_limit_bytes: u64,
+    /// What all pipelines together may hold.
+    budget_bytes: u64,
     allowed: Vec<PipelineAllow>,
     entries: Mutex<BTreeMap<String, Entry>>,
 }
@@ -40,7 +49,11 @@ struct Entry {
     owner: String,
     shelf: Option<Shelf>,
     stage: Stage,
+    /// Tells this deployment from later ones of its name.
+    token: Token,
 }
+
+type Token = Arc<()>;
 
 enum Stage {
     /// A deployment holds the name, and nothing else may change the entry.
@@ -53,9 +66,15 @@ enum Stage {
     },
 }
 
-struct Run {
-    running: Running,
-    client: Client,
+/// What is left of a pipeline that is being replaced.
+#[derive(Default)]
+struct Estate {
+    shelf: Option<Shelf>,
+    /// Whether its successor goes on from it.
+    is_whole: bool,
+    /// Its state, if it had no shelf.
+    legacy: Option<Legacy>,
+    warning: Option<String>,
 }
 
 /// The plan on a shelf, its text and its owner.
@@ -74,6 +93,7 @@ impl Registry {
             broker,
             root: config.broker.data.as_ref().map(|data| data.join("pipelines")),
             state_limit_bytes: config.pipeline_state_limit,
+            budget_bytes: memory_limit_bytes() / MEMORY_PER_BUDGET,
             allowed: config.pipeline_allow.clone(),
             entries: Mutex::default(),
         }
@@ -96,9 +116,9 @@ impl Registry {
                 Ok((plan, text, owner)) => (plan.name().to_owned(), text.clone(), owner.clone()),
                 Err(_) => (shelf.name(), String::new(), String::new()),
             };
-            entries
-                .insert(name.clone(), Entry { plan, owner, shelf: None, stage: Stage::Starting });
-            tasks.spawn(self.clone().restore(name, shelf, stored));
+            let entry = Entry { shelf: Some(shelf.clone()), ..Entry::new(plan, owner) };
+            tasks.spawn(self.clone().restore(name.clone(), entry.token.clone(), shelf, stored));
+            entries.insert(name, entry);
         }
         tasks
     }
@@ -110,30 +130,40 @@ impl Registry {
     ) -> Result<Deployed, String> {
         let Deploy { plan: text, replace } = deploy;
         let (plan, text) = blocking(move || Ok((read(&text)?, text))).await?;
-        let (name, built) = (plan.name().to_owned(), self.build(plan.clone(), &caller.user).await?);
+        let (name, built) = (plan.name().to_owned(), self.build(plan, &caller.user).await?);
+        let state_limit_bytes = built.state_limit_bytes;
 
         // The old one goes first: side by side, both would publish a result for the same event.
-        let old = self.reserve(&name, text.clone(), replace, caller)?;
-        let (mut shelf, mut is_continued, mut note) = (None, false, "");
-        if let Some(old) = old {
-            let _ = old.stop(&name).await;
-            // Its state may hold what the new owner must not see.
-            is_continued = old.owner == *caller.user && old.is_continued_by(plan).await;
-            (shelf, note) = (old.shelf, "; the pipeline that it replaces has stopped");
-        }
-        let launched = match shelf {
-            Some(shelf) if is_continued => {
-                let launched = self.launch(&name, built, Some((shelf.clone(), text))).await;
-                launched.inspect_err(|error| self.fail(&name, shelf, error))
+        let entry = Entry::new(text.clone(), caller.user.to_string());
+        let token = entry.token.clone();
+        let old = self.reserve(&name, entry, replace, caller)?;
+        let note = if old.is_some() { "; the pipeline that it replaces has stopped" } else { "" };
+        let estate = match old {
+            Some(old) => old.bequeath(&name, &caller.user).await,
+            None => Estate::default(),
+        };
+        let launched = match estate.shelf {
+            Some(shelf) if estate.is_whole => {
+                strain::note(&shelf, 0).await;
+                let launched = self.launch(&name, built, Some((shelf.clone(), text)), None).await;
+                launched.inspect_err(|fault| self.fail(&name, shelf, &fault.reason))
             }
             old => {
-                let launched = self.launch_afresh(&name, (built, text, &caller.user), old).await;
+                let fresh = (built, text, &*caller.user);
+                let launched = self.launch_afresh(&name, fresh, old, estate.legacy).await;
                 launched.inspect_err(|_| drop(self.entries.lock().remove(&name)))
             }
         };
-        let deployed = launched.map_err(|error| format!("{error}{note}"))?;
+        let run = launched.map_err(|fault| format!("{}{note}", fault.reason))?;
+        let dropped = run.running.dropped().iter().map(|operator| {
+            format!("the state of `{operator}` does not fit the new pipeline, and is dropped")
+        });
+        let warnings: Vec<_> = dropped.chain(estate.warning).collect();
+        warnings.iter().for_each(|warning| tracing::warn!(pipeline = name, "{warning}"));
         tracing::info!(pipeline = name, "deployed");
-        Ok(deployed)
+        let unanswered = run.running.unanswered();
+        tokio::spawn(self.clone().supervise(name, token, Ok(run)));
+        Ok(Deployed { unanswered, state_limit_bytes, warnings })
     }
 
     pub fn list(&self, caller: &Caller) -> Vec<Listed> {
@@ -174,7 +204,7 @@ impl Registry {
     fn reserve(
         &self,
         name: &str,
-        plan: String,
+        entry: Entry,
         replace: bool,
         caller: &Caller,
     ) -> Result<Option<Entry>, String> {
@@ -192,13 +222,7 @@ impl Registry {
             None if entries.len() >= MAX_PIPELINES => {
                 Err(format!("a broker holds at most {MAX_PIPELINES} pipelines; stop one first"))
             }
-            _ => {
-                let owner = caller.user.to_string();
-                Ok(entries.insert(
-                    name.into(),
-                    Entry { plan, owner, shelf: None, stage: Stage::Starting },
-                ))
-            }
+            _ => Ok(entries.insert(name.into(), entry)),
         }
     }
 
@@ -217,31 +241,37 @@ impl Registry {
         Ok(Built { pipeline, client, state_limit_bytes })
     }
 
-    /// Starts a pipeline whose name is reserved, and keeps its plan on its shelf.
+    /// Starts a pipeline whose name is reserved, and keeps its plan on its shelf. It goes on from
+    /// what fits of the checkpoint there, or else of `legacy`.
     async fn launch(
-        self: &Arc<Self>,
+        &self,
         name: &str,
-        Built { pipeline, client, state_limit_bytes }: Built,
+        Built { pipeline, client, .. }: Built,
         kept: Option<(Shelf, String)>,
-    ) -> Result<Deployed, String> {
+        legacy: Option<Legacy>,
+    ) -> Result<Arc<Run>, Fault> {
         let folder = kept.iter().map(|(shelf, _)| shelf.path());
-        let running = folder.fold(pipeline, Pipeline::checkpoint).start().await.map_err(reason)?;
+        let running =
+            folder.fold(pipeline.succeeding(legacy), Pipeline::checkpoint).start().await?;
         let shelf = kept.as_ref().map(|(shelf, _)| shelf.clone());
-        blocking(move || kept.map_or(Ok(()), |(shelf, text)| shelf.keep_plan(&text))).await?;
-        let unanswered = running.unanswered();
-        let run = Arc::new(Run { running, client });
+        let is_new = |(shelf, text): &(Shelf, String)| shelf.plan().as_ref() != Ok(text);
+        blocking(move || {
+            kept.filter(is_new).map_or(Ok(()), |(shelf, text)| shelf.keep_plan(&text))
+        })
+        .await?;
+        let run = Arc::new(Run { running, client, shelf: shelf.clone() });
         self.set(name, shelf, Stage::Running(run.clone()));
-        tokio::spawn(self.clone().watch(name.into(), run));
-        Ok(Deployed { unanswered, state_limit_bytes })
+        Ok(run)
     }
 
     /// Starts on a new shelf, in place of an `old` one. If that fails, nothing is left of either.
     async fn launch_afresh(
-        self: &Arc<Self>,
+        &self,
         name: &str,
         (built, text, owner): (Built, String, &str),
         old: Option<Shelf>,
-    ) -> Result<Deployed, String> {
+        legacy: Option<Legacy>,
+    ) -> Result<Arc<Run>, Fault> {
         clear(old).await?;
         let (root, owner) = (self.root.clone(), owner.to_owned());
         let create = move |root: PathBuf| {
@@ -249,22 +279,88 @@ impl Registry {
             shelf.keep_owner(&owner).map(|()| shelf)
         };
         let shelf = blocking(move || root.map(create).transpose()).await?;
-        let launched = self.launch(name, built, shelf.clone().zip(Some(text))).await;
+        let launched = self.launch(name, built, shelf.clone().zip(Some(text)), legacy).await;
         if launched.is_err() {
             let _ = clear(shelf).await;
         }
         launched
     }
 
-    async fn restore(self: Arc<Self>, name: String, shelf: Shelf, stored: Stored) {
-        let launch = async {
-            let (plan, text, owner) = stored?;
-            self.launch(&name, self.build(plan, &owner).await?, Some((shelf.clone(), text))).await
-        };
-        match launch.await {
-            Ok(_) => tracing::info!(pipeline = name, "restored"),
-            Err(error) => self.fail(&name, shelf, &error),
+    async fn restore(self: Arc<Self>, name: String, token: Token, shelf: Shelf, stored: Stored) {
+        let launched = self.relaunch(&name, shelf, stored).await;
+        tokio::spawn(self.supervise(name, token, launched));
+    }
+
+    async fn relaunch(&self, name: &str, shelf: Shelf, stored: Stored) -> Result<Arc<Run>, Fault> {
+        let (plan, text, owner) = stored?;
+        let own = shelf.clone();
+        blocking(move || strain::check(&own)).await?;
+        let run =
+            self.launch(name, self.build(plan, &owner).await?, Some((shelf, text)), None).await?;
+        tracing::info!(pipeline = name, "restored");
+        Ok(run)
+    }
+
+    /// Follows a deployment to its end. After a passing fault it goes on from its checkpoint.
+    async fn supervise(
+        self: Arc<Self>,
+        name: String,
+        token: Token,
+        mut launched: Result<Arc<Run>, Fault>,
+    ) {
+        let [mut pause, longest_pause] = RETRY_AFTER;
+        loop {
+            let (stats, fault) = match launched {
+                // Dropping it stops one that started while the broker was shutting down.
+                Ok(_) if self.with_entry(&name, &token, |_| ()).is_none() => return,
+                Ok(run) => {
+                    let outcome = tokio::select! {
+                        outcome = run.follow() => outcome,
+                        fault = self.outgrown_by(&run) => {
+                            let _ = run.stop(&name).await;
+                            Err(fault)
+                        }
+                    };
+                    (run.running.stats(), outcome.err())
+                }
+                Err(fault) => (Stats::default(), Some(fault)),
+            };
+            let shelf = self.with_entry(&name, &token, |entry| entry.end(&name, stats, fault));
+            let Some(shelf) = shelf.flatten() else { return };
+            sleep(pause).await;
+            pause = longest_pause.min(2 * pause);
+            if self.with_entry(&name, &token, |entry| entry.stage = Stage::Starting).is_none() {
+                return;
+            }
+            let own = shelf.clone();
+            launched = self.relaunch(&name, shelf, blocking(move || load(&own)).await).await;
         }
+    }
+
+    /// Waits until the pipelines together are over their budget, and this one is the largest.
+    async fn outgrown_by(&self, run: &Run) -> Fault {
+        loop {
+            sleep(WEIGH_EVERY).await;
+            let sizes: Vec<_> = self.entries.lock().values().map(Entry::state_bytes).collect();
+            let own = run.running.state_bytes();
+            if sizes.iter().sum::<u64>() > self.budget_bytes && sizes.iter().all(|&it| it <= own) {
+                let [own, budget] = [own, self.budget_bytes].map(ByteSize);
+                return Fault::from(format!(
+                    "it holds {own}, the most of this broker's pipelines, and together they may \
+                     hold {budget}, a quarter of its memory"
+                ));
+            }
+        }
+    }
+
+    /// Acts on a deployment's entry, unless it has been stopped or replaced.
+    fn with_entry<T>(
+        &self,
+        name: &str,
+        token: &Token,
+        act: impl FnOnce(&mut Entry) -> T,
+    ) -> Option<T> {
+        self.entries.lock().get_mut(name).filter(|entry| Arc::ptr_eq(&entry.token, token)).map(act)
     }
 
     /// Lists a pipeline that could not go on from its shelf, which stays as it is.
@@ -292,53 +388,60 @@ impl Registry {
             .flatten()
             .ok_or_else(|| format!("there is no pipeline `{name}` at this broker"))
     }
-
-    /// Notes the end of a run, unless it has been stopped or replaced.
-    async fn watch(self: Arc<Self>, name: String, run: Arc<Run>) {
-        let error = run.end().await.err();
-        match &error {
-            Some(error) => tracing::error!(pipeline = name, "failed: {error}"),
-            None => tracing::info!(pipeline = name, "ended"),
-        }
-        if let Some(Entry { stage, .. }) = self.entries.lock().get_mut(&name)
-            && matches!(stage, Stage::Running(current) if Arc::ptr_eq(current, &run))
-        {
-            *stage = Stage::Ended { stats: run.running.stats(), error };
-        }
-    }
 }
 
 impl Entry {
+    fn new(plan: String, owner: String) -> Self {
+        Self { plan, owner, shelf: None, stage: Stage::Starting, token: Token::default() }
+    }
+
+    fn state_bytes(&self) -> u64 {
+        if let Stage::Running(run) = &self.stage { run.running.state_bytes() } else { 0 }
+    }
+
     /// Its errors may quote events, so others reach it only if they may look, and see any event.
     fn is_open_to(&self, caller: &Caller) -> bool {
         self.owner == *caller.user || caller.status && !matches!(caller.sight, Sight::Only(_))
     }
 
-    /// Whether a deployment of `plan` goes on from its checkpoint.
-    async fn is_continued_by(&self, plan: Plan) -> bool {
-        let has_finished = matches!(self.stage, Stage::Ended { error: None, .. });
-        let own = self.plan.clone();
-        let is_same = blocking(move || Ok(shape(read(&own)?) == shape(plan)));
-        self.shelf.is_some() && !has_finished && is_same.await == Ok(true)
+    /// Notes the end of a run, and returns the shelf if it is to be tried again from there.
+    fn end(&mut self, name: &str, stats: Stats, fault: Option<Fault>) -> Option<Shelf> {
+        // Without a checkpoint, a new run would miss events and not know.
+        let shelf = self.shelf.clone().filter(|_| fault.as_ref().is_some_and(|it| it.is_passing));
+        let outlook = if shelf.is_some() { "; it goes on by itself once that is over" } else { "" };
+        let error = fault.map(|fault| format!("{}{outlook}", fault.reason));
+        match &error {
+            Some(error) => tracing::error!(pipeline = name, "failed: {error}"),
+            None => tracing::info!(pipeline = name, "ended"),
+        }
+        self.stage = Stage::Ended { stats, error };
+        shelf
+    }
+
+    /// Stops it, and says what a deployment by `heir` can go on from.
+    async fn bequeath(self, name: &str, heir: &str) -> Estate {
+        let stopped = self.stop(name).await;
+        let legacy =
+            if let Stage::Running(run) = &self.stage { run.running.legacy() } else { None };
+        let loss = match &self.stage {
+            Stage::Ended { error: None, .. } => {
+                return Estate { shelf: self.shelf, ..Estate::default() };
+            }
+            // Its state may hold what the new owner must not see.
+            _ if self.owner != heir => Some("was another user's"),
+            _ if stopped.is_err() => Some("did not stop in time"),
+            _ if self.shelf.is_none() && legacy.is_none() => Some("had failed"),
+            _ => None,
+        };
+        let warning = loss.map(|loss| {
+            format!("the pipeline that it replaces {loss}, so its state and position are dropped")
+        });
+        let is_whole = loss.is_none();
+        Estate { shelf: self.shelf, is_whole, legacy: legacy.filter(|_| is_whole), warning }
     }
 
     async fn stop(&self, name: &str) -> Result<(), String> {
-        let Stage::Running(run) = &self.stage else { return Ok(()) };
-        run.running.stop();
-        timeout(STOP_WITHIN, run.end()).await.map(drop).map_err(|_| {
-            let message = "it takes no more events, but its last results are still held back";
-            tracing::warn!(pipeline = name, "{message}");
-            format!("`{name}`: {message}")
-        })
-    }
-}
-
-impl Run {
-    async fn end(&self) -> Result<(), String> {
-        let outcome = self.running.wait().await;
-        // A group takes a member that just vanishes for lost.
-        let _ = timeout(STOP_WITHIN, self.client.drain()).await;
-        outcome.map(drop).map_err(reason)
+        if let Stage::Running(run) = &self.stage { run.stop(name).await } else { Ok(()) }
     }
 }
 

@@ -13,6 +13,8 @@ use bfsiena_stream::checkpoint::disk;
 const PLAN: &str = "plan.toml";
 /// The name of the user who deployed it. An anonymous one leaves no such file.
 const OWNER: &str = "owner";
+/// How often in a row the broker has died under its strain, if it has.
+const DEATHS: &str = "deaths";
 
 /// One deployment's folder. Its methods block.
 #[derive(Clone)]
@@ -93,6 +95,24 @@ impl Shelf {
     pub fn keep_plan(&self, text: &str) -> Result<(), String> {
         let path = self.0.join(PLAN);
         disk::replace(&path, &[text.as_bytes()]).map_err(at(&path))
+    }
+
+    pub fn deaths(&self) -> u32 {
+        let text = fs::read_to_string(self.0.join(DEATHS)).unwrap_or_default();
+        text.trim().parse().unwrap_or(0)
+    }
+
+    /// It needs to outlive only the process, so it is not synced.
+    pub fn keep_deaths(&self, deaths: u32) -> Result<(), String> {
+        let path = self.0.join(DEATHS);
+        match if deaths == 0 {
+            fs::remove_file(&path)
+        } else {
+            fs::write(&path, deaths.to_string())
+        } {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(at(&path)(error)),
+            _ => Ok(()),
+        }
     }
 
     pub fn remove(&self) -> Result<(), String> {

@@ -37,7 +37,7 @@ pub struct Definition {
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<time::Format>,
 
-    /// The most that one operator may keep [default: 256MiB, or what the broker allows]
+    /// The most memory that one operator may hold [default: 4GiB, or what the broker allows]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     state_limit: Option<u64>,
 

@@ -63,7 +63,7 @@ enum Action {
     Import(import::Args),
     /// Have a broker run a pipeline in its own process
     Deploy {
-        /// Stop the broker's pipeline of this name, if it has one
+        /// Go on from the broker's pipeline of this name, if it has one, with the state that still fits
         #[arg(long)]
         replace: bool,
         #[command(flatten)]
@@ -131,6 +131,7 @@ async fn deploy(client: &Client, plan: &Plan, replace: bool) -> Result<(), Stopp
         let limit = ByteSize(deployed.state_limit_bytes);
         stderr::warning(format_args!("the broker's pipeline-state-limit allows only {limit}"));
     }
+    deployed.warnings.iter().for_each(|warning| stderr::warning(plain(warning)));
     stderr::line(format_args!("deployed {}", plan.name()));
     stderr::line(connect::ready(&deployed.unanswered));
     Ok(())

@@ -17,11 +17,19 @@ pub struct SqlArgs {
     #[arg(long, value_name = "WHEN")]
     since: Option<Since>,
 
+    /// With --since: read history alone, up to this time or duration ago, or now, and then end
+    #[arg(long, value_name = "WHEN", requires = "since")]
+    until: Option<Since>,
+
+    /// How long late events still correct a window's rows [default: 10m on a live source without --lateness]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    correct_for: Option<Duration>,
+
     /// How far out of order events may be [default: 5s on a live source; any order in a file]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     lateness: Option<Duration>,
 
-    /// The silence after which time follows the wall clock, or never [default: 10s]
+    /// The silence after which the wall clock closes open windows, or never [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = parse_idle)]
     idle: Option<Duration>,
 
@@ -41,7 +49,7 @@ pub struct SqlArgs {
     #[arg(long = "set", value_name = "ATTR=VALUE", value_parser = parse_setting)]
     settings: Vec<(String, Value)>,
 
-    /// Set $topic on each published row
+    /// Set $topic on each published row [default: the pipeline's name]
     #[arg(long)]
     topic: Option<String>,
 }
@@ -49,7 +57,8 @@ pub struct SqlArgs {
 impl SqlArgs {
     /// A binding that subscribes and publishes.
     pub fn binding(self) -> Binding {
-        let Self { since, lateness, idle, skew, group, key, settings, topic } = self;
+        let Self { since, until, correct_for, lateness, idle, skew, group, key, settings, topic } =
+            self;
         // Of two settings for one attribute, the later counts.
         let set = settings.into_iter().collect::<serde_json::Map<_, _>>().into_iter().collect();
         Binding {
@@ -58,6 +67,8 @@ impl SqlArgs {
             group,
             key,
             since,
+            until,
+            correct_for,
             lateness,
             idle,
             skew,

@@ -6,24 +6,32 @@
 
 pub mod disk;
 mod folder;
+mod legacy;
 mod schedule;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
-use self::folder::{Body, Folder};
+pub(crate) use self::folder::Folder;
+pub use self::legacy::Legacy;
+pub(crate) use self::legacy::{Owner, Role};
 pub(crate) use self::schedule::Schedule;
-use crate::plan::Op;
 use crate::trail::Trails;
-use crate::{BoxError, Error, Plan};
+use crate::{BoxError, Plan};
 
 /// A step's share in checkpoints.
 pub(crate) trait Kept {
+    fn role(&self) -> Role {
+        Role::State
+    }
+
     /// Called once, before any epoch, with what was saved last if anything was.
     fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError>;
+
+    /// For the steps of a source: an operator behind it lacks the events from before.
+    fn note_lost_state(&mut self) {}
 
     /// Every step has been restored.
     fn resume(&mut self) {}
@@ -41,62 +49,23 @@ pub(crate) trait Kept {
     }
 }
 
-/// Where one pipeline's checkpoints go.
-pub(crate) struct Checkpoints {
-    path: PathBuf,
-    folder: Folder,
+/// What one pipeline's checkpoints say besides the states.
+pub(crate) struct Testament {
     shape: String,
     trails: Arc<Trails>,
+    pub owners: Vec<Owner>,
 }
 
-impl Checkpoints {
-    /// Locks the folder, and returns the parts of the checkpoint in it.
-    pub fn open(
-        path: PathBuf,
-        plan: Plan,
-        trails: Arc<Trails>,
-    ) -> Result<(Self, Option<Vec<ByteBuf>>), Error> {
-        let blame = |cause| Error::Checkpoint { folder: path.clone(), cause: Arc::from(cause) };
-        let (folder, shape) = (Folder::open(&path).map_err(blame)?, shape(plan));
-        let body = folder.read().map_err(blame)?;
-        if let Some(body) = &body {
-            // Another version may have spelt the same plan differently.
-            let respelt = || Plan::from_toml_unchecked(&body.shape).ok().map(self::shape);
-            if body.shape != shape && respelt().as_ref() != Some(&shape) {
-                return Err(blame(OF_ANOTHER.into()));
-            }
-            trails.restore(body.trails.clone());
-        }
-        Ok((Self { path, folder, shape, trails }, body.map(|body| body.parts)))
+impl Testament {
+    pub fn new(plan: &Plan, trails: Arc<Trails>, owners: Vec<Owner>) -> Self {
+        Self { shape: legacy::shape(plan), trails, owners }
     }
 
-    pub fn write(&mut self, parts: Vec<ByteBuf>) -> Result<(), Error> {
+    pub fn with(&self, parts: Vec<ByteBuf>) -> Legacy {
         // Names are only ever added, so those of a later epoch do no harm.
-        let body = Body { shape: self.shape.clone(), trails: self.trails.others(), parts };
-        self.folder.write(&body).map_err(|cause| self.blame(cause))
+        let trails = self.trails.others();
+        Legacy { shape: self.shape.clone(), trails, parts, owners: self.owners.clone() }
     }
-
-    pub fn blame(&self, cause: BoxError) -> Error {
-        Error::Checkpoint { folder: self.path.clone(), cause: cause.into() }
-    }
-}
-
-pub(crate) const OF_ANOTHER: &str =
-    "it belongs to a different pipeline; use another folder, or remove this one to start afresh";
-
-/// What must be the same for one pipeline to go on from another's checkpoint.
-pub fn shape(plan: Plan) -> String {
-    let mut plan = plan.with_times_spelt_out();
-    plan.state_limit = None;
-    for node in &mut plan.nodes {
-        match &mut node.op {
-            Op::Subscribe { since, .. } => *since = None,
-            // A new address or password must not cost the windows what has been acknowledged.
-            Op::Consume { endpoint, .. } | Op::Produce { endpoint } => endpoint.settings.clear(),
-            _ => {}
-        }
-    }
-    plan.to_toml()
 }
 
 /// A struct is stored as an array, so it can gain fields at its end that have a `serde(default)`.

@@ -31,7 +31,7 @@ pub fn interval([left, right]: [Stream<Row>; 2], join: &Join) -> Result<Stream<R
     Ok(pairs.parallel(move |bundle, epoch| {
         let mut rows = Rows::default();
         for (meta, (left, right)) in bundle.records {
-            rows.push(meta, epoch, |writer| write_pair(writer, &names, &left, right.as_ref()));
+            rows.push(meta, epoch, |writer| write_pair(writer, &names, &left, right.as_ref()))?;
         }
         Ok(rows.finish(bundle.progress))
     }))
@@ -50,7 +50,7 @@ pub fn lookup(
             let (record, write) =
                 ((meta, row), |_, writer: &mut Writer| nest(writer, entry.as_ref()));
             if keeps_left || entry.is_some() {
-                rows.push_for(&record, epoch, |w| amend(w, &record.1, |_| true, &into, write));
+                rows.push_for(&record, epoch, |w| amend(w, &record.1, |_| true, &into, write))?;
             }
         }
         Ok(rows.finish(bundle.progress))

@@ -19,7 +19,7 @@ use self::lookout::Lookouts;
 use self::preview::Preview;
 pub use self::preview::{OnRows, Supply};
 use crate::graph::Shared;
-use crate::plan::{Clock, Node, Op, PlanError, Since};
+use crate::plan::{Clock, Node, Op, PlanError};
 use crate::scalar::Scalar;
 use crate::{BoxError, Chain, Connectors, Input, Keyed, Pipeline, Plan, Publish, Row, Stream};
 
@@ -189,8 +189,7 @@ impl<'a> Compiler<'a> {
             Op::Consume { endpoint, .. } => pipeline.source(self.connectors.source(endpoint)?),
             _ => pipeline.subscribe(self.client()?),
         };
-        let since = if let Op::Subscribe { since, .. } = node.op { since } else { None };
-        self.start(since.map(Since::time).into_iter().fold(input, Input::since), node);
+        self.start(input, node);
         Ok(())
     }
 
@@ -199,11 +198,19 @@ impl<'a> Compiler<'a> {
         | Op::Read { filter, clock, .. }
         | Op::Consume { filter, clock, .. } = &node.op
         {
-            let Clock { time, lateness, idle, skew, .. } = clock;
+            let Clock { time, lateness, idle, skew, correct_for, .. } = clock;
             input = filter.iter().fold(input, Input::matching).earliest_time_from(time);
             input = lateness.iter().copied().fold(input, Input::lateness);
             input = idle.iter().copied().fold(input, Input::idle);
             input = skew.iter().copied().fold(input, Input::skew);
+            input = correct_for.iter().copied().fold(input, Input::correct_for);
+        }
+        // A sample stands in for the history too.
+        if let Op::Subscribe { since, until, .. } = node.op
+            && input.is_subscription()
+        {
+            input = since.iter().fold(input, |input, since| input.since(since.time()));
+            input = until.iter().fold(input, |input, until| input.until(until.time()));
         }
         let site = input.site().clone();
         let (events, late) = self.lookouts.at_source(node, input).stream_and_late();

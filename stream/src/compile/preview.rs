@@ -46,9 +46,8 @@ impl<'a> Preview<'a> {
                 let rows = rows.clone();
                 Ok(pipeline.iter((0..rows.len()).map(move |at| rows[at].clone())))
             }
-            (Supply::Network(client), Op::Subscribe { since, group: None, .. }) => {
-                let input = pipeline.subscribe(client).looking_on();
-                Ok(since.iter().fold(input, |input, since| input.since(since.time())))
+            (Supply::Network(client), Op::Subscribe { group: None, .. }) => {
+                Ok(pipeline.subscribe(client).looking_on())
             }
             _ => Err("a preview cannot read a file or a queue, or join a group".into()),
         }
@@ -77,7 +76,7 @@ fn with_constants(input: Stream<Row>, set: &[(String, serde_json::Value)]) -> St
                     &names,
                     |at, writer| writer.json_value(values[at].as_bytes()),
                 )
-            });
+            })?;
         }
         Ok(amended.finish(bundle.progress))
     })

@@ -6,7 +6,6 @@ use bfsiena_model::Program;
 use bfsiena_model::{Datum, EventError, Value, Writer};
 
 use super::parse_all;
-use crate::engine::over_limit;
 use crate::plan::Columns;
 use crate::row::Rows;
 use crate::{ReportKind, Row, Stream};
@@ -25,8 +24,7 @@ pub fn map(input: Stream<Row>, columns: &Columns, keep: bool) -> Result<Stream<R
         for record @ (_, row) in &bundle.records {
             let write =
                 |at: usize, writer: &mut Writer| writer.datum(&values[at].value(row.view()));
-            rows.push_for(record, epoch, |writer| amend(writer, row, |_| keep, &names, write));
-            epoch.check_made(rows.bytes())?;
+            rows.push_for(record, epoch, |writer| amend(writer, row, |_| keep, &names, write))?;
         }
         Ok(rows.finish(bundle.progress))
     }))
@@ -54,10 +52,7 @@ pub fn flat_map(
             };
             for element in elements {
                 let write = |_, writer: &mut Writer| writer.value(element);
-                rows.push_for(record, epoch, |writer| amend(writer, row, keeps, &into, write));
-                if rows.bytes() as u64 > epoch.state_limit {
-                    return Err(over_limit(epoch.state_limit));
-                }
+                rows.push_for(record, epoch, |writer| amend(writer, row, keeps, &into, write))?;
             }
         }
         Ok(rows.finish(bundle.progress))

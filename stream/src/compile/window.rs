@@ -37,9 +37,9 @@ pub fn window(
             epoch.report(ReportKind::Warning, warning);
         }
         let (mut rows, mut bounds) = (Rows::default(), Bounds::new(&zone));
-        for (meta, Windowed { key, span, value, is_partial }) in bundle.records {
+        for (meta, Windowed { key, span, value, is_partial, .. }) in bundle.records {
             report_skipped(&value, &aggregates, epoch);
-            if is_partial {
+            if is_partial && bundle.progress.has_loss() {
                 epoch.tally(ReportKind::Partial, 1, || {
                     format!("a result for {span} may lack events")
                 });
@@ -48,7 +48,7 @@ pub fn window(
                 write_all(writer, key_names.iter().zip(&key))?;
                 bounds.write(writer, &span)?;
                 write_all(writer, aggregates.iter().map(|(name, _)| name).zip(&value.values))
-            });
+            })?;
         }
         Ok(rows.finish(bundle.progress))
     }))
@@ -69,7 +69,7 @@ pub fn reduce(
             let write = |at: usize, writer: &mut Writer| values[at].write(writer);
             rows.push_for(&record, epoch, |writer| {
                 amend(writer, &record.1, |_| true, &names, write)
-            });
+            })?;
         }
         Ok(rows.finish(bundle.progress))
     }))

@@ -2,8 +2,10 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::time::Instant;
 
+use bfsiena_model::Marks;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +15,9 @@ use super::reporter::Note;
 use super::trace::Trace;
 use crate::{BoxError, ReportKind, Time};
 
-/// What an operator may make of one bundle, however low its state limit is.
+/// What an operator may make of one bundle is its state limit, within these bounds.
 const MIN_OUTPUT_LIMIT: u64 = 64 << 20;
+const MAX_OUTPUT_LIMIT: u64 = 256 << 20;
 
 /// One bundle of input on its way through all steps, with what they have made of it so far.
 pub struct Epoch {
@@ -41,6 +44,14 @@ pub struct Epoch {
     pub receipt: Option<(usize, u64)>,
     /// That source waits for no checkpoint, so each sink must make its results safe at once.
     pub must_confirm: bool,
+    /// Some operator has input that it has yet to work off, so the sources should wait.
+    pub has_backlog: bool,
+    /// The sources have been kept waiting for that.
+    pub is_pause: bool,
+    /// The watermark at which the operators would hold nothing back any more.
+    pub(super) pending_until: Time,
+    /// The same, as of the latest epoch that has passed them all.
+    pub was_pending_until: Time,
 }
 
 /// The place in every epoch where one step leaves a value for another.
@@ -59,6 +70,8 @@ pub struct Meta {
     pub time: Time,
     pub via: Via,
     pub is_partial: bool,
+    #[serde(default)]
+    pub is_correction: bool,
 }
 
 /// The pipelines that a value came through, as bits that its own pipeline has names for.
@@ -71,6 +84,18 @@ pub struct Progress {
     pub watermark: Time,
     /// Events up to this time may be missing from windows that are still open.
     pub doubt_until: Time,
+    /// Some events between these times came before the pipeline was there to count them.
+    #[serde(default = "nothing")]
+    pub unseen: [Time; 2],
+    /// No later record corrects a window that ends by this time.
+    #[serde(skip, default = "never")]
+    pub settled_until: Time,
+    /// Events are missing for now, and will correct their windows if they come.
+    #[serde(skip)]
+    pub is_held_up: bool,
+    /// The sources are idle, and no operator waits for the watermark.
+    #[serde(skip)]
+    pub is_at_rest: bool,
 }
 
 impl Epoch {
@@ -91,6 +116,10 @@ impl Epoch {
             held_bytes: 0,
             receipt: None,
             must_confirm: false,
+            has_backlog: false,
+            is_pause: false,
+            pending_until: Time::START,
+            was_pending_until: Time::START,
         }
     }
 
@@ -98,10 +127,18 @@ impl Epoch {
         self.slots[slot.0] = Some(Box::new(value));
     }
 
+    /// Notes that something waits for the watermark to reach this time.
+    pub fn wait_until(&mut self, time: Time) {
+        // Silence does not bring the end of the input.
+        if time < Time::END.shifted(-1) {
+            self.pending_until = self.pending_until.max(time);
+        }
+    }
+
     /// Stops an operator that multiplies its input beyond reason.
     #[inline]
     pub fn check_made(&self, bytes: usize) -> Result<(), BoxError> {
-        let limit = self.state_limit.max(MIN_OUTPUT_LIMIT);
+        let limit = self.state_limit.clamp(MIN_OUTPUT_LIMIT, MAX_OUTPUT_LIMIT);
         if bytes as u64 > limit {
             return Err(format!("it has made over {} of one bundle", ByteSize(limit)).into());
         }
@@ -152,35 +189,84 @@ impl<T> Bundle<T> {
 
 impl Meta {
     /// For a value whose source has not given it a time yet.
-    pub const UNTIMED: Self = Self { time: Time::START, via: 0, is_partial: false };
+    pub const UNTIMED: Self =
+        Self { time: Time::START, via: 0, is_partial: false, is_correction: false };
+
+    pub fn new(time: Time, via: Via, Marks { is_partial, is_correction }: Marks) -> Self {
+        Self { time, via, is_partial, is_correction }
+    }
+
+    pub fn marks(self) -> Marks {
+        Marks { is_partial: self.is_partial, is_correction: self.is_correction }
+    }
 }
 
 impl Progress {
-    pub const START: Self = Self { watermark: Time::START, doubt_until: Time::START };
+    pub const START: Self = Self {
+        watermark: Time::START,
+        doubt_until: Time::START,
+        unseen: nothing(),
+        settled_until: never(),
+        is_held_up: false,
+        is_at_rest: false,
+    };
     /// Of a stream that holds back no other.
-    pub const END: Self = Self { watermark: Time::END, ..Self::START };
+    pub const END: Self = Self { watermark: Time::END, is_at_rest: true, ..Self::START };
+
+    /// The bundle that it follows.
+    pub fn after<T>(self, records: Vec<(Meta, T)>) -> Bundle<T> {
+        Bundle { records, progress: self }
+    }
 
     /// Of two streams together.
     pub fn and(self, other: Self) -> Self {
         Self {
             watermark: self.watermark.min(other.watermark),
             doubt_until: self.doubt_until.max(other.doubt_until),
+            unseen: [self.unseen[0].min(other.unseen[0]), self.unseen[1].max(other.unseen[1])],
+            settled_until: self.settled_until.min(other.settled_until),
+            is_held_up: self.is_held_up || other.is_held_up,
+            is_at_rest: self.is_at_rest && other.is_at_rest,
         }
+    }
+
+    /// Moves an operator's output along with its input. Doubt never recedes.
+    pub fn follow(&mut self, input: Self) {
+        let Self { doubt_until, unseen, .. } = self.and(input);
+        *self = Self { doubt_until, unseen, ..input };
     }
 
     pub fn has_ended(self) -> bool {
         self.watermark == Time::END
     }
 
-    /// Whether a gap may have touched an open window that starts at `start`.
-    pub fn doubts(self, start: Time) -> bool {
+    /// Whether events have been lost or are held up, and not only came before the pipeline.
+    pub fn has_loss(self) -> bool {
+        self.doubt_until > Time::START || self.is_held_up
+    }
+
+    /// Whether a result that covers these times may lack events for good. One that covers all time
+    /// so far is meant to begin where its pipeline does.
+    pub fn lacks(self, Range { start, end }: Range<Time>) -> bool {
+        let [from, to] = self.unseen;
         self.doubt_until > Time::START && start <= self.doubt_until
+            || start > Time::START && start < to && end > from
     }
 
     /// Passes the doubt about a partial result on to the windows that it will fall into.
     pub fn note(&mut self, result: Meta) {
-        if result.is_partial {
+        if result.is_partial && self.doubt_until > Time::START {
             self.doubt_until = self.doubt_until.max(result.time);
+        } else if result.is_partial {
+            self.unseen[1] = self.unseen[1].max(result.time.shifted(1));
         }
     }
+}
+
+const fn nothing() -> [Time; 2] {
+    [Time::END, Time::START]
+}
+
+const fn never() -> Time {
+    Time::END
 }

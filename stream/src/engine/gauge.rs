@@ -1,6 +1,5 @@
 //! Ordered steps with a state, and the bound on it.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -8,8 +7,8 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use super::{Epoch, Meter, Ordered};
-use crate::checkpoint::{self, Kept};
+use super::{Epoch, Meter, Ordered, footprint};
+use crate::checkpoint::{self, Kept, Role};
 use crate::{BoxError, State};
 
 /// A state that changes is measured this often, unless that would be much of the work.
@@ -22,12 +21,13 @@ pub struct Stateful<S, F> {
     run: F,
     gauge: Gauge,
     exchange: Option<Exchange<S>>,
+    role: Role,
 }
 
 type Exchange<S> = Box<dyn FnMut(&mut S) + Send>;
 
-/// Measures a state by serializing it, which needs no help from users' types. That takes time, so
-/// it is done when the growth so far says that the limit may be near, and otherwise now and then.
+/// Measures a state by walking it. That takes time, so it is
+/// done when the growth so far says that the limit may be near, and otherwise now and then.
 struct Gauge {
     meter: Arc<Meter>,
     bytes: u64,
@@ -40,7 +40,11 @@ struct Gauge {
 impl<S, F> Stateful<S, F> {
     pub fn new(meter: Arc<Meter>, state: S, run: F) -> Self {
         let gauge = Gauge { meter, bytes: 0, records: 0, records_allowed: 0, due: Instant::now() };
-        Self { state, run, gauge, exchange: None }
+        Self { state, run, gauge, exchange: None, role: Role::State }
+    }
+
+    pub fn in_role(self, role: Role) -> Self {
+        Self { role, ..self }
     }
 
     /// Lets restored states trade with each other: `exchange` is called when this one has been
@@ -70,6 +74,10 @@ where
 }
 
 impl<S: State, F> Kept for Stateful<S, F> {
+    fn role(&self) -> Role {
+        self.role
+    }
+
     fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
         if let Some(saved) = saved {
             // One record has it measured in the first epoch.
@@ -90,12 +98,11 @@ impl<S: State, F> Kept for Stateful<S, F> {
 
 impl Gauge {
     fn measure(&mut self, state: &impl Serialize, limit: u64) -> Result<(), BoxError> {
-        let (start, mut counter) = (Instant::now(), Counter(0));
-        rmp_serde::encode::write(&mut counter, state)
-            .map_err(|error| format!("its state cannot be serialized: {error}"))?;
+        let start = Instant::now();
+        let bytes = footprint(state)?;
         self.due = Instant::now() + PERIOD.max(start.elapsed() * WORK_PER_MEASUREMENT);
 
-        let before = std::mem::replace(&mut self.bytes, counter.0);
+        let before = std::mem::replace(&mut self.bytes, bytes);
         // The partitions of an operator share its meter.
         let change = self.bytes.wrapping_sub(before);
         let total = self.meter.state_bytes.fetch_add(change, Relaxed).wrapping_add(change);
@@ -110,18 +117,4 @@ impl Gauge {
 pub fn over_limit(limit: u64) -> BoxError {
     let advice = "use fewer keys, shorter windows or a lateness, or raise the state limit";
     format!("its state has passed the limit of {}; {advice}", ByteSize(limit)).into()
-}
-
-struct Counter(u64);
-
-impl io::Write for Counter {
-    #[inline]
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0 += bytes.len() as u64;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

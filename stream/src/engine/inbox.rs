@@ -12,13 +12,15 @@ const AHEAD: usize = 3;
 /// From a source's thread.
 pub enum Arrival {
     Parcel(Box<dyn Any + Send>),
+    /// A live source has given what was waiting for it, and need no longer go first.
+    CaughtUp,
     End,
 }
 
 /// How a source is waited for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
-    /// To its end before any other: it fills a table.
+    /// Before any other, until it ends or has caught up: it fills a table.
     First,
     /// In its turn, so that the order of epochs is the same in every run.
     InTurn,
@@ -64,6 +66,7 @@ impl Inbox {
         let source = queue.source;
         match (&arrival, queue.pace) {
             (Arrival::End, _) => {}
+            (Arrival::CaughtUp, _) => self.queues.push_back(Queue { pace: Pace::Live, ..queue }),
             (_, Pace::First) => self.queues.push_front(queue),
             _ => self.queues.push_back(queue),
         }

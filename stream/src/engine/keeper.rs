@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use serde_bytes::ByteBuf;
 
 use super::{Desk, Setup, Step, Work};
-use crate::checkpoint::{Checkpoints, Kept, OF_ANOTHER};
+use crate::checkpoint::{Folder, Kept, Legacy, Role, Testament};
 use crate::error::catching;
-use crate::{BoxError, Error};
+use crate::trail::Trails;
+use crate::{BoxError, Error, Plan};
 
 /// A checkpoint that is being collected.
 #[derive(Default)]
@@ -16,6 +17,23 @@ pub struct Collection {
     parts: Vec<ByteBuf>,
     /// The time spent on it, apart from waiting for a broker.
     pub cost: Duration,
+}
+
+/// Where a pipeline's state outlives it.
+pub struct Keeping {
+    testament: Testament,
+    /// Without one, it is collected once, at the end, and no result waits for that.
+    folder: Option<Folder>,
+}
+
+/// What a pipeline goes on from.
+pub struct Descent {
+    pub plan: Plan,
+    pub trails: Arc<Trails>,
+    pub folder: Option<Folder>,
+    /// In place of a checkpoint in the folder.
+    pub legacy: Option<Legacy>,
+    pub may_differ: bool,
 }
 
 impl Collection {
@@ -29,28 +47,41 @@ impl Collection {
 }
 
 impl Setup {
-    /// Gives each step its part of the last checkpoint, and keeps checkpoints from now on.
-    pub fn restore(
-        &mut self,
-        checkpoints: Checkpoints,
-        parts: Option<Vec<ByteBuf>>,
-    ) -> Result<(), Error> {
-        let mut count = 0;
-        self.each_kept(|_| {
-            count += 1;
+    /// Gives each step its part of what the last run left, and keeps the state from now on. Returns
+    /// the operators whose state did not fit.
+    pub fn restore(&mut self, descent: Descent) -> Result<Vec<String>, Error> {
+        let Descent { plan, trails, folder, legacy, may_differ } = descent;
+        let takes_part = |step: &dyn Kept| folder.is_some() || step.role() != Role::Delivery;
+        let mut owners = Vec::new();
+        self.each_kept(|name, step| {
+            owners.extend(takes_part(step).then(|| (name.into(), step.role())));
             Ok(())
         })?;
-        if parts.as_ref().is_some_and(|parts| parts.len() != count) {
-            return Err(checkpoints.blame(OF_ANOTHER.into()));
-        }
-        let mut parts = parts.into_iter().flatten();
-        self.each_kept(|step| step.restore(parts.next().as_deref().map(Vec::as_slice)))?;
-        self.each_kept(|step| {
+        let legacy = folder.as_ref().map_or(Ok(legacy), Folder::read)?;
+        legacy.iter().for_each(|legacy| trails.restore(legacy.trails.clone()));
+        let shares = legacy.map(|legacy| legacy.divide(&plan, &owners, may_differ)).transpose();
+        let blame = |cause| match &folder {
+            Some(folder) => folder.blame(cause),
+            None => Error::operator(&plan.name, cause),
+        };
+        let mut shares = shares.map_err(blame)?.unwrap_or_default();
+        self.each_kept(|name, step| {
+            if takes_part(step) {
+                let part = shares.take(&(name.into(), step.role()));
+                step.restore(part.as_deref().map(Vec::as_slice))?;
+            }
+            if shares.disturbed.contains(name) {
+                step.note_lost_state();
+            }
+            Ok(())
+        })?;
+        self.each_kept(|_, step| {
             step.resume();
             Ok(())
         })?;
-        *self.checkpoints.get_mut() = Some(checkpoints);
-        Ok(())
+        let testament = Testament::new(&plan, trails, owners);
+        *self.keeping.get_mut() = Some(Keeping { testament, folder });
+        Ok(shares.dropped)
     }
 
     pub fn open(&self, desk: &Arc<Desk>) -> Result<(), Error> {
@@ -63,33 +94,52 @@ impl Setup {
         Ok(())
     }
 
+    pub fn has_checkpoints(&self) -> bool {
+        self.keeping.lock().as_ref().is_some_and(|keeping| keeping.folder.is_some())
+    }
+
     /// Takes a checkpoint while no epoch is under way, if the pipeline keeps any.
     pub fn checkpoint_at_rest(&self, is_last: bool) -> Result<(), Error> {
-        if self.checkpoints.lock().is_none() {
+        if !self.has_checkpoints() {
             return Ok(());
         }
         let mut collection = Collection::default();
-        self.each_kept(|step| collection.add(step, is_last))?;
+        self.each_kept(|_, step| collection.add(step, is_last))?;
         self.commit(&mut collection)
+    }
+
+    /// The state of a pipeline that has ended, if it is wanted and no folder has it.
+    pub fn legacy(&self) -> Result<Option<Legacy>, Error> {
+        let keeping = self.keeping.lock();
+        let Some(Keeping { testament, folder: None }) = &*keeping else { return Ok(None) };
+        let mut collection = Collection::default();
+        self.each_kept(|_, step| match step.role() {
+            Role::Delivery => Ok(()),
+            _ => collection.add(step, true),
+        })?;
+        Ok(Some(testament.with(collection.parts)))
     }
 
     /// Writes a complete collection, and releases the results that waited for it.
     pub(super) fn commit(&self, collection: &mut Collection) -> Result<(), Error> {
         let (start, parts) = (Instant::now(), std::mem::take(&mut collection.parts));
-        self.checkpoints.lock().as_mut().map_or(Ok(()), |to| to.write(parts))?;
+        if let Some(Keeping { testament, folder: Some(folder) }) = &mut *self.keeping.lock() {
+            folder.write(&testament.with(parts))?;
+        }
         collection.cost += start.elapsed();
-        self.each_kept(|step| step.release())
+        self.each_kept(|_, step| step.release())
     }
 
     fn each_kept(
         &self,
-        mut act: impl FnMut(&mut dyn Kept) -> Result<(), BoxError>,
+        mut act: impl FnMut(&str, &mut dyn Kept) -> Result<(), BoxError>,
     ) -> Result<(), Error> {
         for Step { node, work } in &self.steps {
             if let Work::Ordered(step) = work
                 && let Some(kept) = step.lock().kept()
             {
-                catching(|| act(kept)).map_err(|e| Error::operator(&self.nodes[*node].0, e))?;
+                let name = &self.nodes[*node].0;
+                catching(|| act(name, kept)).map_err(|cause| Error::operator(name, cause))?;
             }
         }
         Ok(())

@@ -21,6 +21,7 @@
 
 mod blame;
 mod epoch;
+mod footprint;
 mod gauge;
 mod inbox;
 mod keeper;
@@ -35,8 +36,10 @@ use parking_lot::Mutex;
 
 pub use self::blame::on_behalf_of;
 pub use self::epoch::{Bundle, Epoch, Meta, Progress, Slot, Via};
+pub use self::footprint::footprint;
 pub use self::gauge::{Stateful, over_limit};
 pub use self::inbox::{Arrival, Pace, TICK};
+pub use self::keeper::Descent;
 pub use self::meter::{Flow, Meter};
 pub use self::monitor::{Desk, Monitor};
 pub use self::reporter::{OnReport, Reporter};

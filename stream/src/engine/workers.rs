@@ -1,6 +1,6 @@
 //! The threads that carry epochs through the steps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -11,11 +11,15 @@ use tokio::sync::{Notify, watch};
 
 use super::blame::take_culprit;
 use super::inbox::Inbox;
-use super::keeper::Collection;
+use super::keeper::{Collection, Keeping};
 use super::{Arrival, Epoch, Meter, Ordered, Pace, Step, TICK, Work};
-use crate::checkpoint::{Checkpoints, Schedule};
+use crate::checkpoint::{Legacy, Schedule};
 use crate::error::catching;
 use crate::{BoxError, Error, Time};
+
+/// An epoch that leaves a backlog makes a pause of the one this much later. More are seldom under
+/// way, so for files the pauses fall in the same places whatever the number of threads.
+const PAUSE_LAG: u64 = 32;
 
 /// What an engine runs.
 pub struct Setup {
@@ -25,7 +29,7 @@ pub struct Setup {
     pub sources: Vec<Pace>,
     pub threads: usize,
     pub state_limit: u64,
-    pub checkpoints: Mutex<Option<Checkpoints>>,
+    pub keeping: Mutex<Option<Keeping>>,
 }
 
 pub struct Engine {
@@ -38,6 +42,9 @@ pub struct Engine {
     /// Tells sources that are waiting for the network that no more epochs will open.
     is_closing: watch::Sender<bool>,
     has_checkpointed: Notify,
+    has_passed: Notify,
+    /// What it has left, if it was asked to and keeps no checkpoints.
+    pub legacy: Mutex<Option<Legacy>>,
     outcome: watch::Sender<Option<Result<(), Error>>>,
 }
 
@@ -57,6 +64,11 @@ struct Board {
     retired: u64,
     last_opened: (Instant, Time),
     schedule: Option<Schedule>,
+    /// What the latest epoch to retire has found.
+    has_backlog: bool,
+    pending_until: Time,
+    /// The epochs that take nothing from a file.
+    pauses: BTreeSet<u64>,
     workers: usize,
     busy_workers: usize,
     is_closing: bool,
@@ -74,7 +86,10 @@ impl Engine {
             opened: 0,
             retired: 0,
             last_opened: (Instant::now(), Time::START),
-            schedule: setup.checkpoints.lock().is_some().then(|| Schedule::new(Instant::now())),
+            schedule: setup.has_checkpoints().then(|| Schedule::new(Instant::now())),
+            has_backlog: false,
+            pending_until: Time::START,
+            pauses: BTreeSet::new(),
             workers: setup.threads,
             busy_workers: 0,
             is_closing: false,
@@ -89,6 +104,8 @@ impl Engine {
             has_room: Condvar::new(),
             is_closing: watch::Sender::new(false),
             has_checkpointed: Notify::new(),
+            has_passed: Notify::new(),
+            legacy: Mutex::new(None),
             outcome: watch::Sender::new(None),
         });
         for _ in 0..engine.setup.threads {
@@ -140,6 +157,11 @@ impl Engine {
     /// Waits for the end of the next checkpoint.
     pub async fn checkpointed(&self) {
         self.has_checkpointed.notified().await;
+    }
+
+    /// Waits until the next epoch has passed all steps. With a live source, one does each tick.
+    pub async fn passed(&self) {
+        self.has_passed.notified().await;
     }
 
     pub async fn outcome(&self) -> Result<(), Error> {
@@ -194,8 +216,10 @@ impl Engine {
         }
         let due = board.schedule.as_ref().and_then(Schedule::due);
         let is_checkpoint = due.is_some_and(|due| due <= Instant::now());
-        let arrival = board.inbox.take();
-        let is_tick = board.inbox.is_live() && board.last_opened.0.elapsed() >= TICK;
+        let is_live = board.inbox.is_live();
+        let is_pause = if is_live { board.has_backlog } else { board.pauses.remove(&board.opened) };
+        let arrival = if is_pause { None } else { board.inbox.take() };
+        let is_tick = is_pause || is_live && board.last_opened.0.elapsed() >= TICK;
         // After the end, empty epochs carry away what the operators still hold.
         if arrival.is_none() && !is_tick && !is_checkpoint && !board.inbox.has_ended() {
             return None;
@@ -204,6 +228,8 @@ impl Engine {
         let now = Time::now().max(board.last_opened.1);
         let mut epoch = Epoch::new(board.opened, slots, now, state_limit);
         epoch.arrival = arrival;
+        epoch.is_pause = is_pause;
+        epoch.was_pending_until = board.pending_until;
         if let Some(schedule) = board.schedule.as_mut().filter(|_| is_checkpoint) {
             schedule.begin(epoch.number);
             epoch.checkpoint = Some(Collection::default());
@@ -241,6 +267,7 @@ impl Engine {
             self.setup.commit(collection)?;
             self.has_checkpointed.notify_waiters();
         }
+        self.has_passed.notify_waiters();
         Ok(Some(epoch))
     }
 
@@ -261,6 +288,11 @@ impl Engine {
             Ok(None) => {}
             Ok(Some(epoch)) => {
                 board.retired += 1;
+                board.has_backlog = epoch.has_backlog;
+                board.pending_until = epoch.pending_until;
+                if epoch.has_backlog && !board.inbox.is_live() {
+                    board.pauses.insert(board.opened.max(number + PAUSE_LAG));
+                }
                 if let Some(schedule) = &mut board.schedule {
                     schedule.note_held(number, epoch.held_bytes);
                     epoch.checkpoint.iter().for_each(|c| schedule.end(Instant::now(), c.cost));
@@ -301,8 +333,11 @@ impl Engine {
                 outcome = outcome.and(finished.map_err(|cause| self.blame(*node, cause)));
             }
         }
+        if is_sound && outcome.is_ok() {
+            outcome = self.setup.legacy().map(|legacy| *self.legacy.lock() = legacy);
+        }
         // Whoever waits for the outcome may open the folder again.
-        self.setup.checkpoints.lock().take();
+        self.setup.keeping.lock().take();
         outcome
     }
 

@@ -1,12 +1,14 @@
 //! Comma-separated values that are safe to open in a spreadsheet.
 
-use bfsiena_model::{Object, Value};
+use bfsiena_model::{Marks, Object, Value};
 
 use super::header::Header;
 use super::write_bare;
 
 pub(super) struct Csv {
     pub(super) header: Option<Header>,
+    /// Whether a column for each mark follows those of the header.
+    pub(super) has_marks: bool,
     dialect: csv::WriterBuilder,
     cell: Vec<u8>,
 }
@@ -16,12 +18,22 @@ impl Csv {
         let mut dialect = csv::WriterBuilder::new();
         // A writer lives for one row, and its output is a buffer already.
         dialect.buffer_capacity(256);
-        Self { header: None, dialect, cell: Vec::new() }
+        Self { header: None, has_marks: false, dialect, cell: Vec::new() }
     }
 
-    pub(super) fn row(&mut self, row: Object<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    pub(super) fn row(
+        &mut self,
+        row: Object<'_>,
+        marks: Marks,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        // The first row's marks are the only sign that those of another pipeline pass through.
+        self.has_marks |= self.header.is_none() && !marks.is_empty();
+        let count = if self.has_marks { Marks::NAMES.len() } else { 0 };
         if self.header.is_none() {
-            self.record(row.iter().map(|(name, _)| Value::String(name)), out)?;
+            let names =
+                row.iter().map(|(name, _)| name).chain(Marks::NAMES.into_iter().take(count));
+            self.record(names.map(Value::String), out)?;
         }
         let values = self.header.get_or_insert_with(|| Header::of(row)).arrange(row);
         let values = values.map_err(|name| {
@@ -30,7 +42,8 @@ impl Csv {
                  row, has no such column; name the columns in a `select`, or write jsonl"
             )
         })?;
-        self.record(values.into_iter().map(|value| value.unwrap_or(Value::Null)), out)
+        let values = values.into_iter().map(|value| value.unwrap_or(Value::Null));
+        self.record(values.chain(marks.values().map(Value::Bool).into_iter().take(count)), out)
     }
 
     fn record<'a>(

@@ -6,7 +6,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use bfsiena_model::{Object, Value};
+use bfsiena_model::{Marks, Object, Value};
 
 use self::csv::Csv;
 use self::header::Header;
@@ -31,32 +31,49 @@ impl Formatter {
         })
     }
 
-    /// Appends a row, or holds it back until [`flush`](Self::flush). CSV has no place for
-    /// `is_partial`, since its header is written before any gap is known.
+    /// Gives CSV a column for each mark. Its header is written before any row has one.
+    pub(crate) fn expect_marks(&mut self) {
+        if let Layout::Csv(csv) = &mut self.0 {
+            csv.has_marks = true;
+        }
+    }
+
+    /// Whether a row's marks have a place.
+    pub(crate) fn shows_marks(&self) -> bool {
+        !matches!(&self.0, Layout::Csv(csv) if !csv.has_marks)
+    }
+
+    /// Appends a row, or holds it back until [`flush`](Self::flush).
     pub(crate) fn row(
         &mut self,
         attributes: Object<'_>,
-        is_partial: bool,
+        marks: Marks,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         match &mut self.0 {
-            Layout::JsonLines => write_json_line(attributes, is_partial, out),
-            Layout::Csv(csv) => csv.row(attributes, out)?,
-            Layout::Table(table) => table.row(attributes, is_partial, out),
+            Layout::JsonLines => {
+                marks.write_json(attributes, out);
+                out.push(b'\n');
+            }
+            Layout::Csv(csv) => csv.row(attributes, marks, out)?,
+            Layout::Table(table) => table.row(attributes, marks, out),
         }
         Ok(())
     }
 
     /// The columns of a CSV header that has been written.
-    pub(crate) fn columns(&self) -> Option<&[String]> {
+    pub(crate) fn columns(&self) -> Option<Vec<String>> {
         let Layout::Csv(csv) = &self.0 else { return None };
-        csv.header.as_ref().map(Header::names)
+        let marks = Marks::NAMES.into_iter().filter(|_| csv.has_marks).map(Into::into);
+        Some(csv.header.as_ref()?.names().iter().cloned().chain(marks).collect())
     }
 
     /// Goes on under a header that is already in the file.
-    pub(crate) fn continue_under(&mut self, columns: Option<Vec<String>>) {
+    pub(crate) fn continue_under(&mut self, mut columns: Vec<String>) {
         if let Layout::Csv(csv) = &mut self.0 {
-            csv.header = columns.map(Header::named);
+            csv.has_marks = columns.last_chunk::<2>().is_some_and(|last| *last == Marks::NAMES);
+            columns.truncate(columns.len() - if csv.has_marks { Marks::NAMES.len() } else { 0 });
+            csv.header = Some(Header::named(columns));
         }
     }
 
@@ -86,18 +103,6 @@ impl Format {
             .find(|format| name.eq_ignore_ascii_case(format.name()))
             .ok_or_else(|| "expected jsonl, csv or table".into())
     }
-}
-
-fn write_json_line(attributes: Object<'_>, is_partial: bool, out: &mut Vec<u8>) {
-    attributes.write_json(out);
-    if is_partial {
-        out.pop();
-        if out.last() != Some(&b'{') {
-            out.push(b',');
-        }
-        out.extend_from_slice(br#""$partial":true}"#);
-    }
-    out.push(b'\n');
 }
 
 /// Appends a value as JSON, but without quotes around the whole.

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use bfsiena_model::{Object, Value};
+use bfsiena_model::{Marks, Object, Value};
 use unicode_width::UnicodeWidthStr;
 
 use super::header::Header;
@@ -32,7 +32,7 @@ struct Column {
 
 struct Line {
     cells: Vec<Cell>,
-    is_partial: bool,
+    marks: Marks,
 }
 
 #[derive(Default)]
@@ -50,15 +50,15 @@ enum Align {
 }
 
 impl Table {
-    pub(super) fn row(&mut self, row: Object<'_>, is_partial: bool, out: &mut Vec<u8>) {
+    pub(super) fn row(&mut self, row: Object<'_>, marks: Marks, out: &mut Vec<u8>) {
         let Ok(values) = self.header.get_or_insert_with(|| Header::of(row)).arrange(row) else {
             self.flush(out);
             out.push(b'\n');
             *self = Self::default();
-            return self.row(row, is_partial, out);
+            return self.row(row, marks, out);
         };
         let cells = values.into_iter().map(|value| value.map(Cell::of).unwrap_or_default());
-        let line = Line { cells: cells.collect(), is_partial };
+        let line = Line { cells: cells.collect(), marks };
         self.held_bytes += line.cells.iter().map(Cell::size_bytes).sum::<usize>();
         self.held.push(line);
         if self.held.len() >= MAX_HELD_ROWS || self.held_bytes >= MAX_HELD_BYTES {
@@ -89,7 +89,7 @@ fn write_heading(header: &Header, lines: &[Line], out: &mut Vec<u8>) -> Vec<Colu
     let columns: Vec<Column> = names.iter().enumerate().map(fit).collect();
     let rule = columns.iter().map(|column| heading("-".repeat(column.width))).collect();
     for cells in [names, rule] {
-        Line { cells, is_partial: false }.write(&columns, out);
+        Line { cells, marks: Marks::default() }.write(&columns, out);
     }
     columns
 }
@@ -112,10 +112,11 @@ impl Line {
             out.extend(repeat_n(b' ', padding - before));
             out.extend_from_slice(GUTTER);
         }
-        if self.is_partial {
-            out.extend_from_slice(b"(partial)");
-        } else {
+        if self.marks.is_empty() {
             out.truncate(text_end);
+        } else {
+            let names: Vec<_> = self.marks.names().map(|name| &name[1..]).collect();
+            out.extend(format!("({})", names.join(", ")).bytes());
         }
         out.push(b'\n');
     }

@@ -11,7 +11,8 @@ fn format(output: &str, steps: &[&str]) -> Result<String, String> {
             formatter.flush(&mut out);
         } else {
             let event = Event::from_json(step.trim_start_matches('~')).unwrap();
-            formatter.row(event.attributes(), step.starts_with('~'), &mut out)?;
+            let marks = Marks { is_partial: step.starts_with('~'), is_correction: false };
+            formatter.row(event.attributes(), marks, &mut out)?;
         }
     }
     Ok(String::from_utf8(out).unwrap())

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Keyed, Operator};
+use crate::checkpoint::Role;
 use crate::engine::{Bundle, Pace, Progress};
+use crate::source::Deadline;
 use crate::stream::Site;
 use crate::time::micros;
 use crate::{BoxError, Chain, Key, Row, State, Stream, Time};
@@ -44,8 +47,9 @@ impl<K: Key, L: State, C: Chain<(K, L)>> Keyed<K, L, C> {
 
     /// Each value, with the latest one of `table` that has its key.
     ///
-    /// If both have event times, that is the latest at the value's time. Otherwise it is the latest
-    /// to have arrived, and a table whose sources are not live is read to its end first.
+    /// If both have event times, that is the latest at the value's time. If neither has and both
+    /// are subscriptions, it is the latest by `$time`. Otherwise it is the latest to have arrived,
+    /// and a table's files or history are read first.
     pub fn lookup<R: State>(
         mut self,
         Keyed(mut table): Keyed<K, R, impl Chain<(K, R)>>,
@@ -56,14 +60,23 @@ impl<K: Key, L: State, C: Chain<(K, L)>> Keyed<K, L, C> {
         let is_temporal = self.0.site.is_timed && table.site.is_timed;
         let values = self.0.fuse(|(key, value)| (key, Side::Left(value))).boxed();
         let table = table.fuse(|(key, entry)| (key, Side::Right(Row::detach(entry))));
-        if is_temporal {
-            let both = Keyed(table.boxed().merge(vec![values]));
-            return both.in_time_order_with(|side| matches!(side, Side::Left(_))).operate(Lookup);
+        let is_merged = !is_temporal && merge_subscriptions(&values.site, &table.site);
+        if is_temporal || is_merged {
+            let mut both = table.boxed().merge(vec![values]);
+            both.site.is_in_time_order = false;
+            let role = if is_merged { Role::Merge } else { Role::State };
+            let ordered =
+                Keyed(both).in_time_order_with(role, |side| matches!(side, Side::Left(_)));
+            return ordered.operate_at_once(Lookup);
         }
         let mut graph = values.site.graph.lock();
         for source in sources.difference(&values.site.sources) {
-            let inlet = graph.inlets.get_mut(*source).filter(|inlet| inlet.pace == Pace::InTurn);
-            inlet.into_iter().for_each(|inlet| inlet.pace = Pace::First);
+            if let Some(inlet) = graph.inlets.get_mut(*source)
+                && (inlet.pace == Pace::InTurn || inlet.subscription.is_some())
+            {
+                inlet.pace = Pace::First;
+                inlet.subscription.iter().for_each(|it| it.is_looked_up.store(true, Relaxed));
+            }
         }
         drop(graph);
         // Its times are not those of the values, so neither they nor its watermark play a part.
@@ -90,10 +103,24 @@ impl<K: Key, L: State, C: Chain<(K, L)>> Keyed<K, L, C> {
         let mut both = left.merge(vec![right]);
         let (least_us, most_us) = within_us.into_inner();
         let reach_us = least_us.saturating_neg().max(most_us);
-        both.site.relies_on_watermark(None);
+        both.site.relies_on(&Deadline::Watermark);
         both.site.lag_us = both.site.lag_us.saturating_add(reach_us);
         Keyed(both).operate(Interval { least_us, most_us, keeps_left, is_pair })
     }
+}
+
+/// Has different subscriptions without event times ordered by `$time`, if that is what these are.
+fn merge_subscriptions(values: &Site, table: &Site) -> bool {
+    let graph = values.graph.lock();
+    let sources = values.sources.union(&table.sources);
+    let all: Option<Vec<_>> =
+        sources.map(|&source| graph.inlets.get(source)?.subscription.as_ref()).collect();
+    let all = all.filter(|all| all.len() > 1 && !values.is_timed && !table.is_timed);
+    for deadlines in all.iter().flatten() {
+        deadlines.is_looked_up.store(true, Relaxed);
+        deadlines.is_merged.store(true, Relaxed);
+    }
+    all.is_some()
 }
 
 struct Interval<F> {
@@ -140,6 +167,7 @@ where
             let is_pair = (self.is_pair)(left, right);
             if is_pair {
                 cx.meta.time = time.max(other);
+                *cx.made_bytes += Row::size_of(left) + Row::size_of(right);
                 cx.emit((left.clone(), Some(right.clone())));
             }
             is_pair

@@ -88,6 +88,8 @@ pub struct Context<'a, K, O> {
     timers_after: Time,
     emitted: &'a mut Vec<(Meta, O)>,
     shed: &'a mut u64,
+    /// The size of what an operator that multiplies its input has emitted in this epoch.
+    made_bytes: &'a mut usize,
 }
 
 impl<K: Key, O> Context<'_, K, O> {
@@ -124,7 +126,7 @@ impl<K: Key, O> Context<'_, K, O> {
 
     /// Emits what would be different if an event from `since` on had been lost.
     pub(crate) fn emit_summary(&mut self, since: Time, output: impl FnOnce(bool) -> O) {
-        let is_partial = self.input.doubts(since);
+        let is_partial = self.input.lacks(since..self.time);
         self.emitted.push((Meta { is_partial, ..self.meta }, output(is_partial)));
     }
 }
@@ -132,7 +134,13 @@ impl<K: Key, O> Context<'_, K, O> {
 impl<K: Key, V> Context<'_, K, Windowed<K, V>> {
     pub(crate) fn emit_window(&mut self, span: Span, since: Time, value: V) {
         let key = self.key.clone();
-        self.emit_summary(since, |is_partial| Windowed { key, span, value, is_partial });
+        self.emit_summary(since, |is_partial| Windowed {
+            key,
+            span,
+            value,
+            is_partial,
+            is_correction: false,
+        });
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::checkpoint::Role;
 use crate::engine::{Bundle, Meta};
+use crate::source::Deadline;
 use crate::{Chain, Key, Keyed, Row, State, Stream, Time};
 
 /// At the end of the input, what is held goes in bundles of this many.
@@ -15,19 +17,20 @@ type Waiting<T> = (u64, BTreeMap<(Time, bool, u64), (Meta, T)>);
 impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
     /// Values of equal time stay in their order of arrival.
     pub(crate) fn in_time_order(self) -> Keyed<K, T> {
-        self.in_time_order_with(|_| false)
+        self.in_time_order_with(Role::State, |_| false)
     }
 
     /// The same, except that a value that `yields` comes after the others of its time.
-    pub(crate) fn in_time_order_with(self, yields: fn(&T) -> bool) -> Keyed<K, T> {
+    pub(crate) fn in_time_order_with(self, role: Role, yields: fn(&T) -> bool) -> Keyed<K, T> {
         let Self(mut stream) = self;
+        stream.site.refuses_corrections();
         if std::mem::replace(&mut stream.site.is_in_time_order, true) {
             return Keyed(stream.boxed());
         }
-        stream.site.relies_on_watermark(None);
+        stream.site.relies_on(&Deadline::Watermark);
         stream.site.holds_back();
         let detached: Stream<_, _> = stream.fuse(|(key, value)| (key, Row::detach(value)));
-        Keyed(detached.ordered(Waiting::default(), move |(count, waiting), input, _| {
+        Keyed(detached.ordered(role, Waiting::default(), move |(count, waiting), input, epoch| {
             let Bundle { mut records, mut progress } = input;
             for (meta, (key, value)) in records.drain(..) {
                 *count += 1;
@@ -40,6 +43,9 @@ impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
             records.extend(due.take(limit).map(|(_, record)| record));
             if let Some((&(next, ..), _)) = waiting.first_key_value() {
                 progress.watermark = progress.watermark.min(next).min(Time::END.shifted(-1));
+            }
+            if let Some((&(last, ..), _)) = waiting.last_key_value() {
+                epoch.wait_until(last.shifted(1));
             }
             Ok(Bundle { records, progress })
         }))

@@ -4,10 +4,11 @@
 //! after another with the next epoch close behind, so they all work at once. What they emit is
 //! then put back in the order that a single partition would have given.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use bfsiena_model::Marks;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
@@ -18,6 +19,8 @@ use crate::engine::{Bundle, Epoch, Meta, Progress, Stateful, Via, over_limit};
 use crate::{BoxError, Chain, Key, ReportKind, State, Stream, Time};
 
 const PARTITIONS: usize = 8;
+/// A partition of a join that has made this much in one epoch leaves the rest for the next.
+const MAX_MADE_BYTES: usize = 2 << 20;
 
 /// One epoch's work for all partitions.
 struct Round<K, T, O> {
@@ -27,6 +30,8 @@ struct Round<K, T, O> {
     times: Option<Vec<Time>>,
     count: usize,
     input: Progress,
+    /// How far all partitions have come.
+    watermark: Time,
     emitted: Vec<(Cause<K>, Meta, O)>,
 }
 
@@ -41,8 +46,8 @@ enum Call<K> {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(bound = "K: Key, S: State")]
-struct Partition<K, S> {
+#[serde(bound = "K: Key, T: State, S: State")]
+struct Partition<K, T, S> {
     /// Never `None` between calls.
     #[serde(deserialize_with = "all_some")]
     states: HashMap<K, Option<S>>,
@@ -50,12 +55,15 @@ struct Partition<K, S> {
     via: Via,
     /// No result may be earlier than this.
     reached: Time,
+    /// The records that it has not got to.
+    #[serde(default = "VecDeque::new")]
+    backlog: VecDeque<(Meta, K, T)>,
 }
 
 /// One partition at work on one round.
 struct Turn<'a, K, T, O: Operator<K, T>> {
     operator: &'a O,
-    partition: &'a mut Partition<K, O::State>,
+    partition: &'a mut Partition<K, T, O::State>,
     round: &'a mut Round<K, T, O::Output>,
     /// The place after the last record that it has taken.
     place: usize,
@@ -63,13 +71,16 @@ struct Turn<'a, K, T, O: Operator<K, T>> {
     state_limit: u64,
     calls: usize,
     shed: u64,
+    made_bytes: usize,
 }
 
-impl<K: Key, T: Send + 'static, C: Chain<(K, T)>> Keyed<K, T, C> {
+impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
     /// Gives an operator the values as they come. Timers fall due by the watermark, and if the
     /// values are in order, by their times too.
-    pub(crate) fn operate<O: Operator<K, T>>(self, operator: O) -> Stream<O::Output> {
+    pub(crate) fn operate<O: Operator<K, T>>(mut self, operator: O) -> Stream<O::Output> {
         self.0.site.holds_back();
+        self.0.site.refuses_corrections();
+        self.0.site.is_summary = true;
         self.operate_at_once(operator)
     }
 
@@ -90,13 +101,14 @@ impl<K: Key, T: Send + 'static, C: Chain<(K, T)>> Keyed<K, T, C> {
                 times.iter_mut().for_each(|times| times.push(meta.time));
                 count += 1;
             });
-            epoch.put(slot, Round { shares, times, count, input, emitted: Vec::new() });
+            let watermark = input.watermark;
+            epoch.put(slot, Round { shares, times, count, input, watermark, emitted: Vec::new() });
             Ok(())
         });
         let strays = Arc::new(Mutex::new(std::array::from_fn(|_| Partition::new())));
         for number in 0..PARTITIONS {
             let (operator, strays) = (operator.clone(), strays.clone());
-            let run = move |partition: &mut Partition<K, O::State>, epoch: &mut Epoch| {
+            let run = move |partition: &mut Partition<K, T, O::State>, epoch: &mut Epoch| {
                 let mut round = epoch.take(slot);
                 let calls = partition.take_turn(&*operator, &mut round, number, epoch)?;
                 epoch.put(slot, round);
@@ -107,9 +119,9 @@ impl<K: Key, T: Send + 'static, C: Chain<(K, T)>> Keyed<K, T, C> {
         }
         // Doubt never recedes, so what passes it on is a step with a state.
         graph.stateful(node, Progress::START, move |progress, epoch| {
-            let Round { mut emitted, input, .. } = epoch.take(slot);
+            let Round { mut emitted, input, watermark, .. } = epoch.take(slot);
             emitted.sort_by(|(a, ..), (b, ..)| a.cmp(b));
-            *progress = Progress { watermark: input.watermark, ..progress.and(input) };
+            progress.follow(Progress { watermark, ..input });
             emitted.iter().for_each(|(_, meta, _)| progress.note(*meta));
             let records = emitted.into_iter().map(|(_, meta, value)| (meta, value)).collect();
             outlet.put(epoch, Bundle { records, progress: *progress });
@@ -119,10 +131,10 @@ impl<K: Key, T: Send + 'static, C: Chain<(K, T)>> Keyed<K, T, C> {
     }
 }
 
-impl<K: Key, S> Partition<K, S> {
+impl<K: Key, T, S> Partition<K, T, S> {
     fn new() -> Self {
-        let (states, timers) = Default::default();
-        Self { states, timers, via: 0, reached: Time::START }
+        let (states, timers, backlog) = Default::default();
+        Self { states, timers, via: 0, reached: Time::START, backlog }
     }
 
     /// Gives up the keys that belong elsewhere, and takes those that others have given up. A
@@ -136,21 +148,26 @@ impl<K: Key, S> Partition<K, S> {
         for timer in self.timers.extract_if(.., |(_, key)| partition_of(key) != number) {
             strays[partition_of(&timer.1)].timers.insert(timer);
         }
-        let Self { states, timers, via, .. } = std::mem::replace(&mut strays[number], Self::new());
+        for record in std::mem::take(&mut self.backlog) {
+            strays[partition_of(&record.1)].backlog.push_back(record);
+        }
+        let Self { states, timers, via, backlog, .. } =
+            std::mem::replace(&mut strays[number], Self::new());
+        self.backlog = backlog;
         self.states.extend(states);
         self.timers.extend(timers);
         self.via |= via;
     }
 
     /// Returns the number of calls.
-    fn take_turn<T, O: Operator<K, T, State = S>>(
+    fn take_turn<O: Operator<K, T, State = S>>(
         &mut self,
         operator: &O,
         round: &mut Round<K, T, O::Output>,
         number: usize,
         epoch: &mut Epoch,
     ) -> Result<usize, BoxError> {
-        let share = std::mem::take(&mut round.shares[number]);
+        let mut share = std::mem::take(&mut round.shares[number]).into_iter();
         let (is_in_order, input) = (round.times.is_some(), round.input);
         let last_time = round.times.as_ref().and_then(|times| times.last().copied());
         let mut turn = Turn {
@@ -162,8 +179,12 @@ impl<K: Key, S> Partition<K, S> {
             state_limit: epoch.state_limit,
             calls: 0,
             shed: 0,
+            made_bytes: 0,
         };
-        for (place, meta, key, value) in share {
+        while turn.made_bytes < MAX_MADE_BYTES {
+            let waiting = turn.partition.backlog.pop_front();
+            let waiting = waiting.map(|(meta, key, value)| (0, meta, key, value));
+            let Some((place, meta, key, value)) = waiting.or_else(|| share.next()) else { break };
             if is_in_order {
                 turn.fire(meta.time, false)?;
                 turn.partition.reached = meta.time;
@@ -173,10 +194,19 @@ impl<K: Key, S> Partition<K, S> {
                 operator.event(cx, state, value)
             })?;
         }
-        last_time.map_or(Ok(()), |time| turn.fire(time, false))?;
-        turn.fire(input.watermark, input.has_ended())?;
+        turn.partition.backlog.extend(share.map(|(_, meta, key, value)| (meta, key, value)));
+        if turn.partition.backlog.is_empty() {
+            last_time.map_or(Ok(()), |time| turn.fire(time, false))?;
+            turn.fire(input.watermark, input.has_ended())?;
+            turn.partition.reached = turn.partition.reached.max(input.watermark);
+        } else {
+            turn.round.watermark = turn.round.watermark.min(turn.partition.reached);
+            epoch.has_backlog = true;
+        }
         let Turn { calls, shed, .. } = turn;
-        self.reached = self.reached.max(input.watermark);
+        // The last timer may be one for the end of the input.
+        let pending = self.timers.first().into_iter().chain(self.timers.last());
+        pending.for_each(|&(time, _)| epoch.wait_until(time));
         if shed > 0 {
             epoch.tally(ReportKind::Shed, shed, || "an event was over the rate".into());
         }
@@ -194,7 +224,7 @@ impl<K: Key, T, O: Operator<K, T>> Turn<'_, K, T, O> {
             let place = times.as_ref().map_or(*count, |times| times.partition_point(|&t| t < time));
             // A window's result belongs to the window, which ends just before its timer.
             let Partition { via, reached, .. } = *self.partition;
-            let meta = Meta { time: time.shifted(-1).max(reached), via, is_partial: false };
+            let meta = Meta::new(time.shifted(-1).max(reached), via, Marks::default());
             let (cause, operator) =
                 ((place.max(self.place), Call::Timer(time, key.clone())), self.operator);
             let timers_after = if is_last { Time::END } else { time };
@@ -211,10 +241,21 @@ impl<K: Key, T, O: Operator<K, T>> Turn<'_, K, T, O> {
         timers_after: Time,
         call: impl FnOnce(&mut Context<'_, K, O::Output>, &mut Option<O::State>) -> Result<(), BoxError>,
     ) -> Result<(), BoxError> {
-        let Self { partition: Partition { states, timers, .. }, round, emitted, shed, .. } = self;
+        let Self { partition: Partition { states, timers, .. }, round, emitted, .. } = self;
+        let (shed, made_bytes) = (&mut self.shed, &mut self.made_bytes);
         let time = if let Call::Timer(time, _) = cause.1 { time } else { meta.time };
         let input = round.input;
-        let cx = &mut Context { key: &key, time, meta, input, timers, timers_after, emitted, shed };
+        let cx = &mut Context {
+            key: &key,
+            time,
+            meta,
+            input,
+            timers,
+            timers_after,
+            emitted,
+            shed,
+            made_bytes,
+        };
         if let Some(state) = states.get_mut(&key) {
             call(cx, state)?;
             if state.is_none() {
@@ -229,7 +270,7 @@ impl<K: Key, T, O: Operator<K, T>> Turn<'_, K, T, O> {
         }
         self.calls += 1;
         round.emitted.extend(emitted.drain(..).map(|(meta, value)| (cause.clone(), meta, value)));
-        // A join can make the square of its input, which has to be held like any state.
+        // What an operator makes beyond its input has to be held like any state.
         let excess = round.emitted.len().saturating_sub(round.count + self.calls);
         match (excess * size_of::<(Cause<K>, Meta, O::Output)>()) as u64 {
             bytes if bytes > self.state_limit && !input.has_ended() => {
@@ -259,7 +300,7 @@ mod tests {
 
     #[test]
     fn keys_of_another_hash_find_their_partitions() {
-        let empty = || std::array::from_fn(|_| Partition::<usize, ()>::new());
+        let empty = || std::array::from_fn(|_| Partition::<usize, (), ()>::new());
         let (mut partitions, mut strays): ([_; PARTITIONS], _) = (empty(), empty());
         for key in 0..100 {
             partitions[key % PARTITIONS].states.insert(key, Some(()));

@@ -38,7 +38,8 @@ impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
     /// Sheds load: passes the first `rate` values of each key in each period of event time, and
     /// [reports](crate::ReportKind::Shed) how many it dropped. It holds no value back.
     pub fn shed(self, rate: u64, per: Duration) -> Stream<T> {
-        let stream = self.0.enter("shed");
+        let mut stream = self.0.enter("shed");
+        stream.site.refuses_corrections();
         if micros(per) == 0 {
             stream.site.refuse("the period must be above zero");
         }

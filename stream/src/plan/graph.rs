@@ -34,6 +34,24 @@ impl Plan {
     pub fn order(&self) -> Vec<usize> {
         Graph::new(self).order()
     }
+
+    pub(crate) fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.name == name)
+    }
+
+    /// The nodes that one of its nodes feeds, directly or not.
+    pub(crate) fn downstream(&self, node: &Node) -> impl Iterator<Item = &Node> + use<'_> {
+        let graph = Graph::new(self);
+        let reached = graph.find(&node.name).map(|from| graph.downstream(from, |_| true));
+        reached.into_iter().flatten().map(|at| &self.nodes[at])
+    }
+}
+
+impl Node {
+    /// The names of the nodes that it reads.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.from.iter().map(|from| split_port(from).0)
+    }
 }
 
 impl<'a> Graph<'a> {

@@ -68,6 +68,7 @@ pub enum Op {
         group: Option<String>,
         key: Option<String>,
         since: Option<Since>,
+        until: Option<Since>,
         clock: Clock,
     },
     /// Events from files, one after another; `-` is stdin.
@@ -138,6 +139,8 @@ pub struct Clock {
     pub idle: Option<Duration>,
     /// How far beyond the wall clock a time may lie.
     pub skew: Option<Duration>,
+    /// How long after its end a window is still corrected.
+    pub correct_for: Option<Duration>,
 }
 
 /// The input options, spelt as on the command line.

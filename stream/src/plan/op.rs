@@ -40,7 +40,21 @@ impl Op {
         matches!(self, Self::Publish { .. } | Self::Write { .. } | Self::Produce { .. })
     }
 
-    pub(super) fn clock(&self) -> Option<&Clock> {
+    /// Whether what it gives depends on earlier events.
+    pub(crate) fn has_state(&self) -> bool {
+        let is_stateless = matches!(
+            self,
+            Self::Filter { .. }
+                | Self::Map { .. }
+                | Self::FlatMap { .. }
+                | Self::Peek
+                | Self::Union
+                | Self::Branch { .. }
+        );
+        !is_stateless && !self.is_source() && !self.is_sink()
+    }
+
+    pub(crate) fn clock(&self) -> Option<&Clock> {
         match self {
             Self::Subscribe { clock, .. }
             | Self::Read { clock, .. }

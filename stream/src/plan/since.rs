@@ -1,4 +1,4 @@
-//! Where in history a subscription starts.
+//! Where in history a subscription starts or ends.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use crate::Time;
 use crate::units::{format_duration, parse_duration};
 
-/// A time, as `--since` spells it.
+/// A time, as `--since` and `--until` spell it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Since {
     /// This long before the start.
@@ -41,7 +41,7 @@ impl FromStr for Since {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        (parse_duration(text).ok().map(Self::Ago))
+        (parse_duration(text).ok().or((text == "now").then_some(Duration::ZERO)).map(Self::Ago))
             .or_else(|| time::from_zoned_text(text).map(Time::of).map(Self::At))
             .or_else(|| Time::parse(text).map(Self::Local))
             .ok_or("expected a duration such as 10m, or a time such as 2026-03-01T12:00:00Z")

@@ -59,8 +59,10 @@ fn spell_out(op: &mut Op, mut input: Times, others: &[Times]) -> Times {
     // Only a plan that its check will refuse lacks a second input where one is needed.
     let second = others.first().unwrap_or(&input).clone();
     match op {
-        Op::Subscribe { filter, since, clock, .. } => {
-            *since = since.map(|since| since.in_zone(input.reading.zone.as_ref()));
+        Op::Subscribe { filter, since, until, clock, .. } => {
+            for time in [since, until].into_iter().flatten() {
+                *time = time.in_zone(input.reading.zone.as_ref());
+            }
             input.source(filter, clock);
         }
         Op::Read { filter, input: options, clock, .. } => {

@@ -15,7 +15,7 @@ pub use self::publish::Publish;
 use crate::checkpoint::Kept;
 use crate::engine::{Bundle, Epoch, Flow, Ordered};
 use crate::stream::Tap;
-use crate::{BoxError, Chain, Monitor, Plain, Stream};
+use crate::{BoxError, Chain, Monitor, Plain, Row, Stream};
 
 /// A destination of the application's own. It gets the values in order, one call at a time.
 ///
@@ -175,13 +175,13 @@ impl<T: Send + 'static, D: Drain<T>> Ordered for End<T, D> {
 /// The sink is dropped when it has finished, so that a channel closes with its pipeline.
 struct Own<S>(Option<S>);
 
-impl<T, S: Sink<T>> Drain<T> for Own<S> {
+impl<T: 'static, S: Sink<T>> Drain<T> for Own<S> {
     fn open(&mut self, monitor: Monitor) -> Result<(), BoxError> {
         self.0.as_mut().map_or(Ok(()), |sink| sink.open(monitor))
     }
 
     fn take(&mut self, bundle: Bundle<T>, _: &mut Epoch) -> Result<(), BoxError> {
-        let values: Vec<T> = bundle.records.into_iter().map(|(_, value)| value).collect();
+        let values = bundle.records.into_iter().map(Row::marked).collect::<Result<Vec<T>, _>>()?;
         self.0.as_mut().filter(|_| !values.is_empty()).map_or(Ok(()), |sink| sink.write(values))
     }
 

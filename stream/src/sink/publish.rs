@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bfsiena_client::Client;
-use bfsiena_model::{EventError, EventRef, Writer};
+use bfsiena_model::{EventError, EventRef, Marks, Writer};
 use serde::Serialize;
 
 use super::Drain;
 use super::outbox::{Outbox, Outgoing};
-use crate::checkpoint::Kept;
+use crate::checkpoint::{Kept, Role};
 use crate::engine::{Bundle, Epoch, Meta, Via};
 use crate::row::Rows;
-use crate::trail::{PARTIAL, Trails, VIA};
+use crate::trail::{Trails, VIA};
 use crate::{BoxError, Chain, Row, Stream, Time};
 
 /// How often a watermark is declared at most, unless results go with it.
@@ -35,7 +35,8 @@ impl Publish {
         Self { client: client.clone(), topic: None, set: Vec::new() }
     }
 
-    /// Sets `$topic` on every event.
+    /// Sets `$topic` on every event. By default it is the pipeline's name, so that no result can be
+    /// taken for an event of the publisher that it came from.
     pub fn topic(mut self, topic: &str) -> Self {
         self.topic = Some(topic.into());
         self
@@ -50,9 +51,9 @@ impl Publish {
         &self,
         writer: &mut Writer,
         event: EventRef<'_>,
-        (via, is_partial): (&[String], bool),
+        (via, marks): (&[String], Marks),
     ) -> Result<(), EventError> {
-        if let Some(topic) = self.topic.as_deref().or(event.topic()) {
+        if let Some(topic) = &self.topic {
             writer.name("topic");
             writer.string(topic)?;
         }
@@ -60,10 +61,7 @@ impl Publish {
         writer.begin_array()?;
         via.iter().try_for_each(|name| writer.string(name))?;
         writer.end()?;
-        if is_partial {
-            writer.name(PARTIAL);
-            writer.bool(true);
-        }
+        marks.write(writer);
         writer.end_envelope()?;
         for (name, value) in event.attributes().iter() {
             if self.set.iter().all(|(set, _)| set != name) {
@@ -88,9 +86,10 @@ impl<T: Serialize + Send + 'static, C: Chain<T>> Stream<T, C> {
     /// Publishes [`Row`]s, maps or structs through a [`Client`], or as a [`Publish`] says. The
     /// pipeline ends only when the broker has confirmed them.
     pub fn publish(self, to: impl Into<Publish>) {
-        let (stream, to) = (self.enter("publish"), to.into());
+        let (stream, mut to) = (self.enter("publish"), to.into());
         let site = &stream.site;
         let trails = site.graph.lock().trails.clone();
+        to.topic = to.topic.or_else(|| Some(trails.own.clone()).filter(|name| !name.is_empty()));
         let publishing = Publishing {
             outbox: Outbox::new(to.client.clone()),
             trails: trails.clone(),
@@ -105,8 +104,8 @@ impl<T: Serialize + Send + 'static, C: Chain<T>> Stream<T, C> {
                     via = (meta.via, trails.names(meta.via));
                 }
                 rows.push(meta, epoch, |writer| {
-                    Row::encode(&value, |event| to.write(writer, event, (&via.1, meta.is_partial)))?
-                });
+                    Row::encode(&value, |event| to.write(writer, event, (&via.1, meta.marks())))?
+                })?;
             }
             Ok(rows.finish(progress))
         });
@@ -135,7 +134,8 @@ impl Drain<Row> for Publishing {
         let has_results = !records.is_empty();
         self.outbox.send(records.into_iter().map(|(_, row)| Outgoing::Result(row)))?;
         // The end of one run is not the end of time.
-        if !progress.has_ended() {
+        // At rest it falls silent, so that the pipelines downstream close their windows too.
+        if !progress.has_ended() && (has_results || !progress.is_at_rest) {
             self.declare(progress.watermark, has_results, epoch)?;
         }
         epoch.held_bytes += self.outbox.held_bytes;
@@ -156,6 +156,10 @@ impl Drain<Row> for Publishing {
 }
 
 impl Kept for Publishing {
+    fn role(&self) -> Role {
+        Role::Delivery
+    }
+
     fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
         self.outbox.restore(saved)
     }

@@ -23,7 +23,7 @@ impl Drain<Row> for Showing {
         let (mut formatter, mut line) = (Formatter::new(Format::JsonLines), Vec::new());
         bundle.records.iter().try_for_each(|(meta, row)| {
             line.clear();
-            formatter.row(row.attributes(), meta.is_partial, &mut line)?;
+            formatter.row(row.attributes(), meta.marks(), &mut line)?;
             (self.on_rows)(&self.sink, str::from_utf8(&line)?.trim_end())
         })
     }

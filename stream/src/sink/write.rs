@@ -1,16 +1,16 @@
 //! Files and stdout as a sink.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::Drain;
-use crate::checkpoint::{self, Kept, disk};
+use crate::checkpoint::{self, Kept, Role, disk};
 use crate::engine::{Bundle, Epoch};
 use crate::format::Formatter;
-use crate::{BoxError, Chain, Format, Row, Stream};
+use crate::{BoxError, Chain, Format, Monitor, ReportKind, Row, Stream};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write to {name}: {source}")]
@@ -21,7 +21,10 @@ struct Unwritable {
 
 struct Writing {
     path: PathBuf,
-    /// Made by the first epoch, so that a pipeline that does not start overwrites nothing.
+    format: Format,
+    appends: bool,
+    /// One that is replaced is made by the first epoch, so that a pipeline that does not start
+    /// overwrites nothing.
     file: Option<File>,
     /// The length of the file at the last checkpoint.
     kept_bytes: u64,
@@ -30,27 +33,52 @@ struct Writing {
 }
 
 impl<T: Serialize + Send + 'static, C: Chain<T>> Stream<T, C> {
-    /// Writes [`Row`]s, maps or structs to a file, which it replaces, unless it goes on from a
-    /// checkpoint. `-` is stdout.
+    /// Writes [`Row`]s, maps or structs to a file. `-` is stdout. What comes from a live source is
+    /// appended, since no later run could write it again; otherwise the file is replaced.
     pub fn write(self, file: impl AsRef<Path>, format: Format) {
-        let (path, formatter) = (file.as_ref().into(), Formatter::new(format));
-        let stream = self.enter("write");
-        // Without a checkpoint, the next run replaces the file.
-        if file.as_ref().as_os_str() != "-" {
-            stream.site.holds_back();
+        let (stream, mut formatter) = (self.enter("write"), Formatter::new(format));
+        let site = &stream.site;
+        let appends = site.has_source(|source| source.is_endless);
+        if site.is_summary && site.has_source(|source| source.is_resumable) {
+            formatter.expect_marks();
         }
-        stream.end_in(Writing { path, file: None, kept_bytes: 0, formatter, text: Vec::new() });
+        let (path, text) = (file.as_ref().into(), Vec::new());
+        stream.end_in(Writing {
+            path,
+            format,
+            appends,
+            file: None,
+            kept_bytes: 0,
+            formatter,
+            text,
+        });
     }
 }
 
 impl<T: Serialize + 'static> Drain<T> for Writing {
-    fn take(&mut self, bundle: Bundle<T>, _: &mut Epoch) -> Result<(), BoxError> {
+    fn open(&mut self, _: Monitor) -> Result<(), BoxError> {
+        if self.appends && self.file.is_none() && self.path.is_file() && !self.is_stdout() {
+            self.file = Some(self.open_at_end().map_err(|error| self.unwritable(error))?);
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, bundle: Bundle<T>, epoch: &mut Epoch) -> Result<(), BoxError> {
         let Self { formatter, text, .. } = self;
         let formatted = bundle.records.iter().try_for_each(|(meta, value)| {
-            Row::encode(value, |event| formatter.row(event.attributes(), meta.is_partial, text))??;
+            Row::encode(value, |event| formatter.row(event.attributes(), meta.marks(), text))??;
+            if !meta.marks().is_empty() && !formatter.shows_marks() {
+                let message = "a row is partial or a correction, and the CSV header has no column \
+                               to say so; write jsonl, or to a new file";
+                epoch.tally(ReportKind::Partial, 1, || message.into());
+            }
             Ok(())
         });
         self.flush().and(formatted)
+    }
+
+    fn confirm(&mut self) -> Result<(), BoxError> {
+        self.sync().map_err(|error| self.unwritable(error))
     }
 
     fn kept(&mut self) -> Option<&mut dyn Kept> {
@@ -65,11 +93,18 @@ impl<T: Serialize + 'static> Drain<T> for Writing {
 }
 
 impl Kept for Writing {
+    fn role(&self) -> Role {
+        Role::Delivery
+    }
+
     fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
-        let (kept_bytes, columns) = saved.map_or(Ok((0, None)), checkpoint::decode)?;
+        let Some(saved) = saved else { return Ok(()) };
+        let (kept_bytes, columns): (u64, Option<Vec<String>>) = checkpoint::decode(saved)?;
+        // All that a file has got since it was empty will be written again.
+        self.appends = false;
         if kept_bytes > 0 {
             self.kept_bytes = kept_bytes;
-            self.formatter.continue_under(columns);
+            columns.into_iter().for_each(|columns| self.formatter.continue_under(columns));
             self.file = Some(self.reopen().map_err(|error| self.unwritable(error))?);
         }
         Ok(())
@@ -99,6 +134,27 @@ impl Writing {
             none => none.insert(File::create(&self.path)?),
         };
         file.write_all(&self.text)
+    }
+
+    /// Goes on below what an earlier run has written, and under its header.
+    fn open_at_end(&mut self) -> io::Result<File> {
+        let mut file = File::options().read(true).append(true).open(&self.path)?;
+        if file.metadata()?.len() == 0 {
+            return Ok(file);
+        }
+        if self.format == Format::Csv {
+            let columns =
+                csv::Reader::from_reader(&file).headers()?.iter().map(Into::into).collect();
+            self.formatter.continue_under(columns);
+        }
+        let mut last = [0];
+        file.seek(SeekFrom::End(-1))?;
+        file.read_exact(&mut last)?;
+        // A run that was killed in the middle of a line must not spoil the next row too.
+        if last != *b"\n" {
+            file.write_all(b"\n")?;
+        }
+        Ok(file)
     }
 
     /// Cuts off what was written after the checkpoint, since it will be written again.

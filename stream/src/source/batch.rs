@@ -8,6 +8,7 @@ use bfsiena_client::{Filter, Position, PublisherId};
 use bfsiena_model::time::DOUBTFUL_BEFORE_US;
 use parking_lot::Mutex;
 
+use super::outages::Outages;
 use crate::engine::{Arrival, Engine, Epoch, Meta};
 use crate::{BoxError, ReportKind, Row, Time};
 
@@ -24,7 +25,7 @@ pub struct Batch<T> {
     /// For a file: its name, and each record's line.
     pub place: Option<(Arc<str>, Vec<u64>)>,
     /// For a subscription that is checkpointed: its position after these records.
-    pub position: Option<Position>,
+    pub position: Option<(Position, Outages)>,
     /// Whether the source has applied its filter itself.
     pub is_filtered: bool,
     pub is_last: bool,
@@ -37,6 +38,8 @@ pub struct Batch<T> {
 pub enum Mark {
     /// The records that follow are from this publisher, through this journal.
     From { publisher: PublisherId, journal: u64 },
+    /// Their broker took the records that follow at this time.
+    TakenAt(Time),
     /// An event of this time did not match the filter.
     Passed(Time),
     /// A publisher's watermark, or its withdrawal.
@@ -47,6 +50,12 @@ pub enum Mark {
     Delayed { journal: u64, is_delayed: bool },
     /// Whether the client has a broker.
     Connected(bool),
+    /// Whether a broker is out of reach, and no longer waited for.
+    HeldUp(bool),
+    /// A subscription has no events from before this time. It is the first of all marks.
+    Began(Time),
+    /// A subscription has had what was waiting for it at its start.
+    CaughtUp,
 }
 
 /// A source thread's way into its pipeline.
@@ -105,6 +114,10 @@ impl<T: 'static> Feed<T> {
     ) -> bool {
         let parcel: Parcel<T> = Box::new(make);
         self.engine.feed(self.source, Arrival::Parcel(Box::new(parcel)))
+    }
+
+    pub fn catch_up(&self) {
+        self.engine.feed(self.source, Arrival::CaughtUp);
     }
 
     pub fn end(self) {

@@ -1,233 +1,239 @@
-//! A source's clock: it moves the watermark, sets late events aside, and bounds what a gap may
-//! have cost. It judges event by event, so no verdict depends on where a bundle ends.
+//! A source's clock: it gives events without a time of their own one, moves the watermark, and
+//! sets aside what no operator can take any more.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use bfsiena_client::PublisherId;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Mark};
-use super::publishers::{Publishers, Sender};
-use crate::engine::{Bundle, Epoch, Meta, Progress, TICK};
-use crate::window::Grid;
-use crate::{ReportKind, Time};
+use super::deadlines::Deadlines;
+use super::event_time::{EventTime, Rules};
+use crate::checkpoint::{self, Kept};
+use crate::engine::{Epoch, Meta, Ordered, Progress, Slot};
+use crate::stream::Outlet;
+use crate::{BoxError, ReportKind, Time};
 
-/// After a gap, at most this many publishers are waited for to show how far it reaches.
-const MAX_WITNESSES: usize = 4096;
+/// How long a merged subscription's events wait for earlier ones of the other subscriptions.
+const MERGE_PATIENCE: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Clock {
+/// How a source's events get their times.
+#[derive(Clone, Copy)]
+pub enum Timekeeping {
+    /// Each has that of its arrival.
+    Arrival,
+    /// They have their own, and anything may come until the end.
+    Unordered,
+    Events(Rules),
+}
+
+/// The step that follows each source.
+pub struct Clock<T> {
+    slot: Slot<Batch<T>>,
+    /// For the events that are on time, and for those that are not.
+    outlets: [Outlet<T>; 2],
+    timekeeping: Timekeeping,
+    deadlines: Arc<Deadlines>,
+    state: State,
+    is_restored: bool,
+    merge: Merge,
+    /// It fails the next epoch, so that the records before it are seen through.
+    failure: Option<BoxError>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct State {
     kind: Kind,
     progress: Progress,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 enum Kind {
     Arrival,
-    /// Anything may come until the end.
     Unordered,
-    Events(Box<Events>),
+    Events(Box<EventTime>),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Events {
-    publishers: Publishers,
-    skew: Duration,
-    newest: Time,
-    /// While a gap's reach is unknown: the publishers that have been heard since.
-    witnesses: Option<BTreeSet<Option<PublisherId>>>,
-    #[serde(skip)]
-    last_epoch: Option<Instant>,
-}
-
-/// What the operators downstream make of an event that is behind the watermark: the grid of each
-/// one's windows, or `None` for one that can take no such event.
+/// Times the events of a subscription by when their brokers took them.
 #[derive(Default)]
-pub struct Deadlines(Mutex<Vec<Option<Grid>>>);
-
-/// One batch on its way past the clock.
-struct Pass<'a, T> {
-    clock: &'a mut Events,
-    progress: &'a mut Progress,
-    deadlines: &'a Deadlines,
-    epoch: &'a mut Epoch,
-    records: &'a [(Meta, T)],
-    sender: Sender,
-    /// The indexes of the records to set aside, each with the watermark when it came.
-    aside: Vec<(usize, Time)>,
+struct Merge {
+    /// The journals whose events are held up, and how far each has come.
+    delayed: BTreeMap<u64, Time>,
+    has_caught_up: bool,
 }
 
-impl Deadlines {
-    pub fn add(&self, grid: Option<&Grid>) {
-        self.0.lock().push(grid.cloned());
+impl<T> Clock<T> {
+    pub fn new(
+        slot: Slot<Batch<T>>,
+        outlets: [Outlet<T>; 2],
+        timekeeping: Timekeeping,
+        deadlines: Arc<Deadlines>,
+    ) -> Self {
+        let kind = match timekeeping {
+            Timekeeping::Arrival => Kind::Arrival,
+            Timekeeping::Unordered => Kind::Unordered,
+            Timekeeping::Events(rules) => Kind::Events(Box::new(EventTime::new(rules))),
+        };
+        let state = State { kind, progress: Progress::START };
+        let (is_restored, merge, failure) = Default::default();
+        Self { slot, outlets, timekeeping, deadlines, state, is_restored, merge, failure }
     }
 
-    #[cold]
-    fn is_missed(&self, time: Time, watermark: Time) -> bool {
-        let grids = self.0.lock();
-        grids.iter().any(|grid| grid.as_ref().is_none_or(|grid| grid.has_closed(time, watermark)))
-    }
-}
-
-impl Clock {
-    pub fn of_arrival() -> Self {
-        Self { kind: Kind::Arrival, progress: Progress::START }
-    }
-
-    pub fn unordered() -> Self {
-        Self { kind: Kind::Unordered, progress: Progress::START }
-    }
-
-    pub fn of_events(lateness: Duration, idle: Duration, skew: Duration) -> Self {
-        let publishers = Publishers::new(lateness, idle);
-        let clock =
-            Events { publishers, skew, newest: Time::START, witnesses: None, last_epoch: None };
-        Self { kind: Kind::Events(Box::new(clock)), progress: Progress::START }
-    }
-
-    /// Returns the records that are on time, and those that are not.
-    pub fn take<T>(
-        &mut self,
-        Batch { mut records, marks, is_last, .. }: Batch<T>,
-        deadlines: &Deadlines,
-        epoch: &mut Epoch,
-    ) -> [Bundle<T>; 2] {
-        let Self { kind, progress } = self;
-        let mut late = Vec::new();
-        match kind {
-            _ if progress.has_ended() => {}
-            Kind::Arrival => {
-                records.iter_mut().for_each(|(meta, _)| meta.time = epoch.now);
-                progress.watermark = epoch.now;
-                if marks.iter().any(|(_, mark)| matches!(mark, Mark::Gap)) {
+    /// Takes the late records out of the batch, and returns them.
+    fn judge(&mut self, batch: &mut Batch<T>, epoch: &mut Epoch) -> Vec<(Meta, T)> {
+        let State { kind, progress } = &mut self.state;
+        let (records, marks) = (&mut batch.records, &batch.marks);
+        let has_gap =
+            || marks.iter().any(|(_, mark)| matches!(mark, Mark::Gap | Mark::HeldUp(true)));
+        match (kind, self.timekeeping) {
+            (Kind::Events(clock), Timekeeping::Events(rules)) => {
+                let aside = clock.pass(rules, progress, &self.deadlines, epoch).run(batch);
+                // At its own time it would land in a closed window of whoever reads the late ones.
+                aside.iter().for_each(|&(at, watermark)| batch.records[at].0.time = watermark);
+                return extract(&mut batch.records, aside.into_iter().map(|(at, _)| at).collect());
+            }
+            (Kind::Arrival, _) => {
+                if self.deadlines.is_merged.load(Relaxed) {
+                    self.merge.take(records, marks, &mut progress.watermark, epoch.now);
+                } else {
+                    records.iter_mut().for_each(|(meta, _)| meta.time = epoch.now);
+                    progress.watermark = epoch.now;
+                }
+                if has_gap() {
                     progress.doubt_until = epoch.now;
                 }
             }
-            Kind::Unordered => {}
-            Kind::Events(clock) => {
-                let (sender, aside) = (None, Vec::new());
-                let pass =
-                    Pass { clock, progress, deadlines, epoch, records: &records, sender, aside };
-                let aside = pass.run(marks, is_last);
-                // At its own time it would land in a closed window of whoever reads the late ones.
-                aside.iter().for_each(|&(at, watermark)| records[at].0.time = watermark);
-                late = extract(&mut records, aside.into_iter().map(|(at, _)| at).collect());
-            }
+            _ if has_gap() => progress.doubt_until = Time::END,
+            _ => {}
         }
-        records.iter().for_each(|(meta, _)| progress.note(*meta));
-        if is_last {
-            progress.watermark = Time::END;
+        Vec::new()
+    }
+
+    fn note_beginning(&mut self, marks: &[(usize, Mark)]) {
+        let Some(&(_, Mark::Began(time))) = marks.first().filter(|_| !self.is_restored) else {
+            return;
+        };
+        let lateness = match self.timekeeping {
+            Timekeeping::Arrival => Duration::ZERO,
+            Timekeeping::Unordered => super::LIVE_LATENESS,
+            Timekeeping::Events(rules) => rules.lateness,
+        };
+        self.state.progress.unseen = [time - lateness, time];
+    }
+
+    /// Another pipeline's correction would count beside the result that it replaces.
+    fn refuse_corrections(
+        &self,
+        records: &mut Vec<(Meta, T)>,
+        epoch: &mut Epoch,
+    ) -> Vec<(Meta, T)> {
+        if !self.deadlines.corrections.is_refused() {
+            return Vec::new();
         }
-        [records, late].map(|records| Bundle { records, progress: *progress })
+        let mut refused: Vec<_> = records.extract_if(.., |(meta, _)| meta.is_correction).collect();
+        for (meta, _) in &mut refused {
+            meta.time = self.state.progress.watermark;
+            let message = "another pipeline has corrected a result that this one has already used";
+            epoch.tally(ReportKind::Late, 1, || message.into());
+        }
+        refused
     }
 }
 
-impl<T> Pass<'_, T> {
-    fn run(mut self, marks: Vec<(usize, Mark)>, is_last: bool) -> Vec<(usize, Time)> {
-        // A pause that the pipeline caused itself is not the source's silence.
-        let opened = self.epoch.opened;
-        let pause = self.clock.last_epoch.replace(opened).map(|last| opened - last);
-        self.clock.publishers.listen(pause.unwrap_or_default().min(3 * TICK));
-
-        let (records, mut from) = (self.records, 0);
-        for (at, mark) in marks {
-            self.events(records[from..at].iter().map(|(meta, _)| meta.time), Some(from));
-            self.mark(mark);
-            from = at;
+impl<T: Send + 'static> Ordered for Clock<T> {
+    fn run(&mut self, epoch: &mut Epoch) -> Result<(), BoxError> {
+        let mut batch = epoch.take(self.slot);
+        std::mem::replace(&mut self.failure, batch.failure.take()).map_or(Ok(()), Err)?;
+        self.note_beginning(&batch.marks);
+        let mut late = Vec::new();
+        if !self.state.progress.has_ended() {
+            late = self.judge(&mut batch, epoch);
+            late.extend(self.refuse_corrections(&mut batch.records, epoch));
         }
-        self.events(records[from..].iter().map(|(meta, _)| meta.time), Some(from));
+        let progress = &mut self.state.progress;
+        for (meta, _) in batch.records.iter().filter(|(meta, _)| meta.is_partial) {
+            progress.doubt_until = progress.doubt_until.max(meta.time);
+        }
+        if batch.is_last {
+            progress.watermark = Time::END;
+        }
+        let [on_time, too_late] = &self.outlets;
+        on_time.put(epoch, progress.after(batch.records));
+        let of_late = Progress { settled_until: Time::END, is_held_up: false, ..*progress };
+        too_late.put(epoch, of_late.after(late));
+        Ok(())
+    }
 
-        let Events { publishers, witnesses, .. } = &mut *self.clock;
-        let by_wall_clock = publishers.is_idle().then(|| self.epoch.now - publishers.lateness);
-        if let Some(witnesses) = witnesses.as_mut().filter(|witnesses| witnesses.is_empty())
-            && let Some(reach) = is_last.then_some(Time::END).or(by_wall_clock)
+    fn kept(&mut self) -> Option<&mut dyn Kept> {
+        Some(self)
+    }
+}
+
+impl<T> Kept for Clock<T> {
+    fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
+        let Some(saved) = saved else { return Ok(()) };
+        self.state = checkpoint::decode(saved)?;
+        self.is_restored = true;
+        if let (Kind::Events(clock), Timekeeping::Events(rules)) =
+            (&mut self.state.kind, self.timekeeping)
         {
-            witnesses.insert(None);
-            self.progress.doubt_until = self.progress.doubt_until.max(reach);
+            clock.adopt(rules);
         }
-        self.advance(by_wall_clock);
-        let is_past = self.progress.watermark > self.progress.doubt_until;
-        self.clock.witnesses.take_if(|witnesses| is_past && !witnesses.is_empty());
-        self.aside
+        Ok(())
     }
 
-    /// Judges consecutive events of one sender. `first` is the index of the first, if they are
-    /// records.
-    #[inline]
-    fn events(&mut self, times: impl ExactSizeIterator<Item = Time> + Clone, first: Option<usize>) {
-        let horizon = self.epoch.now + self.clock.skew;
-        let Some(earliest) = times.clone().find(|&time| time <= horizon) else {
-            let records = times.zip(first.into_iter().flat_map(|first| first..));
-            return records
-                .for_each(|(time, at)| self.set_aside(at, time, self.progress.watermark));
+    fn note_lost_state(&mut self) {
+        let State { kind, progress } = &mut self.state;
+        let newest = match kind {
+            Kind::Events(clock) => clock.settle(progress.watermark),
+            _ => progress.watermark,
         };
-        self.witness(self.sender.map(|(publisher, _)| publisher), earliest);
-        let cap = self.clock.publishers.begin(self.sender);
-        let lateness_us = crate::time::micros(self.clock.publishers.lateness);
-        let (mut watermark, mut newest) = (self.progress.watermark, Time::START);
-        for (offset, time) in times.enumerate() {
-            if time > horizon || time < watermark && self.deadlines.is_missed(time, watermark) {
-                first.inspect(|first| self.set_aside(first + offset, time, watermark));
-            } else {
-                newest = newest.max(time);
-                watermark = watermark.max(newest.shifted(-lateness_us).min(cap));
-            }
+        if newest > Time::START {
+            progress.unseen = [progress.watermark, newest.shifted(1)];
         }
-        (self.progress.watermark, self.clock.newest) = (watermark, self.clock.newest.max(newest));
-        self.clock.publishers.end(self.sender, newest);
-        self.advance(None);
     }
 
-    fn mark(&mut self, mark: Mark) {
-        let publishers = &mut self.clock.publishers;
-        match mark {
-            Mark::From { publisher, journal } => self.sender = Some((publisher, journal)),
-            Mark::Passed(time) => self.events(std::iter::once(time), None),
-            Mark::Declared { time: Some(time), .. } if time > self.epoch.now + self.clock.skew => {
-                let message = || format!("a watermark at {time} is in the future, and is ignored");
-                self.epoch.tally(ReportKind::Warning, 1, message);
-            }
-            Mark::Declared { publisher, time, is_pipeline } => {
-                if publishers.declare(publisher, time, is_pipeline) {
-                    self.witness(Some(publisher), time.unwrap_or(Time::START));
+    fn save(&mut self) -> Result<Vec<u8>, BoxError> {
+        checkpoint::encode(&self.state)
+    }
+}
+
+impl Merge {
+    /// No event is late: one that is behind the watermark takes the watermark's time.
+    fn take<T>(
+        &mut self,
+        records: &mut [(Meta, T)],
+        marks: &[(usize, Mark)],
+        watermark: &mut Time,
+        now: Time,
+    ) {
+        let (mut marks, mut time, mut sender) = (marks.iter().peekable(), now, None);
+        for at in 0..=records.len() {
+            while let Some(&(_, mark)) = marks.next_if(|(before, _)| *before == at) {
+                match mark {
+                    Mark::From { journal, .. } => sender = Some(journal),
+                    Mark::TakenAt(taken_at) => time = taken_at.min(now).max(*watermark),
+                    Mark::Delayed { journal, is_delayed: true } => {
+                        self.delayed.entry(journal).or_insert(*watermark);
+                    }
+                    Mark::Delayed { journal, .. } => drop(self.delayed.remove(&journal)),
+                    Mark::CaughtUp => self.has_caught_up = true,
+                    _ => {}
                 }
             }
-            Mark::Gap => {
-                let reach = self.clock.newest + publishers.lateness;
-                self.progress.doubt_until = self.progress.doubt_until.max(reach);
-                self.clock.witnesses = Some(BTreeSet::new());
+            if let Some((meta, _)) = records.get_mut(at) {
+                meta.time = time;
+                if let Some(reached) = sender.and_then(|journal| self.delayed.get_mut(&journal)) {
+                    *reached = time;
+                }
             }
-            Mark::Delayed { journal, is_delayed } => publishers.delay(journal, is_delayed),
-            Mark::Connected(is_connected) => publishers.connect(is_connected),
         }
-        self.advance(None);
-    }
-
-    /// What a publisher lost in a gap is no later than its first time after it, plus the lateness.
-    fn witness(&mut self, publisher: Option<PublisherId>, time: Time) {
-        if let Some(witnesses) = &mut self.clock.witnesses
-            && (witnesses.len() == MAX_WITNESSES || witnesses.insert(publisher))
-        {
-            let reach = time + self.clock.publishers.lateness;
-            self.progress.doubt_until = self.progress.doubt_until.max(reach);
+        let slowest = self.delayed.values().copied().min();
+        if let Some(reached) = slowest.or(self.has_caught_up.then(|| now - MERGE_PATIENCE)) {
+            *watermark = reached.max(*watermark);
         }
-    }
-
-    fn advance(&mut self, by_wall_clock: Option<Time>) {
-        let watermark = by_wall_clock.or_else(|| self.clock.publishers.watermark());
-        self.progress.watermark = self.progress.watermark.max(watermark.unwrap_or(Time::START));
-    }
-
-    #[cold]
-    fn set_aside(&mut self, at: usize, time: Time, watermark: Time) {
-        self.aside.push((at, watermark));
-        let skew = self.clock.skew;
-        self.epoch.tally(ReportKind::Late, 1, || match time < watermark {
-            true => format!("an event at {time} came after the watermark {watermark}"),
-            false => format!("an event at {time} is over {skew:?} in the future, and is set aside"),
-        });
     }
 }
 

@@ -8,9 +8,13 @@
 mod batch;
 mod bookmark;
 mod clock;
+mod deadlines;
+mod event_time;
 mod files;
+mod gathering;
 mod local;
 mod network;
+mod outages;
 mod own;
 mod publishers;
 
@@ -28,8 +32,9 @@ use parking_lot::Mutex;
 pub use self::batch::Mark;
 use self::batch::{Batch, Feed, Parcel, Selection, Timing};
 use self::bookmark::{Bookmark, Place};
-use self::clock::Clock;
-pub use self::clock::Deadlines;
+use self::clock::{Clock, Timekeeping};
+pub use self::deadlines::{Corrections, Deadline, Deadlines};
+use self::event_time::Rules;
 pub use self::own::Source;
 use crate::engine::{Arrival, Flow, Meta, Pace};
 use crate::error::catching;
@@ -39,6 +44,7 @@ use crate::trail::Trails;
 use crate::{BoxError, Pipeline, Row, Stream, Time};
 
 const LIVE_LATENESS: Duration = Duration::from_secs(5);
+const LIVE_CORRECT_FOR: Duration = Duration::from_mins(10);
 const DEFAULT_IDLE: Duration = Duration::from_secs(10);
 const DEFAULT_SKEW: Duration = Duration::from_mins(5);
 
@@ -57,6 +63,9 @@ pub struct Input<T> {
     lateness: Option<Duration>,
     idle: Duration,
     skew: Duration,
+    correct_for: Option<Duration>,
+    /// Whether the time is `$time`, which never goes back within a journal.
+    is_timed_by_brokers: bool,
     inspect: Option<Inspect<T>>,
 }
 
@@ -71,6 +80,8 @@ pub(crate) struct Request {
     needs: Option<Vec<String>>,
     group: Option<(String, Option<String>)>,
     since: Option<SystemTime>,
+    until: Option<SystemTime>,
+    deadlines: Arc<Deadlines>,
     place: Arc<Mutex<Place>>,
     is_timed: bool,
     /// Whether it must not hold publishers back.
@@ -107,6 +118,8 @@ impl Pipeline {
                 needs: None,
                 group: None,
                 since: None,
+                until: None,
+                deadlines: Arc::default(),
                 place: Arc::default(),
                 is_timed: false,
                 is_onlooker: false,
@@ -115,6 +128,8 @@ impl Pipeline {
             lateness: None,
             idle: DEFAULT_IDLE,
             skew: DEFAULT_SKEW,
+            correct_for: None,
+            is_timed_by_brokers: false,
             inspect: None,
         }
     }
@@ -141,17 +156,28 @@ impl<T: Send + 'static> Input<T> {
     }
 
     /// Sets how long a live source, or one of its publishers, holds the watermark back while it is
-    /// silent: 10 s by default, and for ever with `Duration::MAX`. When all are silent, the
-    /// watermark follows the wall clock, less the lateness.
+    /// silent: 10 s by default, and for ever with `Duration::MAX`. When all are silent, the open
+    /// windows close as the wall clock, less the lateness, passes their ends.
     pub fn idle(mut self, idle: Duration) -> Self {
         self.idle = idle;
         self
     }
 
     /// Sets how far beyond the wall clock a time may lie: 5 minutes by default. A value beyond
-    /// that is set aside with the late ones, since it would make all others late.
+    /// that is set aside with the late ones, since its window would stay open for too long.
     pub fn skew(mut self, skew: Duration) -> Self {
         self.skew = skew;
+        self
+    }
+
+    /// Sets for how long after its end a window in time still takes values, and gives its result
+    /// again as a [correction](crate::Windowed::is_correction). By default that is 10 minutes for a
+    /// live source, and no time at all once a [`lateness`](Self::lateness) is set.
+    ///
+    /// It takes an aggregate that combines, with nothing behind it that has a state but a
+    /// [`rank`](Stream::rank). Otherwise such values are late.
+    pub fn correct_for(mut self, time: Duration) -> Self {
+        self.correct_for = Some(time);
         self
     }
 
@@ -164,27 +190,26 @@ impl<T: Send + 'static> Input<T> {
     /// operator that waits for the watermark. The event time of those is the watermark that they
     /// found.
     pub fn stream_and_late(self) -> (Stream<T>, Stream<T>) {
-        let Self { mut site, is_live, open, mut request, timing, lateness, idle, skew, .. } = self;
+        let Request { since, until, .. } = self.request;
+        if until.is_some_and(|until| until <= since.unwrap_or_else(SystemTime::now)) {
+            self.site.refuse("`until` is not after the start, which is `since`, or else now");
+        }
+        let timekeeping = self.timekeeping();
+        let Self { mut site, is_live, open, mut request, timing, .. } = self;
         let (node, source) = (site.port.node, site.graph.lock().inlets.len());
-        let lateness = lateness.or(is_live.then_some(LIVE_LATENESS));
-        let deadlines = Arc::new(Deadlines::default());
-        let clock = match (&timing, lateness) {
-            (None, _) => Clock::of_arrival(),
-            (Some(_), None) => Clock::unordered(),
-            (Some(_), Some(lateness)) => {
-                Clock::of_events(lateness, if is_live { idle } else { Duration::MAX }, skew)
-            }
-        };
+        let deadlines = request.deadlines.clone();
         request.is_timed = timing.is_some();
         (site.is_timed, site.is_in_time_order) = (timing.is_some(), timing.is_none());
         site.sources.insert(source);
         let (mut late, late_outlet) = site.outlet();
         (late.site.is_late, late.site.port.name) = (true, Some("late".into()));
         site.deadlines.insert(source, deadlines.clone());
+        site.corrections.extend(self.is_subscription.then(|| deadlines.corrections.clone()));
         let (stream, outlet) = site.outlet();
 
         let (filter, read) = (request.filter.clone(), Arc::<Flow>::default());
-        let selection = Selection { filter, timing, follows_all: lateness.is_some() };
+        let follows_all = matches!(timekeeping, Timekeeping::Events(_));
+        let selection = Selection { filter, timing, follows_all };
         let mut graph = site.graph.lock();
         graph.vertices[node].outside = Some(read.clone());
         let slot = graph.slot();
@@ -199,7 +224,8 @@ impl<T: Send + 'static> Input<T> {
                     inspect.iter().for_each(|inspect| inspect(&batch.records));
                     selection.apply(batch, epoch)
                 }
-                arrival => Batch { is_last: arrival.is_some(), ..Batch::default() },
+                Some((_, Arrival::End)) => Batch { is_last: true, ..Batch::default() },
+                _ => Batch::default(),
             };
             epoch.put(slot, batch);
             Ok(())
@@ -207,23 +233,41 @@ impl<T: Send + 'static> Input<T> {
         if self.is_subscription {
             graph.ordered(node, Bookmark { slot, place: request.place.clone() });
         }
-        let outlets = [outlet, late_outlet];
-        let mut failure = None;
-        graph.stateful(node, clock, move |clock, epoch| {
-            let mut batch: Batch<T> = epoch.take(slot);
-            // It fails the next epoch, so that the records before it are seen through.
-            std::mem::replace(&mut failure, batch.failure.take()).map_or(Ok(()), Err)?;
-            for (outlet, bundle) in outlets.iter().zip(clock.take(batch, &deadlines, epoch)) {
-                outlet.put(epoch, bundle);
-            }
-            Ok(0)
-        });
-        let pace = if is_live { Pace::Live } else { Pace::InTurn };
+        graph
+            .ordered(node, Clock::new(slot, [outlet, late_outlet], timekeeping, deadlines.clone()));
+        let is_endless = is_live && request.until.is_none();
         let opened = open(request);
-        let open = Box::pin(async move { Ok(pump(source, opened.await?)) });
-        let (redelivers, is_resumable) = (self.redelivers, self.redelivers || self.is_subscription);
-        graph.inlets.push(Inlet { node, pace, is_resumable, redelivers, open });
+        graph.inlets.push(Inlet {
+            node,
+            pace: if is_live { Pace::Live } else { Pace::InTurn },
+            is_resumable: self.redelivers || self.is_subscription,
+            redelivers: self.redelivers,
+            subscription: self.is_subscription.then_some(deadlines),
+            is_endless,
+            open: Box::pin(async move { Ok(pump(source, opened.await?)) }),
+        });
         (stream, late)
+    }
+
+    fn timekeeping(&self) -> Timekeeping {
+        // History alone is like a file.
+        let is_live = self.is_live && self.request.until.is_none();
+        let is_ordered = is_live || self.is_timed_by_brokers;
+        let by_default = (is_live && self.lateness.is_none()).then_some(LIVE_CORRECT_FOR);
+        match self.lateness.or(is_ordered.then_some(LIVE_LATENESS)) {
+            _ if self.timing.is_none() => Timekeeping::Arrival,
+            None => Timekeeping::Unordered,
+            Some(lateness) => Timekeeping::Events(Rules {
+                lateness,
+                idle: if is_live { self.idle } else { Duration::MAX },
+                skew: self.skew,
+                correct_for: self.correct_for.or(by_default).unwrap_or_default(),
+                is_live: self.is_live,
+                has_history: self.request.since.is_some()
+                    && self.lateness.is_none()
+                    && !self.is_timed_by_brokers,
+            }),
+        }
     }
 }
 
@@ -263,13 +307,28 @@ impl Input<Row> {
     }
 
     /// Starts a subscription with [history](bfsiena_client::Subscribe::since), unless it goes on
-    /// from a checkpoint.
+    /// from a checkpoint. As in a file, no event of it is late unless a
+    /// [`lateness`](Self::lateness) is set.
     pub fn since(mut self, time: SystemTime) -> Self {
         if !self.is_subscription {
             self.site.refuse("only a subscription has a history to start from");
         }
         self.request.since = Some(time);
         self
+    }
+
+    /// Ends a subscription once it has had the events whose `$time` is before this time, so that it
+    /// ends like a file.
+    pub fn until(mut self, time: SystemTime) -> Self {
+        if !self.is_subscription {
+            self.site.refuse("only a subscription can end at a time");
+        }
+        self.request.until = Some(time);
+        self.matching(format!("$time < TIMESTAMP '{}'", Time::from(time)).as_str())
+    }
+
+    pub(crate) fn is_subscription(&self) -> bool {
+        self.is_subscription
     }
 
     pub(crate) fn earliest_time_from(mut self, texts: &[String]) -> Self {
@@ -290,6 +349,7 @@ impl Input<Row> {
             let read = |time: &Program| Time::read(&time.value(row.view()), &zone);
             if let [only] = &times[..] { read(only) } else { times.iter().filter_map(read).min() }
         };
+        self.is_timed_by_brokers = self.is_subscription && texts == ["$time"];
         let of = format!(" in `{}`", texts.join("` or `"));
         self.timing =
             Some(Timing { read: Box::new(read), of, doubt: Mutex::new(Some(Box::new(doubt))) });

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::batch::{Batch, Feed};
 use super::{Input, Reading};
-use crate::checkpoint::Kept;
+use crate::checkpoint::{Kept, Role};
 use crate::engine::{Epoch, Ordered, Step, Work};
 use crate::{BoxError, Monitor, Pipeline};
 
@@ -231,6 +231,10 @@ impl<S: Source> Ordered for Teller<S> {
 
 /// It saves nothing, since the other system keeps the position.
 impl<S> Kept for Teller<S> {
+    fn role(&self) -> Role {
+        Role::Delivery
+    }
+
     fn restore(&mut self, _: Option<&[u8]>) -> Result<(), BoxError> {
         self.account.has_checkpoints.store(true, Relaxed);
         Ok(())

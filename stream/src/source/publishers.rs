@@ -18,7 +18,7 @@ const MAX_DECLARERS: usize = 4096;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Publishers {
     pub lateness: Duration,
-    idle: Duration,
+    pub idle: Duration,
     /// How long the source has been listened to. It stands still while events are held up.
     listened: Duration,
     declarers: BTreeMap<PublisherId, Declarer>,
@@ -164,12 +164,12 @@ impl Publishers {
         self.declared().chain(unheard.chain(newest).map(|newest| newest - self.lateness)).min()
     }
 
-    /// Whether there were events once, and nobody has been heard for the idle time.
+    /// Whether nobody has been heard for the idle time.
     pub fn is_idle(&self) -> bool {
         let is_listening = self.delayed.is_empty() && !self.is_disconnected;
         is_listening
             && self.listened_anew > self.idle
-            && self.heard_at.is_some_and(|heard_at| !self.is_awake(heard_at))
+            && self.heard_at.is_none_or(|heard_at| !self.is_awake(heard_at))
     }
 
     fn declared(&self) -> impl Iterator<Item = Time> {

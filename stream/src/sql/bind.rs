@@ -16,9 +16,11 @@ pub struct Binding {
     pub group: Option<String>,
     pub key: Option<String>,
     pub since: Option<Since>,
+    pub until: Option<Since>,
     pub lateness: Option<Duration>,
     pub idle: Option<Duration>,
     pub skew: Option<Duration>,
+    pub correct_for: Option<Duration>,
     pub time_zone: Option<String>,
     /// The sink of the results.
     pub results: Op,
@@ -36,9 +38,11 @@ impl Binding {
             group,
             key,
             since,
+            until,
             lateness,
             idle,
             skew,
+            correct_for,
             time_zone,
             results,
             late,
@@ -49,8 +53,9 @@ impl Binding {
         };
         let (filter, mut clock) = (filter.clone(), clock.clone());
         (clock.lateness, clock.idle, clock.skew) = (lateness, idle, skew);
+        clock.correct_for = correct_for;
         plan.nodes[0].op = match files.is_empty() {
-            true => Op::Subscribe { filter, group, key, since, clock },
+            true => Op::Subscribe { filter, group, key, since, until, clock },
             false => Op::Read { files, filter, input, clock },
         };
         plan.time_zone = time_zone;
@@ -73,7 +78,8 @@ fn append(plan: &mut Plan, name: &str, from: String, op: Op) {
 
 fn reword(plan: &Plan, problem: &Problem) -> String {
     const WINDOW: &str = "hint: add a window to GROUP BY, such as TUMBLE('10s') or \
-                          TUMBLE(time, '1h'), or name a file to read";
+                          TUMBLE(time, '1h'), name a file to read, or read history \
+                          alone with --since and --until";
     let node = plan.nodes.iter().find(|node| Some(&node.name) == problem.node.as_ref());
     let keyed = problem.message.strip_prefix('`').and_then(|rest| rest.split_once("`: "));
     let (key, cause) = keyed.unwrap_or(("", &problem.message));
@@ -91,7 +97,7 @@ fn reword(plan: &Plan, problem: &Problem) -> String {
             format!("--late would overwrite {}, which the query reads", file.display())
         }
         (Some(Op::Write { .. }), "file") => format!("--late: {cause}"),
-        (Some(Op::Subscribe { .. }), "group" | "key") => format!("--{key}: {cause}"),
+        (Some(Op::Subscribe { .. }), "group" | "key" | "until") => format!("--{key}: {cause}"),
         _ => cause.into(),
     }
 }

@@ -36,7 +36,8 @@ impl Lowering<'_> {
 
     pub(super) fn push_source(&mut self, filter: Option<String>, time: Vec<String>) {
         let clock = Clock { time, ..Clock::default() };
-        self.push(EVENTS, Op::Subscribe { filter, group: None, key: None, since: None, clock });
+        let (group, key, since, until) = Default::default();
+        self.push(EVENTS, Op::Subscribe { filter, group, key, since, until, clock });
     }
 
     fn conjuncts(&self, condition: Option<&Spanned>) -> Result<Vec<Spanned>> {

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 
 pub use self::chain::{Chain, Plain};
 use self::chain::{FlatMap, Map};
-pub(crate) use self::wiring::{Site, Tap};
+pub(crate) use self::wiring::{Outlet, Site, Tap};
+use crate::checkpoint::Role;
 use crate::engine::{Bundle, Meta, Slot};
 use crate::{Key, Keyed, ReportKind, Row, Time};
 
@@ -93,7 +94,7 @@ impl<T: Send + 'static, C: Chain<T>> Stream<T, C> {
     /// Deals the values in turn to this many copies of the operator that follows. The key is the
     /// number of the copy.
     pub fn shuffle(self, copies: usize) -> Keyed<usize, T> {
-        Keyed(self.enter("shuffle").ordered(0, move |turn: &mut usize, input, _| {
+        Keyed(self.enter("shuffle").ordered(Role::State, 0, move |turn: &mut usize, input, _| {
             Ok(input.map(|value| (std::mem::replace(turn, (*turn + 1) % copies.max(1)), value)))
         }))
     }
@@ -110,7 +111,7 @@ impl<T: Send + 'static, C: Chain<T>> Stream<T, C> {
 
     /// Ends the stream after this many values. A pipeline ends when all its streams have.
     pub fn limit(self, count: u64) -> Stream<T> {
-        self.enter("limit").ordered(count, |left, mut bundle, _| {
+        self.enter("limit").ordered(Role::State, count, |left, mut bundle, _| {
             bundle.records.truncate((*left).try_into().unwrap_or(usize::MAX));
             *left -= bundle.records.len() as u64;
             if *left == 0 {

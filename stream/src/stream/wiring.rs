@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Chain, Plain, Stream};
-use crate::engine::{Bundle, Epoch, Flow, Meta, Progress, Slot};
-use crate::graph::{Port, Shared};
-use crate::source::Deadlines;
-use crate::window::Grid;
+use crate::checkpoint::Role;
+use crate::engine::{Bundle, Epoch, Flow, Meta, Progress, Slot, Stateful};
+use crate::graph::{Inlet, Port, Shared};
+use crate::source::{Corrections, Deadline, Deadlines};
 use crate::{BoxError, State};
 
 /// A stream apart from its values: where it is in the graph, and what is known of its time.
@@ -26,6 +26,10 @@ pub struct Site {
     pub sources: BTreeSet<usize>,
     /// Of the sources whose events get here without having passed a window or the like.
     pub deadlines: BTreeMap<usize, Arc<Deadlines>>,
+    /// Of the windows and subscriptions whose corrections get here.
+    pub corrections: Vec<Arc<Corrections>>,
+    /// Whether its values sum events up, and so may be partial.
+    pub is_summary: bool,
 }
 
 /// Where a step finds a stream's values.
@@ -42,9 +46,23 @@ pub struct Outlet<T> {
 
 impl Site {
     pub fn of_source(graph: Shared, port: Port) -> Self {
-        let (sources, deadlines) = Default::default();
-        let (is_timed, is_in_time_order, is_late) = (false, true, false);
-        Self { graph, port, is_timed, is_in_time_order, is_late, lag_us: 0, sources, deadlines }
+        Self {
+            graph,
+            port,
+            is_timed: false,
+            is_in_time_order: true,
+            is_late: false,
+            lag_us: 0,
+            sources: BTreeSet::new(),
+            deadlines: BTreeMap::new(),
+            corrections: Vec::new(),
+            is_summary: false,
+        }
+    }
+
+    /// The same as [`outlet`](Self::outlet), for results that may be marked.
+    pub fn summary_outlet<T: Send + 'static>(&self) -> (Stream<T>, Outlet<T>) {
+        Self { is_summary: true, ..self.clone() }.outlet()
     }
 
     /// A new stream that is now the output of the present operator.
@@ -99,10 +117,20 @@ impl Site {
         }
     }
 
-    /// Tells the sources which events the present operator could no longer take: those in a
-    /// window of `grid` that has closed, or without one, all that are behind the watermark.
-    pub fn relies_on_watermark(&mut self, grid: Option<&Grid>) {
-        std::mem::take(&mut self.deadlines).values().for_each(|deadlines| deadlines.add(grid));
+    /// Tells the sources which events the present operator could no longer take.
+    pub fn relies_on(&mut self, deadline: &Deadline) {
+        std::mem::take(&mut self.deadlines).values().for_each(|deadlines| deadlines.add(deadline));
+    }
+
+    /// The present operator cannot take a value back, so nothing before it may correct one.
+    pub fn refuses_corrections(&mut self) {
+        self.corrections.drain(..).for_each(|corrections| corrections.refuse());
+    }
+
+    /// Whether any of its sources satisfies a test.
+    pub fn has_source(&self, test: impl Fn(&Inlet) -> bool) -> bool {
+        let graph = self.graph.lock();
+        self.sources.iter().filter_map(|&source| graph.inlets.get(source)).any(test)
     }
 
     /// Notes that values may live on in the present operator's state alone.
@@ -119,6 +147,11 @@ impl Site {
         self.lag_us = self.lag_us.max(other.lag_us);
         self.sources.extend(other.sources);
         self.deadlines.extend(other.deadlines);
+        self.is_summary |= other.is_summary;
+        // Branches that meet again bring the same ones.
+        self.corrections.extend(other.corrections);
+        self.corrections.sort_by_key(Arc::as_ptr);
+        self.corrections.dedup_by_key(|it| Arc::as_ptr(it));
     }
 
     pub fn refuse(&self, mistake: impl std::fmt::Display) {
@@ -182,6 +215,7 @@ impl<T: Send + 'static, C: Chain<T>> Stream<T, C> {
     /// Adds a step that takes the bundles in order.
     pub(crate) fn ordered<S: State, U: Send + 'static>(
         self,
+        role: Role,
         state: S,
         mut run: impl FnMut(&mut S, Bundle<T>, &mut Epoch) -> Result<Bundle<U>, BoxError>
         + Send
@@ -189,7 +223,9 @@ impl<T: Send + 'static, C: Chain<T>> Stream<T, C> {
     ) -> Stream<U> {
         // The chain is applied first, where it keeps no other epoch waiting.
         let (Stream { site, tap }, (stream, outlet)) = self.boxed().with_outlet();
-        site.graph.lock().stateful(site.port.node, state, move |state, epoch| {
+        let (mut graph, node) = (site.graph.lock(), site.port.node);
+        let meter = graph.vertices[node].meter.clone();
+        let step = Stateful::new(meter, state, move |state: &mut S, epoch: &mut Epoch| {
             let input = tap.take(epoch);
             let taken = input.records.len();
             let output = run(state, input, epoch)?;
@@ -197,6 +233,7 @@ impl<T: Send + 'static, C: Chain<T>> Stream<T, C> {
             outlet.put(epoch, output);
             Ok(records)
         });
+        graph.ordered(node, step.in_role(role));
         stream
     }
 

@@ -121,10 +121,14 @@ impl Grid {
         }
     }
 
-    /// Whether a window that covers `time` has closed.
-    pub fn has_closed(&self, time: Time, watermark: Time) -> bool {
-        let first = self.windows_at(self.position(time)).next();
-        first.is_some_and(|window| self.times(window).end <= watermark)
+    /// The first window that ends after a watermark.
+    pub fn first_open(&self, watermark: Time) -> i64 {
+        self.windows_at(self.position(watermark)).start
+    }
+
+    /// When the last window that covers a slice ends.
+    pub fn last_end(&self, slice: i64) -> Time {
+        self.times(self.windows_at(slice).end - 1).end
     }
 }
 

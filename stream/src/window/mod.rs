@@ -1,7 +1,9 @@
 //! Windows: how a stream is divided, and the results of each part.
 
 mod array;
+mod closed;
 mod grid;
+mod open;
 mod ring;
 mod rows;
 mod sessions;
@@ -19,6 +21,7 @@ pub use self::grid::Grid;
 use self::rows::{ByCount, InArray, InRing};
 use self::sessions::Sessions;
 use crate::plan::Window as Shape;
+use crate::source::Deadline;
 use crate::stream::Site;
 use crate::{Aggregate, Chain, Combine, Key, Keyed, State, Stream, Time};
 
@@ -58,8 +61,13 @@ pub struct Windowed<K, V> {
     pub span: Span,
     /// The aggregate's result.
     pub value: V,
-    /// Whether a gap upstream may have cost it values.
+    /// Whether it may lack values: some were lost or are held up, or the window began before the
+    /// pipeline's subscription.
     pub is_partial: bool,
+    /// Whether the window has given results before, so that this replaces any of the same key. See
+    /// [`Input::correct_for`](crate::Input::correct_for).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_correction: bool,
 }
 
 /// What a window covered.
@@ -170,11 +178,12 @@ impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
         aggregate: A,
         default_key: Option<K>,
     ) -> Stream<Windowed<K, A::Output>> {
+        self.0.site.refuses_corrections();
         match window.layout(&self.0.site) {
             Layout::Time(grid) => slices::aggregate(self, grid, aggregate, default_key),
             Layout::Rows(grid) => self.in_time_order().operate(ByCount(grid, InRing(aggregate))),
             Layout::Session(gap) => {
-                self.0.site.relies_on_watermark(None);
+                self.0.site.relies_on(&Deadline::Watermark);
                 let mut results =
                     self.operate(Sessions { gap, aggregate, combine: Some(A::combine) });
                 results.site.is_in_time_order = true;

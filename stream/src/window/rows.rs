@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::array::Array;
 use super::ring::Ring;
 use super::{Grid, Span, Windowed};
+use crate::checkpoint::Role;
 use crate::engine::{Bundle, Meta, Progress};
 use crate::{Aggregate, BoxError, Combine, Context, Key, Operator, State, Stream, Time};
 
@@ -139,7 +140,7 @@ struct Sessions<K, S> {
 }
 
 pub fn sessions<K: Key, T: Send + 'static, A: Aggregate<T>>(
-    stream: Stream<(K, T)>,
+    mut stream: Stream<(K, T)>,
     gap: u64,
     aggregate: A,
 ) -> Stream<Windowed<K, A::Output>> {
@@ -147,9 +148,10 @@ pub fn sessions<K: Key, T: Send + 'static, A: Aggregate<T>>(
     let (meta, progress) = (Meta::UNTIMED, Progress::START);
     let sessions = Sessions { rows: 0, open, by_last_row, meta, progress };
     stream.site.holds_back();
-    stream.ordered(sessions, move |all, Bundle { records: input, progress }, _| {
+    stream.site.is_summary = true;
+    stream.ordered(Role::State, sessions, move |all, Bundle { records: input, progress }, _| {
         let mut records = Vec::new();
-        all.progress = Progress { watermark: progress.watermark, ..all.progress.and(progress) };
+        all.progress.follow(progress);
         for (Meta { time, via, .. }, (key, value)) in input {
             let row = all.rows;
             let start = || (row, time, row, aggregate.start());
@@ -178,11 +180,12 @@ impl<K: Key, S> Sessions<K, S> {
     ) {
         for (_, key) in self.by_last_row.extract_if(..before_row, |_, _| true) {
             let Some((first, since, last, state)) = self.open.remove(&key) else { continue };
-            let (span, is_partial) = (Span::Rows(first..last + 1), input.doubts(since));
+            let (span, is_partial) =
+                (Span::Rows(first..last + 1), input.lacks(since..self.meta.time));
             let meta = Meta { is_partial, ..self.meta };
             self.progress.note(meta);
-            results
-                .push((meta, Windowed { key, span, value: aggregate.finish(&state), is_partial }));
+            let value = aggregate.finish(&state);
+            results.push((meta, Windowed { key, span, value, is_partial, is_correction: false }));
         }
     }
 }

@@ -52,7 +52,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T> for Sessions<A, A::State> {
     ) -> Result<(), BoxError> {
         let end = cx.time();
         if let Some((start, sum)) = state.as_mut().and_then(|sessions| sessions.remove(&end)) {
-            cx.emit_window(Span::Time(start..end), start, self.aggregate.finish(&sum));
+            cx.emit_window(Span::Time(start..end), start - self.gap, self.aggregate.finish(&sum));
         }
         state.take_if(|sessions| sessions.is_empty());
         Ok(())

@@ -1,48 +1,90 @@
 //! Time windows of an aggregate that combines. Any worker sums a bundle up by slice and key; the
-//! sums are then merged in order, and a window's result is made of its slices.
+//! sums are then merged in order, and a window's result is made of its slices. A sum for a window
+//! that has closed brings the result again, as a correction.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use bfsiena_model::Marks;
+use bytesize::ByteSize;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::closed::{Changes, Closed};
+use super::open::{Open, Sums, add_to};
 use super::ring::Ring;
 use super::{Grid, Span, Windowed};
-use crate::engine::{Bundle, Meta, Progress, Via};
-use crate::{Chain, Combine, Key, Keyed, Stream, Time};
+use crate::engine::{Epoch, Meta, Progress, Via};
+use crate::source::{Corrections, Deadline};
+use crate::{BoxError, Chain, Combine, Key, Keyed, ReportKind, State, Stream, Time};
 
 /// Windows that are due wait for the next epoch once this one has so many results. At the end of
 /// the input nothing new is queuing up behind them, so the bundles can be small.
-const MAX_RESULTS: usize = 1 << 20;
+const MAX_RESULTS: usize = 1 << 17;
 const MAX_RESULTS_AT_END: usize = 1 << 13;
-/// About as many slices as a core's cache holds.
-const MAX_WARM_SLICES: usize = 1 << 12;
+/// Closed windows may take this part of the state limit, and no more than that.
+const STATE_PER_CLOSED: u64 = 4;
+const MAX_CLOSED_BYTES: u64 = 256 << 20;
 
+/// The state, as it is stored.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(bound = "K: Key, S: crate::State")]
+#[serde(bound = "K: Key, S: State")]
 struct Slices<K, S> {
-    /// The slices that no closed window has covered, by their start.
-    open: BTreeMap<i64, HashMap<K, S>>,
-    /// For sliding windows: those that one has, and the next will.
+    open: BTreeMap<i64, Sums<K, S>>,
     rings: BTreeMap<K, Ring<S>>,
     next_window: i64,
     via: Via,
     progress: Progress,
+    /// `None` in a checkpoint that has no record of them.
+    #[serde(default = "Option::default")]
+    closed: Option<Closed<K, S>>,
+    /// The first window that has given results while events were held up.
+    #[serde(default)]
+    first_held_up: Option<i64>,
+    /// When the last window that has a value ends.
+    #[serde(default = "Time::start")]
+    last_end: Time,
 }
 
-/// With a `default_key`, a whole input has a result for it even if it is empty.
+/// What a worker makes of a bundle.
+struct Summed<K, S> {
+    sums: HashMap<(i64, K), S>,
+    /// Of values that are corrections themselves.
+    replacements: BTreeMap<i64, Sums<K, S>>,
+    via: Via,
+    progress: Progress,
+}
+
+/// The operator at work on one bundle.
+struct Turn<'a, K, T, A: Combine<T>> {
+    grid: &'a Grid,
+    aggregate: &'a A,
+    corrections: &'a Corrections,
+    open: Open<K, A::State>,
+    closed: &'a mut Closed<K, A::State>,
+    first_held_up: &'a mut Option<i64>,
+    /// The first window that had not closed before this bundle.
+    first_open: i64,
+    via: Via,
+    input: Progress,
+    output: &'a mut Progress,
+    results: Vec<(Meta, Windowed<K, A::Output>)>,
+}
+
+/// With a `default_key`, a whole input has a result for it even if it is empty. Corrections may
+/// reach it only where those of each slice come together, and stand for all its values.
 pub fn aggregate<K: Key, T: Send + 'static, A: Combine<T>>(
     Keyed(mut stream): Keyed<K, T, impl Chain<(K, T)>>,
     grid: Grid,
     aggregate: A,
     default_key: Option<K>,
 ) -> Stream<Windowed<K, A::Output>> {
-    stream.site.relies_on_watermark(Some(&grid));
+    let corrections = Arc::<Corrections>::default();
+    stream.site.relies_on(&Deadline::Windows(grid.clone(), corrections.clone()));
     let Stream { mut site, tap } = stream;
     (site.is_in_time_order, site.lag_us) = (true, site.lag_us.saturating_add(grid.longest_us()));
-    let (results, outlet) = site.outlet();
+    site.corrections.push(corrections.clone());
+    let (results, outlet) = site.summary_outlet();
     site.holds_back();
     let (mut graph, node) = (site.graph.lock(), site.port.node);
     let (slot, shared) = (graph.slot(), Arc::new((grid, aggregate)));
@@ -51,117 +93,228 @@ pub fn aggregate<K: Key, T: Send + 'static, A: Combine<T>>(
     graph.parallel(node, move |epoch| {
         let (grid, aggregate) = &*for_workers;
         let (mut sums, mut via) = (HashMap::default(), 0);
+        let mut replacements = BTreeMap::<_, Sums<_, _>>::new();
         let progress = tap.each(epoch.take(tap.slot), |meta, (key, value)| {
-            if let Some(slice) = grid.slice_of(grid.position(meta.time)) {
-                let sum = sums.entry((slice, key)).or_insert_with(|| aggregate.start());
-                aggregate.add(sum, &value, meta.time);
-                via |= meta.via;
-            }
+            let Some(slice) = grid.slice_of(grid.position(meta.time)) else { return };
+            let start = || aggregate.start();
+            let sum = match meta.is_correction {
+                false => sums.entry((slice, key)).or_insert_with(start),
+                true => replacements.entry(slice).or_default().entry(key).or_insert_with(start),
+            };
+            aggregate.add(sum, &value, meta.time);
+            via |= meta.via;
         });
-        epoch.put(slot, (sums, via, progress));
+        epoch.put(slot, Summed { sums, replacements, via, progress });
         Ok(())
     });
 
     let (grid, aggregate) = &*shared;
     let default = default_key.filter(|_| grid.is_whole()).map(|key| (key, aggregate.start()));
-    let open = default.map(|default| (0, HashMap::from_iter([default]))).into_iter().collect();
-    let (rings, progress) = (BTreeMap::new(), Progress::START);
-    let slices = Slices { open, rings, next_window: i64::MIN, via: 0, progress };
+    let slices = Slices {
+        open: default.map(|default| (0, HashMap::from_iter([default]))).into_iter().collect(),
+        rings: BTreeMap::new(),
+        next_window: i64::MIN,
+        via: 0,
+        progress: Progress::START,
+        closed: Some(Closed::from(i64::MIN)),
+        first_held_up: None,
+        last_end: Time::START,
+    };
+    let mut has_warned = false;
     graph.stateful(node, slices, move |slices, epoch| {
         let (grid, aggregate) = &*shared;
-        let (sums, via, progress): (HashMap<_, _>, Via, _) = epoch.take(slot);
-        let taken = sums.len();
-        slices.via |= via;
-        for ((slice, key), sum) in sums {
-            match slices.open.entry(slice).or_default().entry(key) {
-                Entry::Occupied(earlier) => aggregate.combine(earlier.into_mut(), &sum),
-                Entry::Vacant(place) => drop(place.insert(sum)),
+        let summed: Summed<_, _> = epoch.take(slot);
+        let (taken, settled_until) = (summed.sums.len(), summed.progress.settled_until);
+        let results = slices.take(grid, aggregate, &corrections, summed, epoch)?;
+        if let Some(closed) = &mut slices.closed {
+            let room = MAX_CLOSED_BYTES.min(epoch.state_limit / STATE_PER_CLOSED);
+            if closed.trim(grid, settled_until, room) && !std::mem::replace(&mut has_warned, true) {
+                let message = "so late events correct only the newest";
+                let message = format!("closed windows fill {}, {message}", ByteSize(room));
+                epoch.report(ReportKind::Warning, message);
             }
+            corrections.set_floor(closed.floor);
         }
-        let closed = slices.close(grid, aggregate, progress);
-        let records = taken.max(closed.records.len());
-        outlet.put(epoch, closed);
+        let records = taken.max(results.len());
+        outlet.put(epoch, slices.progress.after(results));
         Ok(records)
     });
     results
 }
 
-impl<K: Key, S: Clone> Slices<K, S> {
-    fn close<T, A: Combine<T, State = S>>(
+type Results<K, V> = Vec<(Meta, Windowed<K, V>)>;
+
+impl<K: Key, S: State> Slices<K, S> {
+    fn take<T, A: Combine<T, State = S>>(
         &mut self,
         grid: &Grid,
         aggregate: &A,
-        input: Progress,
-    ) -> Bundle<Windowed<K, A::Output>> {
+        corrections: &Corrections,
+        Summed { sums, replacements, via, progress: input }: Summed<K, S>,
+        epoch: &mut Epoch,
+    ) -> Result<Results<K, A::Output>, BoxError> {
+        let closed_until = self.progress.watermark;
+        let first_open = grid.first_open(closed_until);
+        self.via |= via;
+        // Behind it, late events come only as corrections.
+        self.progress.follow(Progress { settled_until: Time::END, ..input });
+        let (slices, rings) = (std::mem::take(&mut self.open), std::mem::take(&mut self.rings));
+        let mut turn = Turn {
+            grid,
+            aggregate,
+            corrections,
+            open: Open { slices, rings, next_window: self.next_window },
+            closed: self.closed.get_or_insert(Closed::from(grid.positions(first_open - 1).end)),
+            first_held_up: &mut self.first_held_up,
+            first_open,
+            via: self.via,
+            input,
+            output: &mut self.progress,
+            results: Vec::new(),
+        };
+        turn.replace(replacements);
+        let changes = turn.merge(sums, epoch)?;
+        turn.correct(changes, epoch)?;
+        if let Some((&newest, _)) = turn.open.slices.last_key_value() {
+            self.last_end = self.last_end.max(grid.last_end(newest));
+        }
+        turn.close(epoch)?;
+        let Turn { open, results, .. } = turn;
+        if let Some(first) = open.first(grid) {
+            epoch.wait_until(self.last_end.max(grid.times(first).end));
+        }
+        (self.open, self.rings, self.next_window) = (open.slices, open.rings, open.next_window);
+        self.progress.watermark = self.progress.watermark.max(closed_until);
+        Ok(results)
+    }
+}
+
+impl<K: Key, T, A: Combine<T>> Turn<'_, K, T, A> {
+    /// Gives results for values that replace all that their slices had.
+    fn replace(&mut self, slices: BTreeMap<i64, Sums<K, A::State>>) {
+        let mut again = Open { slices, rings: BTreeMap::new(), next_window: i64::MIN };
+        while let Some(window) = again.first(self.grid) {
+            self.give(&mut again, window, true, |_| true);
+        }
+    }
+
+    /// Adds the sums to their slices, and returns those that closed windows cover.
+    fn merge(
+        &mut self,
+        sums: HashMap<(i64, K), A::State>,
+        epoch: &mut Epoch,
+    ) -> Result<Changes<K>, BoxError> {
+        let Self { grid, aggregate, .. } = *self;
+        let passed = grid.positions(self.first_open - 1).end;
+        let mut late = BTreeMap::<_, Sums<_, _>>::new();
+        for ((slice, key), sum) in sums {
+            let slices = if slice < passed { &mut late } else { &mut self.open.slices };
+            add_to(slices.entry(slice).or_default(), aggregate, key, sum);
+        }
+        let mut changes = Changes::new();
+        for (slice, sums) in late {
+            let first = grid.windows_at(slice).start;
+            if grid.positions(first).start < self.closed.floor {
+                // The clock let them pass before it had heard that the window was forgotten.
+                let span = Span::Time(grid.times(first));
+                let message = || format!("events for {span} came too late to correct it");
+                epoch.tally(ReportKind::Late, sums.len() as u64, message);
+                continue;
+            }
+            changes.insert(slice, sums.keys().cloned().collect());
+            self.closed.add(aggregate, slice, sums)?;
+        }
+        Ok(changes)
+    }
+
+    /// Gives again the results that have changed, and those that have turned out to be whole.
+    fn correct(&mut self, changes: Changes<K>, epoch: &mut Epoch) -> Result<(), BoxError> {
+        let Self { grid, input, .. } = *self;
+        let healed = self.first_held_up.take_if(|_| !input.is_held_up);
+        let mut reopened = changes.clone();
+        if let Some(first) = healed {
+            reopened.extend(self.closed.keys_from(grid.positions(first).start));
+        }
+        if reopened.is_empty() {
+            return Ok(());
+        }
+        let has_all_keys = self.corrections.needs_all_keys();
+        let mut again = self.closed.reopen(grid, &reopened, has_all_keys);
+        while let Some(window) = again.first(grid).filter(|&window| window < self.first_open) {
+            let positions = grid.positions(window);
+            let is_healed = healed.is_some_and(|first| window >= first)
+                && positions.start >= self.closed.floor
+                && !input.lacks(grid.times(window));
+            let changed: Vec<_> = changes.range(positions).map(|(_, keys)| keys).collect();
+            let is_wanted = |key: &K| {
+                is_healed || changed.iter().any(|keys| has_all_keys || keys.contains(key))
+            };
+            self.give(&mut again, window, true, is_wanted);
+            epoch.check_made(size_of_val(self.results.as_slice()))?;
+        }
+        // A ring is made anew only from a whole record, which every change has.
+        let changed = again.rings.into_iter();
+        for (key, ring) in changed.filter(|(key, _)| changes.values().any(|it| it.contains(key))) {
+            self.open.rings.insert(key, ring);
+            self.open.next_window = self.first_open;
+        }
+        Ok(())
+    }
+
+    /// Gives the results that are due.
+    fn close(&mut self, epoch: &mut Epoch) -> Result<(), BoxError> {
+        let Self { grid, aggregate, input, .. } = *self;
         let limit = if input.has_ended() { MAX_RESULTS_AT_END } else { MAX_RESULTS };
-        let (mut records, mut watermark) = (Vec::new(), input.watermark);
-        self.progress.doubt_until = self.progress.doubt_until.max(input.doubt_until);
-        self.warm_rings(grid, input.watermark);
-        while let Some(window) = self.first_open(grid)
-            && let times = grid.times(window)
-            && times.end <= input.watermark
+        let empty = Open { slices: BTreeMap::new(), rings: BTreeMap::new(), next_window: 0 };
+        let mut open = std::mem::replace(&mut self.open, empty);
+        open.warm_rings(grid, input.watermark);
+        while let Some(window) = open.first(grid)
+            && let end = grid.times(window).end
+            && end <= input.watermark
         {
-            let time = times.end.shifted(-1);
-            if records.len() >= limit {
-                watermark = time;
+            if self.results.len() >= limit {
+                self.output.watermark = end.shifted(-1);
+                epoch.has_backlog = true;
                 break;
             }
-            let meta = Meta { time, via: self.via, is_partial: input.doubts(times.start) };
-            let span = if grid.is_whole() { Span::Whole } else { Span::Time(times) };
-            self.progress.note(meta);
-            self.take_window(grid, aggregate, window, |key, value| {
-                let (span, is_partial) = (span.clone(), meta.is_partial);
-                records.push((meta, Windowed { key, span, value, is_partial }));
-            });
-            self.next_window = window + 1;
-        }
-        self.progress.watermark = watermark.max(self.progress.watermark);
-        Bundle { records, progress: self.progress }
-    }
-
-    /// A long window's oldest slices have left the cache. To read those that are due, key by key,
-    /// is much faster than to miss it for every result.
-    fn warm_rings(&self, grid: &Grid, watermark: Time) {
-        let Some(most) = MAX_WARM_SLICES.checked_div(self.rings.len()) else { return };
-        let due = grid.windows_at(grid.position(watermark)).start.saturating_sub(self.next_window);
-        if let count @ 1.. = due.min(most as i64) {
-            self.rings.values().for_each(|ring| ring.warm(count as usize));
-        }
-    }
-
-    /// The first window that has a value.
-    fn first_open(&self, grid: &Grid) -> Option<i64> {
-        if !self.rings.is_empty() {
-            return Some(self.next_window);
-        }
-        let (&slice, _) = self.open.first_key_value()?;
-        Some(grid.windows_at(slice).start)
-    }
-
-    /// Gives a window's results in order of key.
-    fn take_window<T, A: Combine<T, State = S>>(
-        &mut self,
-        grid: &Grid,
-        aggregate: &A,
-        window: i64,
-        mut emit: impl FnMut(K, A::Output),
-    ) {
-        let covered = self.open.extract_if(..grid.positions(window).end, |_, _| true);
-        if !grid.overlaps() {
-            let mut sums: Vec<_> = covered.flat_map(|(_, sums)| sums).collect();
-            sums.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-            return sums.into_iter().for_each(|(key, sum)| emit(key, aggregate.finish(&sum)));
-        }
-        for (start, sums) in covered {
-            for (key, sum) in sums {
-                self.rings.entry(key).or_default().push(aggregate, start, sum);
+            for (&start, sums) in open.new_in(grid, window) {
+                if !input.has_ended() && grid.last_end(start) > input.settled_until {
+                    self.closed.add(aggregate, start, sums.clone())?;
+                } else {
+                    self.closed.floor = self.closed.floor.max(start + 1);
+                }
             }
+            self.give(&mut open, window, false, |_| true);
         }
-        let next_start = grid.positions(window + 1).start;
-        self.rings.retain(|key, ring| {
-            ring.result(aggregate).into_iter().for_each(|result| emit(key.clone(), result));
-            ring.drop_before(aggregate, next_start);
-            !ring.is_empty()
+        self.open = open;
+        Ok(())
+    }
+
+    /// Closes the first window of `slices`, and gives the results of the keys that are wanted.
+    fn give(
+        &mut self,
+        slices: &mut Open<K, A::State>,
+        window: i64,
+        is_correction: bool,
+        is_wanted: impl Fn(&K) -> bool,
+    ) {
+        let times = self.grid.times(window);
+        let is_lacking = self.input.lacks(times.clone());
+        let is_partial = is_lacking || self.input.is_held_up;
+        let meta = Meta::new(times.end.shifted(-1), self.via, Marks { is_partial, is_correction });
+        let span = if self.grid.is_whole() { Span::Whole } else { Span::Time(times) };
+        let count = self.results.len();
+        slices.close(self.grid, self.aggregate, window, |key, value| {
+            if is_wanted(&key) {
+                let span = span.clone();
+                self.results.push((meta, Windowed { key, span, value, is_partial, is_correction }));
+            }
         });
+        if is_lacking {
+            self.output.note(meta);
+        } else if is_partial && self.results.len() > count && self.input.settled_until < Time::END {
+            *self.first_held_up =
+                Some(self.first_held_up.map_or(window, |first| first.min(window)));
+        }
     }
 }

@@ -21,7 +21,14 @@ impl<T: State, C: Chain<T>> Stream<T, C> {
     where
         F: Fn(&T, &T) -> Ordering + Send + Sync + 'static,
     {
-        let all = Keyed(self.enter("sort").fuse(|value| ((), value)));
+        let mut all = Keyed(self.enter("sort").fuse(|value| ((), value)));
+        let site = &mut all.0.site;
+        // Only a window of this pipeline can give all its results again.
+        if site.deadlines.is_empty() && site.corrections.len() == 1 {
+            site.corrections[0].ask_for_all_keys();
+        } else {
+            site.refuses_corrections();
+        }
         flatten(slices::aggregate(all, Grid::instants(), Sorting { limit, compare }, None))
     }
 }

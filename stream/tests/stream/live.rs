@@ -52,9 +52,10 @@ pub fn until_taken(running: &Running, count: u64) {
     until(|| running.stats().operators[0].events_out == count);
 }
 
-/// Such as `0..10: 2`, in seconds, with a `?` if it is partial.
+/// Such as `0..10: 2`, in seconds, with a `?` if it is partial and a `!` if it is a correction.
 pub fn brief<K>(result: Windowed<K, u64>) -> String {
     let Span::Time(times) = result.span else { panic!("{} is not in time", result.span) };
     let [start, end] = [times.start, times.end].map(|time| time.as_micros() / 1_000_000);
-    format!("{start}..{end}: {}{}", result.value, if result.is_partial { "?" } else { "" })
+    let [partial, correction] = [result.is_partial, result.is_correction].map(usize::from);
+    format!("{start}..{end}: {}{}{}", result.value, "?".repeat(partial), "!".repeat(correction))
 }

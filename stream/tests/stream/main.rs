@@ -6,6 +6,7 @@ mod cases;
 mod live;
 
 mod checkpoints;
+mod corrections;
 mod epochs;
 mod joins;
 mod lifecycle;

@@ -5,6 +5,7 @@
 mod failover;
 mod feed;
 #[cfg(target_os = "linux")]
+mod fleet;
 mod frozen;
 mod kills;
 mod learning;

@@ -133,7 +133,6 @@ fn local_days_across_changes_of_the_clock_on_real_data() {
 #[track_caller]
 fn check((name, reading): Data, ours: &[&str], theirs: &str) {
     let file = shared_data(name);
-    let python = std::env::var_os("BFSIENA_PYTHON").expect("set BFSIENA_PYTHON");
     let file = file.to_str().unwrap();
     let script = format!(
         "SET TimeZone = 'UTC';
@@ -141,11 +140,7 @@ fn check((name, reading): Data, ours: &[&str], theirs: &str) {
          CREATE TABLE events AS {}; {theirs}",
         reading.replace("FILE", &format!("'{}'", file.replace('\'', "''")))
     );
-    let mut duckdb = Command::new(python);
-    duckdb.args(["-c", include_str!("duckdb_rows.py")]).stdin(Stdio::piped());
-    let mut duckdb = duckdb.stdout(Stdio::piped()).spawn().unwrap();
-    duckdb.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
-    let expected = rows(&String::from_utf8(duckdb.wait_with_output().unwrap().stdout).unwrap());
+    let expected = duckdb(&script);
 
     let ended = run(".", &[&["query"], ours, &[file]].concat(), "");
     assert_eq!((ended.status, ended.stderr.as_str()), (0, ""));
@@ -159,6 +154,16 @@ fn check((name, reading): Data, ours: &[&str], theirs: &str) {
         found.len(),
         expected.len()
     );
+}
+
+/// The rows of a script's last statement.
+pub fn duckdb(script: &str) -> Vec<Value> {
+    let python = std::env::var_os("BFSIENA_PYTHON").expect("BFSIENA_PYTHON is not set");
+    let mut duckdb = Command::new(python);
+    duckdb.args(["-c", include_str!("duckdb_rows.py")]).stdin(Stdio::piped());
+    let mut duckdb = duckdb.stdout(Stdio::piped()).spawn().unwrap();
+    duckdb.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    rows(&String::from_utf8(duckdb.wait_with_output().unwrap().stdout).unwrap())
 }
 
 fn rows(lines: &str) -> Vec<Value> {

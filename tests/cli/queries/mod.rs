@@ -1,10 +1,13 @@
 //! `bfsiena query` and `bfsiena pipeline`.
 
-mod deployed;
-mod duckdb;
+pub mod deployed;
+pub mod duckdb;
 mod flights;
+mod history;
+mod marks;
 mod recording;
 mod restarts;
+mod survival;
 mod times;
 mod usage;
 mod windows;

@@ -55,7 +55,8 @@ fn a_deployed_sum_survives_its_broker() {
 
     deploy(&broker, "p", &SUM.replace("v > 0", "v > 1"), &replace).check(0, &[], &["deployed"]);
     publish(&broker, &[(21, 2), (30, 2)]);
-    check_totals(&broker, &[9, 1, 2]);
+    let totals = broker.subscribe(&["total > 0", "--since", "1h"]);
+    assert_eq!(totals.printed(3)[2], r#"{"total":2,"$partial":true}"#);
 
     kill(broker.process);
     for shelf in fs::read_dir(data.path().join("pipelines")).unwrap() {

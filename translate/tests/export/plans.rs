@@ -87,6 +87,8 @@ pub fn rows(file: &Path) -> Vec<Value> {
 
 fn bind(sql: &str, files: Vec<PathBuf>) -> Plan {
     let binding = Binding {
+        until: None,
+        correct_for: None,
         files,
         input: Input::default(),
         group: None,

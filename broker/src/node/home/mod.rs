@@ -271,6 +271,8 @@ impl Home {
                     round.unanswered.iter().map(|&broker| net.topology.name(broker)).collect();
                 unanswered.sort_unstable();
                 unanswered.dedup();
+                // A reader of history learns from this whether there is any to wait for.
+                self.feeds.tell_delays(context!(self, net));
                 let ready = Update::Ready { round: its_number, unanswered };
                 self.tell_ready(net, key, (client, number), ready);
             }

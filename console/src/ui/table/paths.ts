@@ -3,7 +3,7 @@ import type { Event } from "bfsiena";
 
 /** What the broker adds to an event. It leaves out attributes that have these names. */
 const ENVELOPE = new Set(
-  "time publisher user topic original_topic via partial deleted entered redelivered"
+  "time publisher user topic original_topic via partial correction deleted entered redelivered"
     .split(" ")
     .map((name) => `$${name}`),
 );

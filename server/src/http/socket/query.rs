@@ -25,6 +25,8 @@ const QUEUED_ITEMS: usize = 32;
 pub struct Query {
     sql: String,
     since: Option<String>,
+    until: Option<String>,
+    correct_for: Option<String>,
     lateness: Option<String>,
     idle: Option<String>,
     time_zone: Option<String>,
@@ -82,6 +84,8 @@ impl Query {
             |text: &str| if text == "never" { Ok(Duration::MAX) } else { parse_duration(text) };
         let binding = Binding {
             since: option("since", self.since, str::parse)?,
+            until: option("until", self.until, str::parse)?,
+            correct_for: option("correct_for", self.correct_for, parse_duration)?,
             lateness: option("lateness", self.lateness, parse_duration)?,
             idle: option("idle", self.idle, idle)?,
             time_zone: self.time_zone,

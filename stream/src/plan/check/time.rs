@@ -10,6 +10,14 @@ use crate::plan::{Clock, Op, Window};
 pub(super) fn check(graph: &Graph, report: &mut Report) {
     for (index, node) in graph.nodes.iter().enumerate() {
         match &node.op {
+            Op::Subscribe { until: Some(_), group: Some(_), .. } => {
+                report.add(
+                    index,
+                    "until",
+                    "a group's members go on together, so none can end alone",
+                );
+            }
+            Op::Subscribe { until: Some(_), .. } => {}
             Op::Subscribe { .. } => check_endless(graph, index, "subscription", report),
             Op::Consume { .. } => check_endless(graph, index, "source", report),
             Op::Read { files, clock, .. } if !files.iter().all(|file| is_standard(file)) => {

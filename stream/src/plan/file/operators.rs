@@ -99,6 +99,7 @@ fn subscribe(keys: &mut Keys) -> Op {
         group: keys.get("group", text),
         key: keys.get("key", text),
         since: keys.get("since", parsed(str::parse)),
+        until: keys.get("until", parsed(str::parse)),
         clock: clock(keys),
     }
 }
@@ -138,6 +139,7 @@ fn clock(keys: &mut Keys) -> Clock {
         lateness: keys.get("lateness", duration),
         idle: keys.get("idle", duration_or_never),
         skew: keys.get("skew", duration),
+        correct_for: keys.get("correct_for", duration),
     }
 }
 

@@ -139,6 +139,7 @@ impl Any {
         let (option, flag, count) = (self.maybe(Self::text), self.0.bool(), self.0.u64(..));
         match self.0.u8(..20) {
             0 => Op::Subscribe {
+                until: self.one_of([None, Some(Since::Ago(Duration::ZERO))]),
                 filter: option,
                 group: self.maybe(Self::text),
                 key: self.maybe(Self::text),
@@ -196,6 +197,7 @@ impl Any {
             lateness,
             idle: self.one_of([idle, Some(Duration::MAX)]),
             skew,
+            correct_for: lateness,
         }
     }
 

@@ -33,9 +33,10 @@ struct Lines(String);
 impl Lines {
     fn op(&mut self, op: &Op) {
         match op {
-            Op::Subscribe { filter, group, key, since, clock } => {
+            Op::Subscribe { filter, group, key, since, until, clock } => {
                 self.text("where", filter).text("group", group).text("key", key);
-                self.text("since", &since.map(|since| since.to_string())).clock(clock)
+                self.text("since", &since.map(|since| since.to_string()));
+                self.text("until", &until.map(|until| until.to_string())).clock(clock)
             }
             Op::Read { files, filter, input, clock } => {
                 let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
@@ -87,14 +88,17 @@ impl Lines {
         };
     }
 
-    fn clock(&mut self, Clock { time, format, lateness, idle, skew }: &Clock) -> &mut Self {
+    fn clock(
+        &mut self,
+        Clock { time, format, lateness, idle, skew, correct_for }: &Clock,
+    ) -> &mut Self {
         let idle = idle.map(|idle| match idle {
             Duration::MAX => "never".into(),
             idle => format_duration(idle),
         });
         self.texts("time", time).text("time_format", &format.as_ref().map(ToString::to_string));
         self.duration("lateness", *lateness);
-        self.text("idle", &idle).duration("skew", *skew)
+        self.text("idle", &idle).duration("skew", *skew).duration("correct_for", *correct_for)
     }
 
     fn endpoint(&mut self, Endpoint { connector, settings }: &Endpoint) -> &mut Self {

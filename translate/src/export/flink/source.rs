@@ -69,6 +69,14 @@ impl Translation<'_> {
             Op::Subscribe { clock, .. } if clock.idle.is_some_and(|idle| idle != Duration::MAX) => {
                 Err(Refusal::of("idle", "Flink's watermarks never follow the wall clock"))
             }
+            Op::Subscribe { until: Some(_), .. } => {
+                Err(Refusal::of("until", "the connector's source has no end"))
+            }
+            Op::Subscribe { clock, .. }
+                if clock.correct_for.is_some_and(|time| !time.is_zero()) =>
+            {
+                Err(Refusal::of("correct_for", "Flink SQL's windows give each result once"))
+            }
             Op::Subscribe { filter, since, clock, .. } => {
                 let mut options = self.gateway();
                 options.extend(self.subscription(filter.as_deref())?.map(|it| ("filter", it)));

@@ -22,9 +22,8 @@ pub fn call_pipeline(graph: &mut Graph, job: JobId, step: &Step) -> Gives {
 pub fn call_stream(graph: &mut Graph, stream: &[Port], step: &Step) -> Option<Gives> {
     Some(match step.name {
         "named" => rename(graph, stream, step),
-        "time" | "time_from" | "lateness" | "idle" | "skew" | "matching" | "group" | "since" => {
-            set_up(graph, stream, step)
-        }
+        "time" | "time_from" | "lateness" | "idle" | "skew" | "matching" | "group" | "since"
+        | "until" | "correct_for" => set_up(graph, stream, step),
         "stream" | "boxed" | "tee" => Gives::Stream(stream.into()),
         "stream_and_late" => {
             let late = |port: &Port| Port { name: Some("late".into()), ..*port };

@@ -17,7 +17,7 @@ export const SETTINGS: Key[] = [
     "UTC",
     ...Intl.supportedValuesOf("timeZone"),
   ]),
-  text("state_limit", "The most that one operator may keep.", ["64MiB", "256MiB", "1GiB"]),
+  text("state_limit", "The most memory that one operator may hold.", ["64MiB", "256MiB", "1GiB"]),
 ];
 
 const WHERE = expression("where", "Takes only the events that satisfy this filter.");
@@ -29,6 +29,7 @@ const CLOCK = [
   duration("lateness", "How far out of order events may be. Later ones leave by the port late."),
   duration("idle", "The silence after which time follows the wall clock.", ["never"]),
   duration("skew", "How far beyond the wall clock a time may lie."),
+  duration("correct_for", "How long late events still correct a window's rows."),
 ];
 
 export const OPERATORS: Operator[] = [
@@ -40,6 +41,7 @@ export const OPERATORS: Operator[] = [
       WHERE,
       ...CLOCK,
       duration("since", "Begins with history: a duration or a time."),
+      duration("until", "Ends there, like a file: a duration ago, a time, or now."),
       text("group", "Copies of the pipeline share the events of this group."),
       key("key", "text", "path", "The attribute by which the group divides events."),
     ],
