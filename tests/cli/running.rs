@@ -62,10 +62,10 @@ impl Running {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(self.id(), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
-    pub fn id(&self) -> Pid {
+    pub fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
     }
 

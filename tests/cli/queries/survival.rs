@@ -62,7 +62,7 @@ fn a_pipeline_goes_on_when_the_disk_has_room_again() {
     shell.args(["-c", script, env!("CARGO_BIN_EXE_bfsiena"), &edge.url]).current_dir(&folder);
     let home = Broker::spawn(shell.stdout(Stdio::piped()).stderr(Stdio::piped()));
     let limit_files = |current| {
-        prlimit(Some(home.process.id()), Resource::Fsize, Rlimit { current, maximum: None })
+        prlimit(Some(home.process.pid()), Resource::Fsize, Rlimit { current, maximum: None })
             .unwrap()
     };
     home.wait_for_brokers(2);
