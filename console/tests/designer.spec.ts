@@ -329,6 +329,10 @@ day = 2024-07-01
     ["version = 1\nname = oops", "line 2 is not valid TOML"],
     ["version = 2", "it has version 2"],
     ["version = 1\n[[node]]\nop = 'peek'", "node 1 needs a"],
+    [
+      "version = 1\n[[node]]\nname = 'b'\nop = 'branch'\ncases = { 2 = 'x', 1 = 'y' }",
+      "the cases of b need a letter",
+    ],
     [Buffer.from("\uFEFFversion = 1", "utf16le"), "it is not UTF-8"],
   ];
   for (const [content, reason] of bad) {

@@ -71,6 +71,10 @@ impl Grid {
         Ok(Self { size, advance, slice, scale })
     }
 
+    pub fn size_and_advance(&self) -> [i64; 2] {
+        [self.size, self.advance]
+    }
+
     pub fn is_whole(&self) -> bool {
         matches!(self.scale, Scale::Whole)
     }

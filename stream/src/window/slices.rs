@@ -44,6 +44,9 @@ struct Slices<K, S> {
     /// When the last window that has a value ends.
     #[serde(default = "Time::start")]
     last_end: Time,
+    /// Of the grid whose slices these are. A plan does not know it of a window in Rust.
+    #[serde(default)]
+    size_and_advance: Option<[i64; 2]>,
 }
 
 /// What a worker makes of a bundle.
@@ -119,6 +122,7 @@ pub fn aggregate<K: Key, T: Send + 'static, A: Combine<T>>(
         closed: Some(Closed::from(i64::MIN)),
         first_held_up: None,
         last_end: Time::START,
+        size_and_advance: Some(grid.size_and_advance()),
     };
     let mut has_warned = false;
     graph.stateful(node, slices, move |slices, epoch| {
@@ -153,6 +157,10 @@ impl<K: Key, S: State> Slices<K, S> {
         Summed { sums, replacements, via, progress: input }: Summed<K, S>,
         epoch: &mut Epoch,
     ) -> Result<Results<K, A::Output>, BoxError> {
+        if *self.size_and_advance.get_or_insert(grid.size_and_advance()) != grid.size_and_advance()
+        {
+            return Err("its checkpoint is of windows of another size; use a new folder".into());
+        }
         let closed_until = self.progress.watermark;
         let first_open = grid.first_open(closed_until);
         self.via |= via;

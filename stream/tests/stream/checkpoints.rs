@@ -189,6 +189,20 @@ fn what_cannot_be_restored_is_refused() {
 }
 
 #[test]
+fn windows_of_another_size_do_not_go_on_from_a_checkpoint() {
+    let (network, folder) = (Network::new(), TempDir::new().unwrap());
+    let start = |size| {
+        let pipeline = Pipeline::new("p").checkpoint(folder.path());
+        let events = timed(&pipeline, &network.client(), "t").stream();
+        events.aggregate(Window::tumbling(size), aggregate::count()).for_each(drop);
+        network.soon(pipeline.start()).unwrap()
+    };
+    stop(&network, &start(TEN_SECONDS));
+    let error = network.soon(start(2 * TEN_SECONDS).wait()).unwrap_err();
+    assert!(error.to_string().contains("another size"), "{error}");
+}
+
+#[test]
 fn a_restored_member_of_a_group_marks_its_open_windows() {
     let (network, folder) = (Network::new(), TempDir::new().unwrap());
     let start = || {

@@ -125,7 +125,7 @@ export function openPlan(text: string, origin: string, sample = "", warnings: st
   const doubtful = reordered(tab.design).join(", ");
   if (doubtful)
     tell(
-      `Check the order of cases and columns in ${doubtful}: names that are numbers were moved to the front.`,
+      `Check the order of the columns in ${doubtful}: names that are numbers were moved to the front.`,
     );
 }
 

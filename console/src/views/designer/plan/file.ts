@@ -83,15 +83,20 @@ function readNode(table: Value, index: number): PlanNode {
   if (!inputs.every((input) => typeof input === "string")) {
     throw new Error(`the \`from\` of ${name} must be a name or a list of names`);
   }
+  if (op === "branch" && keys.cases !== undefined && mayBeReordered(keys.cases)) {
+    throw new Error(`the cases of ${name} need a letter in each name, to keep their order here`);
+  }
   return { id: newId(), name, op, from: inputs, keys, position: { x: 0, y: 0 } };
 }
 
 /** JavaScript puts such keys first in an object, wherever they were written. */
 export const losesItsPlace = (key: string) => /^(0|[1-9]\d*)$/.test(key);
 
+const mayBeReordered = (value: Value) =>
+  isTable(value) && Object.keys(value).length > 1 && Object.keys(value).some(losesItsPlace);
+
 /** The nodes with a table whose order may not be that of the file. */
 export function reordered({ nodes }: Design): string[] {
-  const isAtRisk = (value: Value) =>
-    isTable(value) && Object.keys(value).length > 1 && Object.keys(value).some(losesItsPlace);
-  return nodes.filter((node) => Object.values(node.keys).some(isAtRisk)).map((node) => node.name);
+  const atRisk = nodes.filter((node) => Object.values(node.keys).some(mayBeReordered));
+  return atRisk.map((node) => node.name);
 }
