@@ -47,6 +47,14 @@ pub struct InputArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     header_line: Option<u64>,
 
+    /// The table has no header; its columns are column_1, column_2 and so on
+    #[arg(long)]
+    no_header: bool,
+
+    /// Leave out this many rows below the header, such as units
+    #[arg(long, value_name = "N")]
+    skip_rows: Option<u64>,
+
     /// point (1,234.5) or comma (1.234,5); also admits thousands separators
     #[arg(long, value_name = "MARK", value_parser = spelt(DecimalMark::from_str))]
     decimal_mark: Option<Spelt<DecimalMark>>,
@@ -137,6 +145,8 @@ impl InputArgs {
         options.encoding = value(&self.encoding);
         options.delimiter = value(&self.delimiter);
         options.header_line = self.header_line;
+        options.no_header = self.no_header;
+        options.skip_rows = self.skip_rows.unwrap_or(0);
         options.decimal_mark = value(&self.decimal_mark);
         options.times = self.times();
         options
@@ -151,6 +161,8 @@ impl InputArgs {
             encoding: text(&self.encoding),
             delimiter: text(&self.delimiter),
             header_line: self.header_line,
+            no_header: self.no_header,
+            skip_rows: self.skip_rows,
             decimal_mark: text(&self.decimal_mark),
         };
         (input, text(&self.time_zone))

@@ -19,7 +19,7 @@ pub use event::{
     PublisherId, ToEvent, Value,
 };
 #[doc(hidden)]
-pub use event::{EventRef, Marks, Origin, RawValue, Records, Validator, Writer};
+pub use event::{EventRef, Marks, Origin, RawValue, Records, Repair, Repairs, Validator, Writer};
 #[doc(hidden)]
 pub use filter::ast::{self, AttributePath};
 pub use filter::{

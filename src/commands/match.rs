@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(required_unless_present = "filters")]
     filter: Option<String>,
 
-    /// JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps gzipped; none or - is stdin
+    /// JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps compressed; none or - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 

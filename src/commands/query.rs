@@ -30,7 +30,7 @@ pub struct Args {
     /// SELECT ... FROM events ...
     sql: String,
 
-    /// JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps gzipped; - is stdin; none means the broker
+    /// JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps compressed; - is stdin; none means the broker
     #[arg(value_name = "FILE", conflicts_with_all = ["group", "since"])]
     files: Vec<PathBuf>,
 

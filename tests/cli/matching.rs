@@ -50,7 +50,18 @@ fn warnings_leave_the_status_alone() {
 }
 
 #[test]
+fn a_query_warns_once_of_odd_values_in_many_blocks() {
+    let rows = "{\"n\":1,\"x\":NaN}\n".repeat(70_000);
+    let args = ["query", "SELECT sum(n) AS n, count(x) AS x FROM events", "-"];
+    run(".", &args, &rows).check(0, &[r#"{"n":70000,"x":0}"#], &["read as null"]);
+}
+
+#[test]
 fn input_options_reach_the_reader() {
+    for command in [&["match", "TRUE"][..], &["query", "SELECT * FROM events", "-"]] {
+        let args = [command, &["--no-header", "--skip-rows", "1"]].concat();
+        run(".", &args, "kg\n5\n").check(0, &[r#"{"column_1":5}"#], &[]);
+    }
     let options = "--format csv --delimiter | --header-line 2 --decimal-mark comma --type s=text";
     let args: Vec<_> = ["match", "TRUE"].into_iter().chain(options.split(' ')).collect();
     run(".", &args, "x|y\nn|s\n1.000|5\n").check(0, &[r#"{"n":1000,"s":"5"}"#], &[]);

@@ -1,12 +1,16 @@
 //! JSON text to events, in one pass and without allocating.
 //!
 //! The parser is our own because a general one rounds an integer beyond 64 bits to a float before
-//! its caller can object.
+//! its caller can object. It makes the [`Repair`]s that its writer tolerates, and only at the points
+//! where it would otherwise fail, so that they cost good JSON nothing.
 
 use std::str::FromStr;
 
 use super::decimal::{Decimal, parse_float};
-use super::{Event, EventError, Writer};
+use super::{Event, EventError, Repair, Repairs, Writer};
+
+/// How languages print what is no finite number. Arduino's `ovf` is one that is too large.
+const NOT_FINITE: [&str; 4] = ["nan", "inf", "infinity", "ovf"];
 
 impl Event {
     /// Reads one JSON object. Integers stay exact: one beyond the `i64` and `u64` ranges is
@@ -53,6 +57,7 @@ impl Writer {
         json: &[u8],
         rule: impl FnOnce(&mut Parser<'_>) -> Result<T, EventError>,
     ) -> Result<T, EventError> {
+        self.repairs = Repairs::NONE;
         rule(&mut Parser { json, at: 0, writer: self }).inspect_err(|_| self.clear())
     }
 }
@@ -72,10 +77,14 @@ impl Writer {
         let mut members = Vec::new();
         self.clear();
         self.parse(json, |parser| {
-            parser.peek_token();
+            if parser.peek_token() != Some(b'{') {
+                return Err(parser.unexpected("expected `{`"));
+            }
             parser.list(b'}', "expected `,` or `}`", |parser| {
                 parser.peek_token();
-                let name = parser.string(|_, name| Ok(String::from_utf8_lossy(name).into()))?;
+                let name = parser.string(Repair::BrokenName, |_, name| {
+                    Ok(String::from_utf8_lossy(name).into())
+                })?;
                 parser.eat_token(b':');
                 parser.peek_token();
                 let start = parser.at;
@@ -86,6 +95,9 @@ impl Writer {
         Ok(members)
     }
 }
+
+/// The length of some text in a string, and whether it is known to be ASCII.
+type Run = (usize, bool);
 
 /// Recursive descent. The writer's limit on nesting bounds the recursion.
 struct Parser<'a> {
@@ -113,13 +125,13 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn value(&mut self) -> Result<(), EventError> {
         match self.peek_token() {
-            Some(b'"') => self.string(Writer::utf8),
+            Some(b'"') => self.string(Repair::BrokenText, Writer::utf8),
             Some(b'-' | b'0'..=b'9') => self.number(),
             Some(b'{') => self.nested(Writer::begin_object, Self::members),
             Some(b'[') => self.nested(Writer::begin_array, Self::elements),
-            Some(b't') => self.word(b"true").map(|()| self.writer.bool(true)),
-            Some(b'f') => self.word(b"false").map(|()| self.writer.bool(false)),
-            _ => self.word(b"null").map(|()| self.writer.null()),
+            Some(b't') => self.word(b"true", |writer| writer.bool(true)),
+            Some(b'f') => self.word(b"false", |writer| writer.bool(false)),
+            _ => self.word(b"null", Writer::null),
         }
     }
 
@@ -135,10 +147,12 @@ impl<'a> Parser<'a> {
 
     fn members(&mut self) -> Result<(), EventError> {
         self.list(b'}', "expected `,` or `}`", |parser| {
-            if parser.peek_token() != Some(b'"') {
-                return Err(parser.unexpected("expected a name in double quotes"));
+            match parser.peek_token() {
+                Some(b'"') => parser.string(Repair::BrokenName, Writer::utf8_name)?,
+                // A comma came after the last member.
+                Some(b'}') if parser.writer.allows(Repair::Notation) => return Ok(()),
+                _ => parser.odd_name()?,
             }
-            parser.string(Writer::utf8_name)?;
             if !parser.eat_token(b':') {
                 return Err(parser.unexpected("expected `:`"));
             }
@@ -174,65 +188,172 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn word(&mut self, word: &[u8]) -> Result<(), EventError> {
+    #[inline(always)]
+    fn word(&mut self, word: &[u8], write: impl FnOnce(&mut Writer)) -> Result<(), EventError> {
         if !self.rest().starts_with(word) {
-            let is_nan = [&b"NaN"[..], b"Infinity"].iter().any(|nan| self.rest().starts_with(nan));
-            return Err(if is_nan {
-                EventError::NotFinite
-            } else {
-                self.unexpected("expected a value")
-            });
+            return self.odd_value(self.unexpected("expected a value"));
         }
         self.at += word.len();
+        write(self.writer);
         Ok(())
     }
 
-    /// Reads a string from its opening quote, and hands its UTF-8 to `write`.
+    /// Reads a value that JSON does not have, or gives the `refusal`.
+    #[cold]
+    fn odd_value(&mut self, refusal: EventError) -> Result<(), EventError> {
+        let word = self.bare_word();
+        let unsigned = word.strip_prefix(['-', '+']).unwrap_or(word);
+        let is_any = |words: &[&str]| words.iter().any(|it| unsigned.eq_ignore_ascii_case(it));
+        if is_any(&NOT_FINITE) {
+            return self.float(f64::NAN);
+        }
+        if !self.writer.allows(Repair::Notation) {
+            return Err(refusal);
+        }
+        if word.is_empty() {
+            match self.peek() {
+                Some(b'\'') => return self.single_quoted(Repair::BrokenText, Writer::utf8),
+                // A sensor that fails leaves its place empty.
+                Some(b',' | b'}') => self.writer.null(),
+                // A comma came after the last element.
+                Some(b']') => {}
+                _ => return Err(refusal),
+            }
+        } else if is_any(&["null", "none", "nil", "undefined"]) {
+            self.writer.null();
+        } else if is_any(&["true", "false"]) {
+            self.writer.bool(is_any(&["true"]));
+        } else if !unsigned.is_empty() && unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.integer(word)?;
+        } else if let Ok(float) = word.parse() {
+            self.float(float)?;
+        } else {
+            self.writer.string(word)?;
+        }
+        Ok(())
+    }
+
+    /// Reads a name in single quotes, or in none.
+    #[cold]
+    fn odd_name(&mut self) -> Result<(), EventError> {
+        let refusal = self.unexpected("expected a name in double quotes");
+        match self.bare_word() {
+            _ if !self.writer.allows(Repair::Notation) => Err(refusal),
+            "" if self.peek() == Some(b'\'') => {
+                self.single_quoted(Repair::BrokenName, Writer::utf8_name)
+            }
+            "" => Err(refusal),
+            name => self.writer.utf8_name(name.as_bytes()),
+        }
+    }
+
+    fn bare_word(&mut self) -> &'a str {
+        let rest = self.rest();
+        let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_+-.".contains(byte);
+        let len = rest.iter().take_while(is_part).count();
+        self.at += len;
+        str::from_utf8(&rest[..len]).unwrap_or_default()
+    }
+
+    /// Reads a string from its opening quote, and hands its UTF-8 to `write`. What is no character
+    /// in it needs the repair `broken`.
     #[inline(always)]
     fn string<T>(
         &mut self,
+        broken: Repair,
         write: impl FnOnce(&mut Writer, &[u8]) -> Result<T, EventError>,
     ) -> Result<T, EventError> {
         self.at += 1;
-        let text = self.unescaped_run()?;
-        if self.eat(b'"') {
+        let (len, is_ascii) = unescaped_len(self.rest());
+        if let (text, [b'"', ..]) = self.rest().split_at(len)
+            && (is_ascii || str::from_utf8(text).is_ok())
+        {
+            self.at += len + 1;
             return write(self.writer, text);
         }
-        let mut scratch = self.writer.take_scratch();
-        scratch.extend_from_slice(text);
-        let result = self.escaped_tail(&mut scratch).and_then(|()| write(self.writer, &scratch));
-        self.writer.keep_scratch(scratch);
-        result
+        self.pieced(b'"', (len, is_ascii), broken, write)
     }
 
-    /// Takes text up to a quote, a backslash or a control character.
-    #[inline(always)]
-    fn unescaped_run(&mut self) -> Result<&'a [u8], EventError> {
-        let rest = self.rest();
-        let (len, is_ascii) = unescaped_len(rest);
-        let run = &rest[..len];
-        if !is_ascii && let Err(error) = str::from_utf8(run) {
-            self.at += error.valid_up_to();
-            return Err(self.unexpected("the text is not UTF-8"));
-        }
-        self.at += len;
-        Ok(run)
+    fn single_quoted(
+        &mut self,
+        broken: Repair,
+        write: fn(&mut Writer, &[u8]) -> Result<(), EventError>,
+    ) -> Result<(), EventError> {
+        self.at += 1;
+        self.pieced(b'\'', self.run_until(b'\''), broken, write)
     }
 
+    /// Reads a string that has to be put together, from the `first` run of its text.
     #[cold]
-    fn escaped_tail(&mut self, text: &mut Vec<u8>) -> Result<(), EventError> {
-        while !self.eat(b'"') {
-            if !self.eat(b'\\') {
-                return Err(self.unexpected("a string holds a line break or control character"));
-            }
-            text.extend_from_slice(self.escape()?.encode_utf8(&mut [0; 4]).as_bytes());
-            text.extend_from_slice(self.unescaped_run()?);
+    fn pieced<T>(
+        &mut self,
+        quote: u8,
+        first: Run,
+        broken: Repair,
+        write: impl FnOnce(&mut Writer, &[u8]) -> Result<T, EventError>,
+    ) -> Result<T, EventError> {
+        let mut text = self.writer.take_scratch();
+        self.append_run(first, broken, &mut text)?;
+        while !self.eat(quote) {
+            let character = match self.peek() {
+                Some(b'\\') => self.escape(broken)?,
+                Some(control) if self.allows_raw(broken) => {
+                    self.at += 1;
+                    control.into()
+                }
+                _ => {
+                    return Err(self.unexpected("a string holds a line break or control character"));
+                }
+            };
+            text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            self.append_run(self.run_until(quote), broken, &mut text)?;
             self.writer.check_size(text.len())?;
         }
+        let written = write(self.writer, &text);
+        self.writer.keep_scratch(text);
+        written
+    }
+
+    /// The text up to a `quote`, a backslash or a control character.
+    #[inline(always)]
+    fn run_until(&self, quote: u8) -> Run {
+        if quote == b'"' {
+            return unescaped_len(self.rest());
+        }
+        let is_plain = |&&byte: &&u8| byte >= 0x20 && byte != quote && byte != b'\\';
+        (self.rest().iter().take_while(is_plain).count(), false)
+    }
+
+    #[inline(always)]
+    fn append_run(
+        &mut self,
+        run: Run,
+        broken: Repair,
+        text: &mut Vec<u8>,
+    ) -> Result<(), EventError> {
+        let (len, is_ascii) = run;
+        let bytes = &self.rest()[..len];
+        if !is_ascii && let Err(error) = str::from_utf8(bytes) {
+            if !self.allows_raw(broken) {
+                self.at += error.valid_up_to();
+                return Err(self.unexpected("the text is not UTF-8"));
+            }
+            text.extend_from_slice(String::from_utf8_lossy(bytes).as_bytes());
+        } else {
+            text.extend_from_slice(bytes);
+        }
+        self.at += len;
         Ok(())
     }
 
-    fn escape(&mut self) -> Result<char, EventError> {
+    /// Whether a string may hold a control character, or bytes that are not UTF-8.
+    fn allows_raw(&mut self, broken: Repair) -> bool {
+        self.writer.allows(Repair::Notation) && self.writer.allows(broken)
+    }
+
+    /// Reads from a backslash. Parsers disagree on unknown escapes, so no repair takes them.
+    fn escape(&mut self, broken: Repair) -> Result<char, EventError> {
+        self.at += 1;
         let escaped = match self.peek() {
             Some(byte @ (b'"' | b'\\' | b'/')) => byte.into(),
             Some(b'b') => '\u{8}',
@@ -240,19 +361,27 @@ impl<'a> Parser<'a> {
             Some(b'n') => '\n',
             Some(b'r') => '\r',
             Some(b't') => '\t',
-            Some(b'u') => return self.unicode_escape(),
+            Some(b'u') => return self.unicode_escape(broken),
+            Some(b'\'') if self.writer.allows(Repair::Notation) => '\'',
             _ => return Err(self.unexpected("unknown escape; a backslash is written `\\\\`")),
         };
         self.at += 1;
         Ok(escaped)
     }
 
-    fn unicode_escape(&mut self) -> Result<char, EventError> {
+    fn unicode_escape(&mut self, broken: Repair) -> Result<char, EventError> {
         let first = self.code_unit()?;
+        let first_end = self.at;
         let is_pair = (0xd800..0xdc00).contains(&first) && self.eat(b'\\');
-        let second = if is_pair { Some(self.code_unit()?) } else { None };
-        let decoded = char::decode_utf16([first].into_iter().chain(second)).next();
-        decoded.and_then(Result::ok).ok_or_else(|| self.unexpected("half of a surrogate pair"))
+        let second = if is_pair { self.code_unit().ok() } else { None };
+        if let Some(Ok(decoded)) = char::decode_utf16([first].into_iter().chain(second)).next() {
+            return Ok(decoded);
+        }
+        self.at = first_end;
+        if !self.writer.allows(broken) {
+            return Err(self.unexpected("half of a surrogate pair"));
+        }
+        Ok(char::REPLACEMENT_CHARACTER)
     }
 
     /// Reads `uXXXX`.
@@ -278,6 +407,24 @@ impl<'a> Parser<'a> {
     /// Reads a number that is long, has an exponent, or is broken.
     fn unusual_number(&mut self) -> Result<(), EventError> {
         let start = self.at;
+        let is_integer = match self.pass_number() {
+            Ok(is_integer) => is_integer,
+            Err(refusal) => {
+                self.at = start;
+                return self.odd_value(refusal);
+            }
+        };
+        let literal = &self.json[start..self.at];
+        if is_integer {
+            self.integer(str::from_utf8(literal).unwrap_or_default())
+        } else {
+            self.float(parse_float(literal))
+        }
+    }
+
+    /// Passes a number, and says whether it is written as an integer.
+    fn pass_number(&mut self) -> Result<bool, EventError> {
+        let start = self.at;
         self.eat(b'-');
         if matches!(self.rest(), [b'0', b'0'..=b'9', ..]) {
             self.at = start;
@@ -292,15 +439,27 @@ impl<'a> Parser<'a> {
             let _sign = self.eat(b'+') || self.eat(b'-');
             self.digits()?;
         }
-        let literal = &self.json[start..self.at];
-        if self.at > whole_end {
-            return self.writer.float(parse_float(literal));
+        Ok(self.at == whole_end)
+    }
+
+    fn integer(&mut self, literal: &str) -> Result<(), EventError> {
+        if let Ok(value) = literal.parse()
+            && self.writer.wide_int(value).is_ok()
+        {
+            return Ok(());
         }
-        let literal = str::from_utf8(literal).unwrap_or_default();
-        match literal.parse() {
-            Ok(value) => self.writer.wide_int(value),
-            Err(_) => Err(EventError::integer_out_of_range(literal)),
+        if !self.writer.allows(Repair::WideInteger) {
+            return Err(EventError::integer_out_of_range(literal));
         }
+        self.writer.string(literal)
+    }
+
+    fn float(&mut self, value: f64) -> Result<(), EventError> {
+        if !value.is_finite() && self.writer.allows(Repair::NotFinite) {
+            self.writer.null();
+            return Ok(());
+        }
+        self.writer.float(value)
     }
 
     fn digits(&mut self) -> Result<(), EventError> {
@@ -350,7 +509,7 @@ impl<'a> Parser<'a> {
 /// The number of leading bytes that stand for themselves in a JSON string, and whether they are
 /// known to be ASCII. Tests eight bytes at a time.
 #[inline(always)]
-pub(super) fn unescaped_len(bytes: &[u8]) -> (usize, bool) {
+pub(super) fn unescaped_len(bytes: &[u8]) -> Run {
     const ONES: u64 = u64::MAX / 0xff;
     const HIGH_BITS: u64 = ONES * 0x80;
     // A borrow can mark a byte wrongly, but only after one that is marked rightly.

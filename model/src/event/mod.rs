@@ -15,6 +15,7 @@ mod deserialize;
 mod envelope;
 mod from_json;
 mod marks;
+mod repair;
 mod serialize;
 #[cfg(feature = "input")]
 mod templates;
@@ -33,6 +34,7 @@ use bytes::Bytes;
 
 pub use deserialize::DeserializeError;
 pub use marks::Marks;
+pub use repair::{Repair, Repairs};
 #[cfg(feature = "input")]
 pub(crate) use templates::Templates;
 pub use to_event::ToEvent;

@@ -119,6 +119,29 @@ fn mutated_json_reads_as_serde_json_reads_it() {
 }
 
 #[test]
+fn repairs_make_valid_events_and_leave_good_json_alone() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut writer = Writer::tolerating(Repairs::ALL);
+    let mut repaired = 0;
+    for _ in 0..20_000 {
+        let json = mutate(SAMPLE.as_bytes(), &mut rng, |rng| {
+            *rng.choice(b"{}[]\"',:\\ude.+-01 \n\0\xff").unwrap()
+        });
+        let shown = String::from_utf8_lossy(&json);
+        let strict = Writer::build(|writer| writer.json(&json)).ok();
+        let lenient = writer.json(&json).and_then(|()| writer.finish()).ok();
+        match lenient {
+            Some(event) if !writer.repairs().is_empty() => {
+                assert_eq!((validate(&event), strict), (Ok(()), None), "{shown}");
+                repaired += 1;
+            }
+            lenient => assert_eq!(lenient, strict, "{shown}"),
+        }
+    }
+    assert!(repaired > 100, "{repaired}");
+}
+
+#[test]
 fn limits_are_exact() {
     let nested =
         |levels: usize| format!(r#"{{"a":{}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1));

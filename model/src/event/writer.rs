@@ -1,7 +1,12 @@
 //! Encodes events.
 
+use std::collections::HashMap;
+
 use super::validate::Shapes;
-use super::{Event, EventError, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object, Value, tag};
+use super::value::RawValues;
+use super::{
+    Event, EventError, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object, Repair, Repairs, Value, tag,
+};
 use crate::{Number, varint};
 
 /// Builds one event at a time from calls in document order. Keep one across events: after the
@@ -20,6 +25,8 @@ pub struct Writer {
     shapes: Shapes,
     /// Room for text that has to be put together before it is written.
     scratch: Vec<u8>,
+    tolerated: Repairs,
+    pub(super) repairs: Repairs,
 }
 
 /// An array or object that has begun.
@@ -31,6 +38,23 @@ struct Open {
 }
 
 impl Writer {
+    /// A writer that makes these repairs, where the default one refuses the event.
+    pub fn tolerating(tolerated: Repairs) -> Self {
+        Self { tolerated, ..Self::default() }
+    }
+
+    /// Changes which repairs it makes.
+    #[inline]
+    pub fn tolerate(&mut self, tolerated: Repairs) {
+        self.tolerated = tolerated;
+    }
+
+    /// The repairs since it last began to read JSON. They are complete once the event is finished.
+    #[inline]
+    pub fn repairs(&self) -> Repairs {
+        self.repairs
+    }
+
     /// Names the next value.
     #[inline]
     pub fn name(&mut self, name: &str) {
@@ -108,7 +132,7 @@ impl Writer {
         let Open { values_at, names_at } = self.open.pop().ok_or(UNBALANCED)?;
         let shape_len = self.names.len() - names_at;
         if shape_len > 0 {
-            self.shapes.check(&self.names[names_at..])?;
+            self.check_names(names_at, values_at)?;
             let contents_end = self.values.len();
             put_prefixed(&mut self.values, &self.names[names_at..]);
             let header_len = self.values.len() - contents_end;
@@ -247,6 +271,52 @@ impl Writer {
         self.scratch = scratch;
     }
 
+    /// Whether the repair is tolerated. If so, it counts as made.
+    pub(super) fn allows(&mut self, repair: Repair) -> bool {
+        let is_tolerated = self.tolerated.contains(repair);
+        if is_tolerated {
+            self.repairs.insert(repair);
+        }
+        is_tolerated
+    }
+
+    /// Sees to it that the names of the innermost object, which starts at these places, all differ.
+    #[inline]
+    fn check_names(&mut self, names_at: usize, values_at: usize) -> Result<(), EventError> {
+        match self.shapes.check(&self.names[names_at..]) {
+            Err(EventError::DuplicateName(_)) if self.allows(Repair::RepeatedName) => {
+                self.keep_last_values(names_at, values_at);
+                Ok(())
+            }
+            checked => checked.map(drop),
+        }
+    }
+
+    /// Leaves each name in its first place with its last value, as JavaScript and Python do.
+    #[cold]
+    fn keep_last_values(&mut self, names_at: usize, values_at: usize) {
+        let names = self.names.split_off(names_at);
+        let values = self.values.split_off(values_at);
+        let mut names = &names[..];
+        let mut values = RawValues(&values);
+        let mut members = Vec::new();
+        let mut places = HashMap::new();
+        while let Some(name) = varint::take_prefixed(&mut names) {
+            let before = values.0;
+            values.next();
+            let member = (name, &before[..before.len() - values.0.len()]);
+            let place = *places.entry(name).or_insert(members.len());
+            match members.get_mut(place) {
+                Some(earlier) => *earlier = member,
+                None => members.push(member),
+            }
+        }
+        for (name, value) in members {
+            put_prefixed(&mut self.names, name);
+            self.values.extend_from_slice(value);
+        }
+    }
+
     #[inline]
     fn append_record(&mut self, out: &mut Vec<u8>) -> Result<(), EventError> {
         if !self.open.is_empty() {
@@ -256,7 +326,7 @@ impl Writer {
         if prefixed_len(parts_len + self.values.len()) > MAX_EVENT_BYTES {
             return Err(EventError::TooLarge);
         }
-        self.shapes.check(&self.names)?;
+        self.check_names(0, 0)?;
         put_record(out, &self.envelope, &self.names, &self.values);
         Ok(())
     }

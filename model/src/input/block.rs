@@ -3,6 +3,7 @@
 use super::InputError;
 use super::json_lines;
 use super::whole_lines::Lines;
+use crate::{Repairs, Writer};
 
 /// Consecutive rows of an input.
 pub struct Block(pub(super) Contents);
@@ -13,7 +14,8 @@ pub(super) enum Contents {
 }
 
 impl Block {
-    /// Makes its events and reports. Blocks may be parsed on any thread, in any order.
+    /// Makes its events and reports. Blocks may be parsed on any thread, in any order, so each
+    /// warns of its own repairs; [`Warned`](super::Warned) tells which warnings are repeats.
     pub fn parse(self, keep: Option<&Projection>) -> Parsed {
         match self.0 {
             Contents::Parsed(parsed) => parsed,
@@ -35,6 +37,22 @@ pub struct Parsed {
     pub records: Vec<u8>,
     /// In input order: for an event, its line and where it ends in `records`.
     pub items: Vec<Result<(u64, usize), Box<InputError>>>,
+}
+
+impl Parsed {
+    /// Adds the writer's event, or rejects its row. Before it come warnings of those of its repairs
+    /// that are not yet among the `warned`.
+    #[inline]
+    pub(super) fn finish_event(&mut self, line: u64, writer: &mut Writer, warned: &mut Repairs) {
+        if let Err(error) = writer.finish_into(&mut self.records) {
+            return self.items.push(Err(InputError::rejected(line, error).into()));
+        }
+        if !writer.repairs().is_empty() {
+            let repairs = warned.add(writer.repairs());
+            self.items.extend(repairs.map(|repair| Err(InputError::repaired(line, repair).into())));
+        }
+        self.items.push(Ok((line, self.records.len())));
+    }
 }
 
 /// The top-level attributes that are needed. It is a hint: events may have others too, and the

@@ -1,5 +1,7 @@
 //! Reads the text of a cell as a number, a boolean or a time.
 
+use std::net::Ipv4Addr;
+
 use smallvec::SmallVec;
 
 use super::error::excerpt;
@@ -16,6 +18,8 @@ pub(super) struct Numeral {
     pub(super) mark_is_doubtful: bool,
     /// As in `007` or `+4930123456`: more a name than a quantity, and spoiled by conversion.
     pub(super) is_code: bool,
+    /// As in `12E3`, which has no decimal mark and no sign in its exponent, and may be a code too.
+    pub(super) has_bare_exponent: bool,
 }
 
 impl Numeral {
@@ -57,6 +61,7 @@ impl Numeral {
                 && leading_digits(&rest[1..]) == 3,
             is_code: (whole.len() > 1 && whole.starts_with('0'))
                 || (has_plus && is_integer && whole.len() >= 8),
+            has_bare_exponent: matches!(rest.as_bytes(), [b'e' | b'E', b'0'..=b'9', ..]),
         })
     }
 }
@@ -64,6 +69,14 @@ impl Numeral {
 /// Whether the cell is one of the ways to write "no value" among numbers.
 pub(super) fn is_missing(cell: &str) -> bool {
     ["NA", "N/A", "#N/A", "NaN", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Whether the cell is what a computation that failed leaves among numbers.
+pub(super) fn is_failed_number(cell: &str) -> bool {
+    let unsigned = cell.strip_prefix(['-', '+']).unwrap_or(cell);
+    ["inf", "infinity", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
+        .iter()
+        .any(|word| unsigned.eq_ignore_ascii_case(word))
 }
 
 pub(super) fn parse_bool(cell: &str) -> Option<bool> {
@@ -134,6 +147,17 @@ pub(super) fn fits_some_mark(cell: &str) -> bool {
     [DecimalMark::Point, DecimalMark::Comma]
         .into_iter()
         .any(|mark| Numeral::parse(cell, Some(mark)).is_some())
+}
+
+/// The decimal mark that a number's separators of thousands leave, as in `4,779,736` or `1.234,5`.
+pub(super) fn mark_left_by_groups(cell: &str) -> Option<DecimalMark> {
+    let fits = |mark| Numeral::parse(cell, mark).is_some_and(|numeral| !numeral.is_code);
+    match (fits(Some(DecimalMark::Point)), fits(Some(DecimalMark::Comma))) {
+        _ if fits(None) || cell.parse::<Ipv4Addr>().is_ok() => None,
+        (true, false) => Some(DecimalMark::Point),
+        (false, true) => Some(DecimalMark::Comma),
+        _ => None,
+    }
 }
 
 /// An integer beyond 64 bits is no number: rounding it would be a silent change.

@@ -1,12 +1,18 @@
 //! Chooses the parser by the first lines. A file's name plays no part.
 
 use super::error::{Result, too_long};
+use super::frame::is_filler;
 use super::output::Output;
+use super::packing::refuse_unreadable;
 use super::text::Text;
 use super::{ErrorKind, Format, InputError, Options, csv, json, lines};
 
 /// Reads the whole input in the format that it has, or is said to have.
 pub(super) fn read(text: &mut Text<'_>, output: &Output, options: &Options, live: bool) -> Result {
+    refuse_unreadable(text)?;
+    // A log that was truncated while it was being written begins with any number of NULs.
+    text.skip_while(|byte| byte == 0)?;
+    text.release();
     let start = text.position();
     let is_json = match options.format {
         None => options.records.is_some() || looks_like_json(text)?,
@@ -27,6 +33,7 @@ pub(super) fn read(text: &mut Text<'_>, output: &Output, options: &Options, live
 }
 
 fn looks_like_json(text: &mut Text<'_>) -> Result<bool> {
+    text.skip_while(is_filler)?;
     if text.eat_token(b'{')? {
         return Ok(true);
     }
@@ -39,6 +46,7 @@ fn looks_like_json(text: &mut Text<'_>) -> Result<bool> {
     while text.eat_token(b'/')? && text.has_more()? && text.rest()[0] == b'/' {
         text.next_line()?;
     }
+    text.skip_while(is_filler)?;
     text.eat_token(b'[')?;
     Ok(text.eat_token(b'{')? && text.eat_token(b'"')?)
 }

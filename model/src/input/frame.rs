@@ -4,6 +4,22 @@
 use super::error::Result;
 use super::text::Text;
 
+/// Begins each value of a JSON text sequence, as `jq --seq` writes it (RFC 7464).
+pub(super) const RECORD_SEPARATOR: u8 = 0x1e;
+
+/// Whether the byte may stand between JSON documents. A log that was truncated while it was being
+/// written has NULs there.
+#[inline]
+pub fn is_filler(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || byte == RECORD_SEPARATOR || byte == 0
+}
+
+/// The length of the value that `json` starts with, if it ends before `json` does or with a bracket
+/// or quote. The value is not checked.
+pub fn json_value_len(json: &[u8]) -> Option<usize> {
+    Frame::default().end_in(json)
+}
+
 /// Moves the cursor past the value that starts at it.
 pub(super) fn pass_value(text: &mut Text<'_>) -> Result {
     Frame::default().pass(text)
@@ -28,13 +44,17 @@ impl Frame {
     fn pass(mut self, text: &mut Text<'_>) -> Result {
         while text.has_more()? {
             let rest = text.rest();
-            let end = rest.iter().enumerate().find_map(|(at, &byte)| Some(at + self.step(byte)?));
+            let end = self.end_in(rest);
             text.advance(end.unwrap_or(rest.len()));
             if end.is_some() {
                 break;
             }
         }
         Ok(())
+    }
+
+    fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
+        bytes.iter().enumerate().find_map(|(at, &byte)| Some(at + self.step(byte)?))
     }
 
     /// If the value ends here, says whether `byte` is its last (1) or comes after it (0).
@@ -52,6 +72,7 @@ impl Frame {
         let is_first = self.last_token.is_none();
         match byte {
             b',' | b']' | b'}' | b'\n' | b'\r' if self.depth == 0 => return Some(is_first.into()),
+            RECORD_SEPARATOR => return Some(is_first.into()),
             // No value can stand here: this is the next row, and the last one was cut short.
             b'{' if at_line_start && !matches!(self.last_token, Some(b'[' | b',' | b':')) => {
                 return Some(0);

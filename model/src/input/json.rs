@@ -3,22 +3,25 @@
 //! An array is read one element at a time. Input that turns out to have one object on each line
 //! is read by lines from then on, so that a broken row cannot swallow the next.
 
-use super::error::{NOT_UTF8, Result, excerpt, too_long};
-use super::frame::{pass_rest_of_object, pass_value};
-use super::json_lines::{is_row, write_row};
+use super::error::{Result, encoding_fault, excerpt, too_long};
+use super::frame::{RECORD_SEPARATOR, is_filler, pass_rest_of_object, pass_value};
+use super::json_lines::{is_row, write_rows};
 use super::lines::is_code_fence;
 use super::output::Output;
 use super::retype::Retyper;
 use super::text::{Position, Taken, Text};
 use super::{ErrorKind, Format, InputError, Options};
-use crate::{Event, EventError, Value, Writer};
+use crate::{Event, EventError, Repairs, Value, Writer};
 
 pub(super) fn read(text: &mut Text<'_>, output: &Output, options: &Options) -> Result {
+    let is_sequence = text.byte_ahead(0)? == Some(RECORD_SEPARATOR);
     let retyper = Retyper::new(output, options);
-    let mut parser = Parser { text, output, retyper, writer: Writer::default() };
+    let mut parser = Parser { text, output, retyper, writer: Writer::tolerating(Repairs::VALUES) };
     match (&options.records, options.format) {
         (Some(path), _) => parser.documents_with_records(path)?,
         (None, Some(Format::JsonLines)) => parser.lines()?,
+        // Its separators end a broken row, so it is never read by lines.
+        (None, None) if is_sequence => parser.documents(Some(Format::GeoJson))?,
         (None, format) => parser.documents(format)?,
     }
     parser.retyper.warn_of_unused();
@@ -44,10 +47,12 @@ impl Parser<'_, '_> {
             };
             let mut rows = lines.iter().filter(|(_, text)| is_row(text));
             if self.retyper.has_types() {
-                rows.for_each(|(line, text)| match write_row(line, text, &mut self.writer) {
-                    Ok(()) => self.retyper.event(line, &mut self.writer),
-                    Err(error) => self.output.report(error),
-                });
+                for (line, text) in rows {
+                    write_rows(line, text, &mut self.writer, |row| match row {
+                        Ok(writer) => self.retyper.event(line, writer),
+                        Err(error) => self.output.report(error),
+                    });
+                }
             } else if rows.next().is_some() {
                 drop(rows);
                 self.output.json_lines(lines)?;
@@ -106,7 +111,7 @@ impl Parser<'_, '_> {
 
     fn next_document(&mut self) -> Result<Option<u8>> {
         // Rows cut out of an array keep their commas.
-        while self.text.eat_token(b',')? {}
+        self.text.skip_while(|byte| byte == b',' || is_filler(byte))?;
         self.text.release();
         self.text.peek_token()
     }
@@ -263,9 +268,7 @@ impl Parser<'_, '_> {
     /// Whether the value just read lay on one line, which ends after it.
     fn is_alone_on_line(&mut self, start: Position) -> Result<bool> {
         let is_one_line = self.text.position().line == start.line;
-        while self.text.has_more()? && matches!(self.text.rest()[0], b' ' | b'\t') {
-            self.text.advance(1);
-        }
+        self.text.skip_while(|byte| matches!(byte, b' ' | b'\t'))?;
         Ok(is_one_line && matches!(self.text.rest().first(), Some(b'\n' | b'\r')))
     }
 
@@ -304,17 +307,15 @@ const RECORDS_HINT: &str = "; if the events are an array inside it, pass --recor
 pub(super) fn rejection(first_line: u64, json: &[u8], error: &EventError) -> InputError {
     match *error {
         EventError::Json { problem, offset } => {
-            let before = &json[..offset];
+            let (before, after) = json.split_at(offset.min(json.len()));
             let line_ends = |end| memchr::memchr_iter(end, before).count() as u64;
             let line = first_line + line_ends(b'\n').max(line_ends(b'\r'));
-            let after = json[offset..].utf8_chunks().next().map(|chunk| chunk.valid());
-            match after.map(|after| after.lines().next().unwrap_or_default()) {
-                _ if json.contains(&0) || str::from_utf8(json).is_err() => {
-                    InputError::rejected(line, NOT_UTF8)
-                }
-                None | Some("") => {
-                    InputError::rejected(line, format_args!("invalid JSON: {problem}"))
-                }
+            if let Some(fault) = encoding_fault(json) {
+                return InputError::rejected(line, fault);
+            }
+            match String::from_utf8_lossy(after).lines().next() {
+                None => InputError::rejected(line, "invalid JSON: it ends too soon"),
+                Some("") => InputError::rejected(line, format_args!("invalid JSON: {problem}")),
                 Some(after) => InputError::rejected(
                     line,
                     format_args!("invalid JSON at {}: {problem}", excerpt(after)),

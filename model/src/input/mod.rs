@@ -1,8 +1,8 @@
-//! Reads events from JSON, JSON Lines, GeoJSON, CSV, TSV and plain text, each also gzipped.
+//! Reads events from JSON, JSON Lines, GeoJSON, CSV, TSV and plain text, each also compressed.
 //!
 //! ```text
 //! source thread              parser thread                      caller
-//! read, gunzip, decode  -->  detect, parse, encode events  -->  Reader::next
+//! read, unpack, decode  -->  detect, parse, encode events  -->  Reader::next
 //!                     chunks                            blocks
 //! ```
 //!
@@ -22,6 +22,7 @@ mod json_lines;
 mod lines;
 mod options;
 mod output;
+mod packing;
 mod retype;
 mod source;
 #[cfg(test)]
@@ -36,10 +37,12 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::{thread, vec};
 
 pub use block::{Block, Parsed, Projection};
-pub use error::{ErrorKind, InputError};
+pub use error::{ErrorKind, InputError, Warned};
+pub use frame::{is_filler, json_value_len};
 pub use options::{
     ColumnType, DecimalMark, Encoding, Format, Options, UnknownName, parse_delimiter,
 };
+pub use packing::Compression;
 
 use self::output::Output;
 use self::source::{Pace, Source};
@@ -89,6 +92,7 @@ pub struct Reader {
     at: usize,
     /// The line of the last event that `next` returned.
     line: u64,
+    warned: Warned,
 }
 
 impl Reader {
@@ -108,16 +112,23 @@ impl Reader {
     #[expect(clippy::should_implement_trait, reason = "an `Iterator` cannot lend its items")]
     #[inline]
     pub fn next(&mut self) -> Option<Result<Row<'_>, InputError>> {
-        while self.items.len() == 0 {
-            self.parse_ahead.store(true, Ordering::Relaxed);
-            let Parsed { records, items } = self.next_block()?.parse(None);
-            (self.records, self.items, self.at) = (records, items.into_iter(), 0);
+        loop {
+            match self.items.next() {
+                Some(Ok((line, end))) => {
+                    self.line = line;
+                    let start = std::mem::replace(&mut self.at, end);
+                    let event = EventRef::new(&self.records[start..end], None);
+                    return Some(Ok(Row { line, event }));
+                }
+                Some(Err(report)) if self.warned.is_repeat(&report) => {}
+                Some(Err(report)) => return Some(Err(*report)),
+                None => {
+                    self.parse_ahead.store(true, Ordering::Relaxed);
+                    let Parsed { records, items } = self.next_block()?.parse(None);
+                    (self.records, self.items, self.at) = (records, items.into_iter(), 0);
+                }
+            }
         }
-        Some(self.items.next()?.map_err(|error| *error).map(|(line, end)| {
-            self.line = line;
-            let start = std::mem::replace(&mut self.at, end);
-            Row { line, event: EventRef::new(&self.records[start..end], None) }
-        }))
     }
 
     /// Waits for the next rows, which hold at least one event or report. After a block with a
@@ -178,6 +189,7 @@ impl Reader {
             items: vec::IntoIter::default(),
             at: 0,
             line: 0,
+            warned: Warned::default(),
         })
     }
 

@@ -20,6 +20,10 @@ pub struct Options {
     pub delimiter: Option<u8>,
     /// The line of a CSV header, counted from 1.
     pub header_line: Option<u64>,
+    /// Whether a table's first row is data. Its columns are then `column_1` and so on.
+    pub no_header: bool,
+    /// How many rows below a table's header are left out.
+    pub skip_rows: u64,
     /// The decimal mark in text. Naming it also admits thousands separators.
     pub decimal_mark: Option<DecimalMark>,
     /// The zone and the format of a [`ColumnType::Time`].

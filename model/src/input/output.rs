@@ -11,7 +11,7 @@ use super::block::Contents;
 use super::error::Result;
 use super::whole_lines::Lines;
 use super::{Block, ErrorKind, InputError, Parsed};
-use crate::{EventError, Writer};
+use crate::{Repairs, Writer};
 
 const BATCH_BYTES: usize = 128 << 10;
 const BATCH_ITEMS: usize = 4096;
@@ -19,6 +19,7 @@ const BATCH_ITEMS: usize = 4096;
 /// Shared between the parser, which fills it, and its text, which flushes it before a wait.
 pub(super) struct Output {
     batch: RefCell<Parsed>,
+    warned: RefCell<Repairs>,
     /// Takes blocks that have at least one item, and then `None`.
     sender: SyncSender<Option<Block>>,
     parse_ahead: Arc<AtomicBool>,
@@ -26,7 +27,7 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn new(sender: SyncSender<Option<Block>>, parse_ahead: Arc<AtomicBool>) -> Self {
-        Self { batch: RefCell::default(), sender, parse_ahead }
+        Self { batch: RefCell::default(), warned: RefCell::default(), sender, parse_ahead }
     }
 
     /// Hands on lines that hold at least one row. Fails if the reader has been dropped.
@@ -44,9 +45,8 @@ impl Output {
     /// Finishes the writer's event, or rejects its row.
     #[inline]
     pub(super) fn event(&self, line: u64, writer: &mut Writer) {
-        if let Err(error) = self.try_event(line, writer) {
-            self.reject(line, error);
-        }
+        self.make_room();
+        self.batch.borrow_mut().finish_event(line, writer, &mut self.warned.borrow_mut());
     }
 
     pub(super) fn report(&self, error: InputError) {
@@ -80,15 +80,6 @@ impl Output {
 
     fn send(&self, block: Block) -> io::Result<()> {
         self.sender.send(Some(block)).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-
-    #[inline]
-    fn try_event(&self, line: u64, writer: &mut Writer) -> Result<(), EventError> {
-        self.make_room();
-        let Parsed { records, items } = &mut *self.batch.borrow_mut();
-        writer.finish_into(records)?;
-        items.push(Ok((line, records.len())));
-        Ok(())
     }
 
     /// Runs before an item is added, so that the next flush has one to send, and so notices a

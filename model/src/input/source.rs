@@ -6,9 +6,9 @@ use std::thread;
 use std::time::Instant;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 
 use super::Encoding;
+use super::packing::decompress;
 use super::text::Chunk;
 use super::whole_lines::whole_lines_len;
 
@@ -40,7 +40,7 @@ impl Source {
         let (sender, chunks) = mpsc::sync_channel(2);
         thread::Builder::new().name("input-source".into()).spawn(move || {
             let pump = if pace.live { pump_live } else { pump_file };
-            let text = gunzip(bytes).map(|bytes| decode(bytes, encoding));
+            let text = decompress(bytes).map(|bytes| decode(bytes, encoding));
             if let Err(error) = text.and_then(|text| pump(text, pace.chunk_bytes, &sender)) {
                 let _ = sender.send(Err(error));
             }
@@ -63,16 +63,6 @@ impl Source {
             Err(RecvTimeoutError::Disconnected) => Err(io::Error::other("the source panicked")),
         }
     }
-}
-
-fn gunzip(mut bytes: impl Read + 'static) -> io::Result<Box<dyn Read>> {
-    let mut magic = Vec::new();
-    bytes.by_ref().take(2).read_to_end(&mut magic)?;
-    // A terminal signals its end only once, so an input that has ended is not read again.
-    let rest = bytes.take(if magic.len() < 2 { 0 } else { u64::MAX });
-    let is_gzip = magic == [0x1f, 0x8b];
-    let bytes = io::Cursor::new(magic).chain(rest);
-    Ok(if is_gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) })
 }
 
 /// UTF-8 passes through unchecked: the parsers check it, because they can name the line.

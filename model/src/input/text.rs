@@ -151,6 +151,22 @@ impl<'a> Text<'a> {
         Ok(!self.rest().is_empty())
     }
 
+    /// Waits for the byte that lies `distance` after the cursor, unless the input ends before it.
+    pub(super) fn byte_ahead(&mut self, distance: usize) -> Result<Option<u8>> {
+        while self.rest().len() <= distance && !self.ended {
+            self.fill(None)?;
+        }
+        Ok(self.rest().get(distance).copied())
+    }
+
+    /// Passes the bytes for which `is_passed` holds.
+    pub(super) fn skip_while(&mut self, is_passed: impl Fn(u8) -> bool) -> Result {
+        while self.has_more()? && is_passed(self.rest()[0]) {
+            self.advance(self.rest().iter().take_while(|&&byte| is_passed(byte)).count());
+        }
+        Ok(())
+    }
+
     /// Passes white space, and returns the byte after it.
     #[inline]
     pub(super) fn peek_token(&mut self) -> Result<Option<u8>> {

@@ -41,7 +41,7 @@ Exit status: 0 done; 1 failed or interrupted; 2 bad option or filter; 3 rows wer
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps gzipped; - is stdin, as is none without -e
+    /// JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps compressed; - is stdin, as is none without -e
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 

@@ -27,6 +27,8 @@ impl Input {
         options.encoding = option("encoding", &self.encoding, FromStr::from_str)?;
         options.delimiter = option("delimiter", &self.delimiter, parse_delimiter)?;
         options.header_line = self.header_line;
+        options.no_header = self.no_header;
+        options.skip_rows = self.skip_rows.unwrap_or(0);
         options.decimal_mark = option("decimal_mark", &self.decimal_mark, FromStr::from_str)?;
         for (name, spelling) in &self.types {
             let column_type = value(&format!("types.{name}"), spelling, FromStr::from_str)?;

@@ -152,6 +152,8 @@ pub struct Input {
     pub encoding: Option<String>,
     pub delimiter: Option<String>,
     pub header_line: Option<u64>,
+    pub no_header: bool,
+    pub skip_rows: Option<u64>,
     pub decimal_mark: Option<String>,
 }
 

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bfsiena_model::Event;
-use bfsiena_model::input::{Block, ErrorKind, InputError, Options, Parsed, Projection, Reader};
+use bfsiena_model::input::{
+    Block, ErrorKind, InputError, Options, Parsed, Projection, Reader, Warned,
+};
 use bytes::Bytes;
 
 use super::batch::{Batch, Feed};
@@ -23,7 +25,7 @@ struct Unreadable {
 }
 
 impl Pipeline {
-    /// Reads files one after another: JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps gzipped. `-`
+    /// Reads files one after another: JSON, JSON Lines, GeoJSON, CSV or TSV, perhaps compressed. `-`
     /// is stdin, which like any pipe is a live source. A bad row is reported, and the rest goes on.
     pub fn read(&self, files: impl IntoIterator<Item: Into<PathBuf>>) -> Input<Row> {
         let mut options = Options::default();
@@ -65,9 +67,10 @@ fn read(
     let mut reader = open(path, options).map_err(|error| cannot_read(path, error))?;
     let name: Arc<str> =
         if is_stdin(path) { "stdin".into() } else { path.to_string_lossy().into() };
+    let warned = Arc::<Warned>::default();
     while let Some(block) = reader.next_block() {
-        let (name, keep) = (name.clone(), keep.clone());
-        if !feed.send(move |epoch| parse(block, name, keep.as_deref(), epoch)) {
+        let (name, keep, warned) = (name.clone(), keep.clone(), warned.clone());
+        if !feed.send(move |epoch| parse(block, name, keep.as_deref(), &warned, epoch)) {
             break;
         }
     }
@@ -86,6 +89,7 @@ fn parse(
     block: Block,
     file: Arc<str>,
     keep: Option<&Projection>,
+    warned: &Warned,
     epoch: &mut Epoch,
 ) -> Result<Batch<Row>, BoxError> {
     let Parsed { records: bytes, items } = block.parse(keep);
@@ -100,6 +104,7 @@ fn parse(
                 records.push((Meta::UNTIMED, Event::from_record(record, None).into()));
                 lines.push(line);
             }
+            Err(error) if warned.is_repeat(&error) => {}
             Err(error) => match error.kind() {
                 ErrorKind::Warning => epoch.report(ReportKind::Warning, format!("{file}: {error}")),
                 ErrorKind::Rejected => {

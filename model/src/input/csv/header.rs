@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use jiff::tz::TimeZone;
 
-use super::column::{Column, Notation};
+use super::column::Column;
 use super::layout::{Layout, SampleRow};
+use super::notation::Notation;
 use crate::input::error::{Result, excerpt};
 use crate::input::output::Output;
 use crate::input::{ErrorKind, InputError, Options};
@@ -13,7 +14,7 @@ use crate::time;
 
 pub(super) fn columns(layout: &Layout, options: &Options, output: &Output) -> Result<Vec<Column>> {
     let header = layout.header();
-    if options.header_line.is_none() {
+    if options.header_line.is_none() && !options.no_header {
         check_choice(layout, options, output)?;
     }
     // A delimiter that ends every row but the header's adds an unnamed column.
@@ -34,7 +35,7 @@ pub(super) fn columns(layout: &Layout, options: &Options, output: &Output) -> Re
     let is_data = |row: &&SampleRow| widths.contains(&row.cells.len()) && row.cells != header.cells;
     let rows: Vec<_> = layout.data().iter().filter(is_data).collect();
     for (index, column) in columns.iter_mut().enumerate() {
-        column.infer(&rows, index, output);
+        column.infer(header, &rows, index, output);
     }
     Ok(columns)
 }
@@ -45,8 +46,8 @@ fn check_choice(layout: &Layout, options: &Options, output: &Output) -> Result {
     let line = header.line;
     if header.numbers().count() == header.cells.len() {
         let problem = format!(
-            "the table has no header: its first row is all numbers; put a line of names above it, \
-             or pass --header-line {line} if these are the names"
+            "the table has no header: its first row is all numbers; pass --no-header, or \
+             --header-line {line} if these are the names"
         );
         return Err(InputError::failed(line, problem));
     }
@@ -57,13 +58,13 @@ fn check_choice(layout: &Layout, options: &Options, output: &Output) -> Result {
     if let Some(title) = layout.titles().first() {
         let doubt = format!(
             "skipped as a title, down to the header on line {line}; --header-line says where the \
-             header is"
+             header is, and --no-header that there is none"
         );
         output.warn(title.line, doubt);
     } else if let Some(datum) = header.numbers().chain(times).next() {
         let doubt = format!(
-            "taken as the header, though {} looks like data; \
-             --header-line says where the header is",
+            "taken as the header, though {} looks like data; pass --no-header if there is none, \
+             or --header-line to say where it is",
             excerpt(datum)
         );
         output.warn(line, doubt);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::row::Splitter;
 use crate::Number;
+use crate::input::Options;
 use crate::input::cell::Numeral;
 use crate::input::error::Result;
 use crate::input::text::Text;
@@ -22,6 +23,8 @@ pub(super) struct Layout {
 /// A row of the sample. One that could not be split has no cells.
 pub(super) struct SampleRow {
     pub(super) line: u64,
+    /// Its place among the rows, blank ones included, counted from 1.
+    pub(super) number: u64,
     pub(super) cells: Vec<String>,
 }
 
@@ -31,12 +34,13 @@ impl Layout {
         text: &Text<'_>,
         len: usize,
         delimiter: Option<u8>,
-        header_is_first: bool,
+        options: &Options,
     ) -> Result<Option<Self>> {
+        let header_is_first = options.header_line.is_some();
         let candidates = delimiter.map_or(vec![b',', b';', b'\t'], |given| vec![given]);
         let mut readings = Vec::new();
         for candidate in candidates {
-            readings.extend(Self::with(Some(candidate), text.fork(len), header_is_first)?);
+            readings.extend(Self::with(Some(candidate), text.fork(len), header_is_first, options)?);
         }
         if delimiter.is_some() {
             return Ok(readings.pop());
@@ -44,19 +48,33 @@ impl Layout {
         let all_settled = readings.iter().all(|reading| reading.is_settled);
         readings.retain(|reading| reading.header().cells.len() > 1);
         if readings.is_empty() {
-            let one_column = Self::with(None, text.fork(len), true)?;
+            let one_column = Self::with(None, text.fork(len), true, options)?;
             return Ok(one_column.map(|layout| Self { is_settled: all_settled, ..layout }));
         }
         // The last of equals wins. Commas come first because they occur in numbers and prose too.
         Ok(readings.into_iter().max_by_key(Self::agreement))
     }
 
-    fn with(delimiter: Option<u8>, text: Text<'_>, header_is_first: bool) -> Result<Option<Self>> {
-        let rows = split(text, delimiter)?;
-        if rows.is_empty() {
-            return Ok(None);
+    fn with(
+        delimiter: Option<u8>,
+        text: Text<'_>,
+        header_is_first: bool,
+        options: &Options,
+    ) -> Result<Option<Self>> {
+        let mut rows = split(text, delimiter)?;
+        let Some(&SampleRow { line, number, .. }) = rows.first() else { return Ok(None) };
+        if options.no_header {
+            let data = rows.iter().filter(|row| row.number - number >= options.skip_rows);
+            let width = most_common(data.map(|row| row.cells.len())).max(1);
+            let cells = (1..=width).map(|column| format!("column_{column}")).collect();
+            rows.insert(0, SampleRow { line, number: number - 1, cells });
         }
-        let (header, is_settled) = if header_is_first { (0, true) } else { find_header(&rows) };
+        let (header, is_settled) =
+            if header_is_first || options.no_header { (0, true) } else { find_header(&rows) };
+        let above = rows[header].number;
+        rows.retain(|row| row.number <= above || row.number - above > options.skip_rows);
+        // The rows that are skipped cannot bear a layout out.
+        let is_settled = is_settled && (options.skip_rows == 0 || rows.len() > header + 1);
         Ok(Some(Self { delimiter, rows, header, is_settled }))
     }
 
@@ -107,13 +125,18 @@ fn split(mut text: Text<'_>, delimiter: Option<u8>) -> Result<Vec<SampleRow>> {
     let mut splitter = Splitter::new(delimiter, MAX_CELLS);
     let mut scratch = String::new();
     let mut rows = Vec::new();
-    while let Some((line, row)) = splitter.next(&mut text)? {
-        let cells = match row {
+    for number in 1.. {
+        let Some((line, row)) = splitter.next(&mut text)? else { break };
+        let cells: Vec<String> = match row {
             Ok(row) if row.is_blank() => continue,
             Ok(row) => (0..row.len()).map(|at| row.cell(at, &mut scratch).trim().into()).collect(),
             Err(_) => Vec::new(),
         };
-        rows.push(SampleRow { line, cells });
+        // The header is not known yet, so each row is expected to be like the last.
+        if !cells.is_empty() {
+            splitter.widths = cells.len()..=cells.len();
+        }
+        rows.push(SampleRow { line, number, cells });
     }
     Ok(rows)
 }

@@ -1,4 +1,4 @@
-//! Tables with a header: CSV and TSV.
+//! Tables: CSV and TSV.
 //!
 //! The leading lines are studied first, without moving the cursor, for the delimiter, the header
 //! and the types. Then all rows are read in one pass.
@@ -6,6 +6,7 @@
 mod column;
 mod header;
 mod layout;
+mod notation;
 mod row;
 
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 use self::column::Column;
 use self::layout::Layout;
 use self::row::{Row, Splitter};
-use super::error::{Result, too_long};
+use super::error::{HOLDS_NUL, Result, too_long};
 use super::output::Output;
 use super::text::{Ahead, Text};
 use super::{ErrorKind, Format, InputError, Options};
@@ -25,32 +26,52 @@ const SAMPLE_BYTES: usize = 1 << 20;
 /// How long a live source gets to fill the sample: enough for `cat`, little for a person.
 const SAMPLE_WAIT: Duration = Duration::from_millis(200);
 
+/// What a spreadsheet calls the row that sums the others up.
+const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
+
 pub(super) fn read(text: &mut Text<'_>, output: &Output, options: &Options, live: bool) -> Result {
     let delimiter = preamble(text, options)?;
     let Some(layout) = study(text, delimiter, options, live)? else { return Ok(()) };
     let header = layout.header();
     skip_to_line(text, header.line)?;
-    let mut splitter = Splitter::new(layout.delimiter, Splitter::MAX_CELLS);
-    if let Some((line, Err(problem))) = splitter.next(text)? {
-        return Err(InputError::failed(line, format_args!("cannot read the header: {problem}")));
+    if !options.no_header {
+        let mut splitter = Splitter::new(layout.delimiter, Splitter::MAX_CELLS);
+        if let Some((line, Err(problem))) = splitter.next(text)? {
+            let problem = format_args!("cannot read the header: {problem}");
+            return Err(InputError::failed(line, problem));
+        }
     }
-    if header.cells.iter().any(|name| name.contains('\0')) {
-        let problem = "this is binary data, or UTF-16 that needs --encoding utf-16le or utf-16be";
-        return Err(InputError::failed(header.line, problem));
+    let first = layout.data().first().filter(|_| options.no_header).unwrap_or(header);
+    if first.cells.iter().any(|cell| cell.contains('\0')) {
+        return Err(InputError::failed(header.line, HOLDS_NUL));
     }
     let mut table = Table {
         columns: header::columns(&layout, options, output)?,
         header: header.cells[..header.extent()].to_vec(),
         writer: Writer::default(),
         scratch: String::new(),
+        has_doubted_quote: false,
+        totals_line: None,
     };
     let mut splitter = Splitter::new(layout.delimiter, table.columns.len());
+    splitter.widths = table.header.len()..=table.columns.len();
     drop(layout);
+    for _ in 0..options.skip_rows {
+        if splitter.next(text)?.is_none() {
+            break;
+        }
+    }
     while let Some((line, row)) = splitter.next(text)? {
         if let Err(reason) = row.and_then(|row| table.row(&row, line, output)) {
             table.writer.clear();
             output.reject(line, reason);
         }
+    }
+    table.columns.iter().for_each(|column| column.finish(output));
+    if let Some(line) = table.totals_line {
+        let doubt = "the last row looks like totals, but is read as data, so a sum counts it too; \
+                     delete it, or leave it out with a condition";
+        output.warn(line, doubt);
     }
     Ok(())
 }
@@ -61,6 +82,9 @@ struct Table {
     header: Vec<String>,
     writer: Writer,
     scratch: String,
+    has_doubted_quote: bool,
+    /// The line of the latest row, if it begins with a word for totals.
+    totals_line: Option<u64>,
 }
 
 impl Table {
@@ -80,6 +104,14 @@ impl Table {
         let mut names = self.header.iter().enumerate();
         if names.len() > 1 && names.all(|(at, name)| row.cell(at, &mut self.scratch) == name) {
             return Err("the row repeats the header".to_owned());
+        }
+        let label = row.cell(0, &mut self.scratch);
+        self.totals_line =
+            TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word)).then_some(line);
+        if row.may_be_several && !std::mem::replace(&mut self.has_doubted_quote, true) {
+            let doubt = "a quoted cell spans lines that would also pass as rows; they are read as \
+                         one row, so if the quote is plain text, put the cell in quotes and double it";
+            output.warn(line, doubt);
         }
         for (at, column) in self.columns.iter_mut().enumerate() {
             let cell = row.cell(at, &mut self.scratch);
@@ -124,8 +156,7 @@ fn study(
     options: &Options,
     live: bool,
 ) -> Result<Option<Layout>> {
-    let find =
-        |text: &Text<'_>, len| Layout::find(text, len, delimiter, options.header_line.is_some());
+    let find = |text: &Text<'_>, len| Layout::find(text, len, delimiter, options);
     let patience = live.then(|| Instant::now() + SAMPLE_WAIT);
     let (mut len, mut lines, mut deadline) = (0, 0, patience);
     while lines < 2 || (lines < SAMPLE_LINES && len < SAMPLE_BYTES) {

@@ -3,18 +3,20 @@
 //! Libraries for this accept any quoting, so one stray quote joins rows without a word. Here it
 //! costs one line, and that line is reported.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::MAX_EVENT_BYTES;
-use crate::input::error::{NOT_UTF8, Result, too_long};
+use crate::input::error::{NOT_UTF8, Result, encoding_fault, too_long};
 use crate::input::lines::is_code_fence;
-use crate::input::text::Text;
+use crate::input::text::{Line, Position, Text};
 
 /// Reads rows. Without a delimiter each has one cell.
 pub(super) struct Splitter {
     delimiter: Option<u8>,
     /// A row of several lines that has more cells than this is taken for a stray quote.
     max_cells: usize,
+    /// How many cells a row is expected to have. It shows when a quote has joined rows.
+    pub(super) widths: RangeInclusive<usize>,
     cells: Vec<Cell>,
     /// Where the contents of an open quote start, and how far they have been searched.
     open_quote: Option<(usize, usize)>,
@@ -24,6 +26,8 @@ pub(super) struct Splitter {
 pub(super) struct Row<'a> {
     text: &'a str,
     cells: &'a [Cell],
+    /// Whether a quoted cell spans lines that would also pass as rows.
+    pub(super) may_be_several: bool,
 }
 
 /// A row, or the reason to reject it, and the line on which it starts.
@@ -40,6 +44,14 @@ enum Progress {
     Broken(&'static str),
 }
 
+/// Which lines of a row would have the expected number of cells, if quotes were plain text.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    All,
+    FirstAndLast,
+    Fewer,
+}
+
 const STRAY_QUOTE: &str = "a quoted cell is not closed, or holds a quote that is not doubled";
 
 impl Splitter {
@@ -47,7 +59,7 @@ impl Splitter {
     pub(super) const MAX_CELLS: usize = 1 << 20;
 
     pub(super) fn new(delimiter: Option<u8>, max_cells: usize) -> Self {
-        Self { delimiter, max_cells, cells: Vec::new(), open_quote: None }
+        Self { delimiter, max_cells, widths: 0..=0, cells: Vec::new(), open_quote: None }
     }
 
     #[inline]
@@ -55,33 +67,109 @@ impl Splitter {
         text.release();
         self.cells.clear();
         self.open_quote = None;
-        let Some(mut line) = text.next_line()? else { return Ok(None) };
-        let (start, second_line) = (line.start, text.position());
-        let problem = loop {
-            let Some(raw) = text.through(start, line) else { break too_long() };
-            match self.resume(raw) {
-                Progress::Complete => {
-                    let row = text.through(start, line).and_then(|raw| str::from_utf8(raw).ok());
-                    let row = row.map(|text| Row { text, cells: &self.cells });
-                    return Ok(Some((start.line, row.ok_or_else(|| NOT_UTF8.to_owned()))));
-                }
-                Progress::InQuote
-                    if raw.len() < MAX_EVENT_BYTES && self.cells.len() < self.max_cells => {}
-                Progress::InQuote => break STRAY_QUOTE.to_owned(),
-                Progress::Broken(problem) => break problem.to_owned(),
-            }
-            let Some(next) = text.next_line()? else { break STRAY_QUOTE.to_owned() };
-            line = next;
-        };
-        // The lines that a stray quote took in are rows of their own.
-        let problem = if text.rewind(second_line) { problem } else { too_long() };
-        Ok(Some((start.line, Err(problem))))
+        let Some(first) = text.next_line()? else { return Ok(None) };
+        let start = first.start;
+        let (last, may_be_several) =
+            match text.through(start, first).map(|raw| self.resume(raw, true)) {
+                Some(Progress::Complete) => (first, false),
+                progress => match self.finish(text, first, progress)? {
+                    Ok(end) => end,
+                    Err(problem) => return Ok(Some((start.line, Err(problem)))),
+                },
+            };
+        let row = text.through(start, last).and_then(|raw| str::from_utf8(raw).ok());
+        let row = row.map(|text| Row { text, cells: &self.cells, may_be_several });
+        Ok(Some((start.line, row.ok_or_else(|| NOT_UTF8.to_owned()))))
     }
 
-    /// Splits `raw`, which is the last call's text and one more line.
+    /// Splits a row that its first line does not complete. Gives its last line and whether it may
+    /// be several rows, or the reason to reject its first line.
+    fn finish(
+        &mut self,
+        text: &mut Text<'_>,
+        first: Line,
+        progress: Option<Progress>,
+    ) -> Result<Result<(Line, bool), String>> {
+        let second_line = text.position();
+        let is_tsv = self.delimiter == Some(b'\t');
+        let end = self.follow_quote(text, first, progress)?;
+        let fit = self.fit(text, first.start, *end.as_ref().unwrap_or(&first));
+        let problem = match end {
+            Ok(last) if fit != Fit::All => {
+                return Ok(Ok((last, is_tsv && fit == Fit::FirstAndLast)));
+            }
+            // CSV has rules for quotes, and by them this is one row.
+            Ok(last) if !is_tsv && self.widths.contains(&self.cells.len()) => {
+                return Ok(Ok((last, true)));
+            }
+            Ok(_) => STRAY_QUOTE.to_owned(),
+            Err(problem) => problem,
+        };
+        // The lines that a stray quote took in are rows of their own.
+        let is_held = text.rewind(second_line);
+        let Some(raw) = text.through(first.start, first).filter(|_| is_held) else {
+            return Ok(Err(too_long()));
+        };
+        if is_tsv && fit == Fit::All {
+            self.cells.clear();
+            self.open_quote = None;
+            if let Progress::Complete = self.resume(raw, false) {
+                return Ok(Ok((first, false)));
+            }
+        }
+        Ok(Err(encoding_fault(raw).map_or(problem, str::to_owned)))
+    }
+
+    /// Takes in lines while a quote is open, and gives the last.
+    fn follow_quote(
+        &mut self,
+        text: &mut Text<'_>,
+        first: Line,
+        mut progress: Option<Progress>,
+    ) -> Result<Result<Line, String>> {
+        let mut last = first;
+        loop {
+            let has_room = self.cells.len() < self.max_cells
+                && text.through(first.start, last).is_some_and(|raw| raw.len() < MAX_EVENT_BYTES);
+            match progress {
+                None => return Ok(Err(too_long())),
+                Some(Progress::Complete) => return Ok(Ok(last)),
+                Some(Progress::Broken(problem)) => return Ok(Err(problem.to_owned())),
+                Some(Progress::InQuote) => {}
+            }
+            let next = if has_room { text.next_line()? } else { None };
+            let Some(next) = next else { return Ok(Err(STRAY_QUOTE.to_owned())) };
+            last = next;
+            progress = text.through(first.start, last).map(|raw| self.resume(raw, true));
+        }
+    }
+
+    fn fit(&self, text: &Text<'_>, start: Position, last: Line) -> Fit {
+        let (Some(delimiter), Some(raw)) = (self.delimiter, text.through(start, last)) else {
+            return Fit::Fewer;
+        };
+        let lines = raw.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty());
+        let mut fits = lines.map(|line| {
+            let cells = memchr::memchr_iter(delimiter, line).count() + 1;
+            cells > 1 && self.widths.contains(&cells)
+        });
+        if fits.next() != Some(true) {
+            Fit::Fewer
+        } else if fits.clone().all(|fits| fits) {
+            Fit::All
+        } else if fits.next_back() == Some(true) {
+            Fit::FirstAndLast
+        } else {
+            Fit::Fewer
+        }
+    }
+
+    /// Splits `raw`, which is the last call's text and one more line. Unless the row `may_go_on`,
+    /// a quote that is not closed is plain text.
     #[inline]
-    fn resume(&mut self, raw: &[u8]) -> Progress {
-        let mut at = 0;
+    fn resume(&mut self, raw: &[u8], may_go_on: bool) -> Progress {
+        // A crash can leave NULs before a row.
+        let mut at = raw.iter().take_while(|&&byte| byte == 0).count();
         loop {
             if self.open_quote.is_none() {
                 let start = self.skip_spaces(raw, at);
@@ -92,13 +180,16 @@ impl Splitter {
                 }
             }
             if let Some((start, searched)) = self.open_quote {
-                let Some(end) = closing_quote(raw, searched) else {
+                let end = closing_quote(raw, searched);
+                if end.is_none() && may_go_on {
                     self.open_quote = Some((start, raw.len()));
                     return Progress::InQuote;
-                };
+                }
                 self.open_quote = None;
-                at = self.skip_spaces(raw, end + 1);
-                if at == raw.len() || Some(raw[at]) == self.delimiter {
+                at = end.map_or(start, |end| self.skip_spaces(raw, end + 1));
+                if let Some(end) = end
+                    && (at == raw.len() || Some(raw[at]) == self.delimiter)
+                {
                     self.cells.push(Cell { contents: start..end, is_quoted: true });
                 } else if self.delimiter == Some(b'\t') && searched == start {
                     // Much TSV knows no quoting, so a cell may just begin with a quotation.

@@ -19,7 +19,9 @@ fn by_next(mut reader: Reader) -> Vec<Item> {
 }
 
 fn by_blocks(mut reader: Reader, keep: Option<&Projection>) -> Vec<Vec<Item>> {
-    let items = |Parsed { records, items }: Parsed| {
+    let warned = Warned::default();
+    let items = |Parsed { records, mut items }: Parsed| {
+        items.retain(|item| !item.as_ref().is_err_and(|report| warned.is_repeat(report)));
         let mut at = 0;
         let items = items.into_iter().map(|parsed| {
             let (line, end) = parsed.map_err(|error| *error)?;

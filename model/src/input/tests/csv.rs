@@ -54,11 +54,18 @@ fn headers_are_not_mistaken() {
     check("a,b\n", &[]);
     check("Title\n\na,b\n", &["Warning 1: title"]);
     check("2024-01-01 12:00,up\n", &["Warning 1: looks like data"]);
-    check("1,2\n3,4\n", &["Failed 1: no header"]);
+    check("1,2\n3,4\n", &["Failed 1: --no-header"]);
     check("x,2.5\ny,3\n", &["Warning 1: looks like data", r#"{"x":"y","2.5":3}"#]);
     check("a,b\nx,1,2\n", &["Rejected 2: 3 cells"]);
     check(b"caf\xe9,b\n1,2\n", &["Failed 1: --encoding"]);
     check("a\0,\0b\0\n\x001\0,\x002\0", &["Failed 1: --encoding"]);
+}
+
+#[test]
+fn a_last_row_of_totals_is_pointed_out() {
+    let rows = [r#"{"a":"x","n":1}"#, r#"{"a":"Total","n":1}"#];
+    check("a,n\nx,1\nTotal,1\n\n", &[rows[0], rows[1], "Warning 3: totals"]);
+    check("a,n\nTotal,1\nx,1\n", &[rows[1], rows[0]]);
 }
 
 #[test]
@@ -122,7 +129,7 @@ fn a_column_has_one_type() {
     check(&["1", "n/a", "NaN"], &["1", "null", "null"]);
     check(&["1", "(3.25)"], &["Warning 3: not a number", r#""1""#, r#""(3.25)""#]);
     check(&["true", "maybe"], &["Warning 3: --type x=bool", r#""true""#, r#""maybe""#]);
-    check(&["1", "#DIV/0!"], &["Warning 3: --type x=float", r#""1""#, r##""#DIV/0!""##]);
+    check(&["#DIV/0!", "1", "-inf"], &["Warning 2: read as null", "null", "1", "null"]);
     check(
         &["1", "18446744073709551616"],
         &["Warning 3: as text", r#""1""#, r#""18446744073709551616""#],
@@ -130,20 +137,23 @@ fn a_column_has_one_type() {
 }
 
 #[test]
-fn later_rows_are_held_to_the_type() {
+fn a_later_cell_that_does_not_fit_is_kept_as_text() {
     let later = |leading: &str, rest: &str, expected: &[&str]| {
         let input = format!("a;b\n{}{rest}", format!("k;{leading}\n").repeat(1000));
         let read = read_all(io::Cursor::new(input), &Options::default());
         assert_matches(&read[1000..], expected);
     };
+    let row = |value| format!(r#"{{"a":"k","b":{value}}}"#);
     later(
         "1",
         "k;x\nk;007\nk;2.5\n",
-        &["Rejected 1002: --type b=string", "Rejected 1003: ", r#"{"a":"k","b":2.5}"#],
+        &["Warning 1002: --type b=float", &row("\"x\""), &row("\"007\""), &row("2.5")],
     );
-    later("1", "k;1.234\n", &["Rejected 1002: --decimal-mark"]);
-    later("true", "k;1\n", &["Rejected 1002: booleans"]);
-    later("NA", "k;5\nk;x\n", &[r#"{"a":"k","b":5}"#, "Rejected 1003: numbers"]);
+    later("1", "k;1.234\n", &["Warning 1002: --decimal-mark", &row("\"1.234\"")]);
+    later("1", "k;4,779,736\nk;710,231\n", &[&row("4779736"), &row("710231")]);
+    later("1", "k;12E3\nk;1E1\n", &["Warning 1002: exponent", &row("12000.0"), &row("10.0")]);
+    later("true", "k;1\n", &["Warning 1002: not a boolean", &row("\"1\"")]);
+    later("NA", "k;5\nk;x\n", &[&row("5"), "Warning 1003: numbers", &row("\"x\"")]);
     later("", "k;x\nk;5\n", &[r#"{"a":"k","b":"x"}"#, r#"{"a":"k","b":"5"}"#]);
     later("NA", "k;US\n", &["Warning 1002: from line 2", r#"{"a":"k","b":"US"}"#]);
 }
@@ -164,6 +174,69 @@ fn a_doubtful_mark_is_not_guessed() {
         &["1234.5", "35000"],
     );
     check_column(&mark(DecimalMark::Comma), ';', &["1.234", "-1\u{a0}234,5"], &["1234", "-1234.5"]);
+}
+
+#[test]
+fn codes_are_not_changed_in_silence() {
+    let check = |cells, expected| check_column(&Options::default(), ',', cells, expected);
+    check(&["12E3", "45E10", "7"], &["Warning 2: x=float", r#""12E3""#, r#""45E10""#, r#""7""#]);
+    check(&["12E3", "0.5", "1e-05"], &["12000.0", "0.5", "0.00001"]);
+    check(&["1E3", "2E3"], &["Warning 2: x=string", "1000.0", "2000.0"]);
+    check(&["1.1", "1.9", "1.10"], &["Warning 4: become one number", "1.1", "1.9", "1.1"]);
+    check(&["1.10", "1.25", "1.10"], &["1.1", "1.25", "1.1"]);
+    check(&["NA", "", "NA"], &["null", "null", "null", "Warning 2: x=string"]);
+    check_column(&types(&[("x", "float")]), ',', &["12E3"], &["12000.0"]);
+}
+
+#[test]
+fn separators_of_thousands_settle_their_column() {
+    let check =
+        |delimiter, cells, expected| check_column(&Options::default(), delimiter, cells, expected);
+    check(',', &[r#""710,231""#, r#""4,779,736""#, "12"], &["710231", "4779736", "12"]);
+    check(',', &[r#""1,234.5""#, r#""2,000""#], &["1234.5", "2000"]);
+    check(';', &["710,231", "4,779,736"], &["710231", "4779736"]);
+    check(';', &["710.231", "4.779.736", "0,5"], &["710231", "4779736", "0.5"]);
+    check(';', &["1\u{a0}200", "0,5"], &["1200", "0.5"]);
+    check(';', &["192.168.100.200"], &["Warning 2: as text", r#""192.168.100.200""#]);
+    check(',', &["555.123.456"], &["Warning 2: as text", r#""555.123.456""#]);
+    super::check(
+        "a;b\n4,779,736;710,231\n",
+        &["Warning 2: --decimal-mark", r#"{"a":4779736,"b":"710,231"}"#],
+    );
+}
+
+#[test]
+fn a_quote_joins_no_rows_in_silence() {
+    check(
+        "n\tx\n1\t\"Open quote\n2\tplain\n3\tvinyl 12\"\n4\t\"last\n",
+        &[
+            r#"{"n":1,"x":"\"Open quote"}"#,
+            r#"{"n":2,"x":"plain"}"#,
+            r#"{"n":3,"x":"vinyl 12\""}"#,
+            r#"{"n":4,"x":"\"last"}"#,
+        ],
+    );
+    check("n\tx\n1\t\"a\nb\"\n", &[r#"{"n":1,"x":"a\nb"}"#]);
+    check("n\tx\n1\t\"a\nb\n3\tc\"\n", &["Warning 2: as rows", r#"{"n":1,"x":"a\nb\n3\tc"}"#]);
+    check("n,x\n1,\"a\n2,b\"\n", &["Warning 2: as rows", r#"{"n":1,"x":"a\n2,b"}"#]);
+    check("x,y\n\"a,b\nc,d\"\n", &["Rejected 2: quote", r#"{"x":"c","y":"d\""}"#]);
+}
+
+#[test]
+fn a_table_may_lack_a_header_or_have_units_below_it() {
+    let no_header = options(|o| o.no_header = true);
+    let rows = [r#"{"column_1":"x","column_2":2.5}"#, r#"{"column_1":"y","column_2":3}"#];
+    check("x,2.5\n", &["Warning 1: --no-header"]);
+    check_with(&no_header, "x,2.5\ny,3\n", &rows);
+    check_with(&no_header, "\nx;2,5\ny;3\n", &rows);
+    check_with(&Options { skip_rows: 1, ..no_header }, "Title\nx,2.5\ny,3\n", &rows);
+
+    let table = "city,temp,ok\n,°C,\nOslo,-3.5,true\nRome,12,false\n";
+    let read = read_all(io::Cursor::new(table), &Options::default());
+    assert_matches(&read[..1], &["Warning 2: --skip-rows 1"]);
+    check_with(&options(|o| o.skip_rows = 1), table, &[OSLO, ROME]);
+    check_with(&options(|o| o.skip_rows = 2), table, &[ROME]);
+    check_with(&options(|o| o.skip_rows = u64::MAX), table, &[]);
 }
 
 #[test]

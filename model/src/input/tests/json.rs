@@ -37,7 +37,49 @@ fn a_bad_row_costs_only_itself() {
         &[A, "Rejected 4: at \"x\"", "Rejected 6: not a number", B],
     );
     check(b"{\"a\":\"\xe9\"}\n{\"a\":1}", &["Rejected 1: --encoding", A]);
-    check("{\"a\":1,\"a\":2}\n{\"a\":1}", &["Rejected 1: twice", A]);
+    check(format!("{A}\n{{\"a\":\0\0}}\n"), &[A, "Rejected 2: NUL"]);
+}
+
+#[test]
+fn an_odd_value_costs_no_row_and_one_warning() {
+    for (odd, kept, warning) in [
+        (r#"{"a":NaN,"b":[-Infinity,inf,1e999]}"#, r#"{"a":null,"b":[null,null,null]}"#, "null"),
+        (r#"{"a":1,"b":2,"a":[3]}"#, r#"{"a":[3],"b":2}"#, "last value"),
+        (r#"{"n":0,"o":{"a":{"x":1},"\u0061":2}}"#, r#"{"n":0,"o":{"a":2}}"#, "last value"),
+        (
+            r#"{"a":"\ud83d\n\ude00\ud83d\ud83d\ude00"}"#,
+            "{\"a\":\"\u{fffd}\\n\u{fffd}\u{fffd}😀\"}",
+            "U+FFFD",
+        ),
+        (r#"{"a":-9223372036854775809}"#, r#"{"a":"-9223372036854775809"}"#, "as text"),
+    ] {
+        let at = |line| format!("Warning {line}: {warning}");
+        check(format!("{odd}\n{odd}\n{odd}\n{A}\n"), &[&at(1), kept, kept, kept, A]);
+        check(format!("{A}\n{odd}\n{odd}\n{A}\n"), &[A, &at(2), kept, kept, A]);
+        check(format!("[{A},\n{odd},{odd}]"), &[A, &at(2), kept, kept]);
+    }
+    let typed = types(&[("n", "int")]);
+    let expected = [A, "Warning 2: last value", r#"{"n":2}"#];
+    check_with(&typed, format!("{A}\n{}", r#"{"n":"1","n":"2"}"#), &expected);
+}
+
+#[test]
+fn rows_may_share_a_line_or_follow_filler() {
+    for input in [
+        format!("\x1e{A}\n\x1e{B}\n\x1e{A}\n"),
+        format!("\x1e{{\n  \"a\": 1\n}}\n\x1e{B}\n\x1e[{A}]\n"),
+        format!("{A}\n{B}{A}\n"),
+        format!("{A}\n{B}, {A} \n"),
+        format!("\0\0\0{A}\n\0\0{B}\n\0\n{A}\0\0"),
+        format!("{A}\n\u{feff}{B}\n{A}"),
+    ] {
+        check(input, &[A, B, A]);
+    }
+    check(format!("{A}\n{A}{B}\n{A}{B}\n{A}\n"), &[A, A, B, A, B, A]);
+    check(format!("{A}\n{B}{{\"a\":\n"), &[A, B, "Rejected 2: ends too soon"]);
+    check(format!("{A}\n{{\"a\":\"cu\0\0{B}\n"), &[A, "Rejected 2: ends too soon", B]);
+    check(format!("\x1e{{\"a\":[\n\x1e{B}\n"), &["Rejected 2: ends too soon", B]);
+    check(format!("{A}\n{B} x\n"), &[A, "Rejected 2: more follows"]);
 }
 
 #[test]

@@ -19,6 +19,34 @@ fn gzip_may_have_several_members() {
 }
 
 #[test]
+fn zstd_may_have_several_frames() {
+    let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+    let whole = [zstd("a,b\n1,"), zstd("2\n")].concat();
+    check(&whole, &[r#"{"a":1,"b":2}"#]);
+    check(&whole[..whole.len() - 1], &["Failed 1: cannot read on"]);
+}
+
+#[test]
+fn other_formats_are_named() {
+    let cases: [(&[u8], _); 4] = [
+        (b"BZh91AY&SY\xbf\x87", "bzip2"),
+        (b"\xfd7zXZ\0\0", "xz"),
+        (b"PK\x03\x04\x14\0", "zip"),
+        (b"PAR1\x15\x04", "Parquet"),
+    ];
+    for (start, name) in cases {
+        check(start, &[&format!("Failed 1: {name}")]);
+        check(gzip(start), &[&format!("Failed 1: {name}")]);
+    }
+    let tar = [&b"a.csv"[..], &[0; 252], b"ustar\0"].concat();
+    assert_matches(&read_all(io::Cursor::new(tar), &Options::default()), &["Failed 1: tar"]);
+    check("PAR1,BZh\n1,2\n", &[r#"{"PAR1":1,"BZh":2}"#]);
+    check(b"\"caf\xe9\",\"b\"\n1,2\n", &["Failed 1: --encoding windows-1252"]);
+    let utf16: Vec<_> = "\"a\",\"b\"\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    check(utf16, &["Failed 1: --encoding utf-16le"]);
+}
+
+#[test]
 fn a_byte_order_mark_or_an_option_names_the_encoding() {
     let expected = [r#"{"a":"é"}"#];
     let encoding = |label: &str| options(|o| o.encoding = Some(label.parse().unwrap()));
@@ -96,7 +124,10 @@ fn an_endless_array_streams_and_stops_with_its_reader() {
 
 #[test]
 fn arbitrary_text_never_panics() {
-    const PIECES: [&str; 24] = [
+    const PIECES: [&str; 27] = [
+        "\0",
+        "\x1e",
+        "NaN",
         "{",
         "}",
         "[",
@@ -130,6 +161,7 @@ fn arbitrary_text_never_panics() {
             0 => options(|o| o.records = Some("a".into())),
             1 => options(|o| o.decimal_mark = Some(DecimalMark::Comma)),
             2 => options(|o| o.header_line = Some(2)),
+            4 => options(|o| (o.no_header, o.skip_rows) = (true, 1)),
             3 => types(&[("a", "time")]),
             _ => Options::default(),
         };

@@ -115,6 +115,8 @@ fn read_files(keys: &mut Keys) -> Op {
             encoding: keys.get("encoding", text),
             delimiter: keys.get("delimiter", text),
             header_line: keys.get("header_line", count),
+            no_header: keys.get("no_header", flag).unwrap_or_default(),
+            skip_rows: keys.get("skip_rows", count),
             decimal_mark: keys.get("decimal_mark", text),
         },
         clock: clock(keys),

@@ -205,7 +205,19 @@ impl Any {
         let [format, records, encoding, delimiter, decimal_mark] =
             [(); 5].map(|()| self.maybe(Self::text));
         let (types, header_line) = (self.columns(), self.maybe(|any| any.0.u64(..9)));
-        Input { format, records, types, encoding, delimiter, header_line, decimal_mark }
+        let no_header = self.0.bool();
+        let skip_rows = self.maybe(|any| any.0.u64(..9));
+        Input {
+            format,
+            records,
+            types,
+            encoding,
+            delimiter,
+            header_line,
+            no_header,
+            skip_rows,
+            decimal_mark,
+        }
     }
 
     fn side(&mut self) -> Side {

@@ -115,6 +115,8 @@ impl Lines {
             .text("encoding", &input.encoding)
             .text("delimiter", &input.delimiter)
             .count("header_line", input.header_line)
+            .flag("no_header", input.no_header)
+            .count("skip_rows", input.skip_rows)
             .text("decimal_mark", &input.decimal_mark)
     }
 

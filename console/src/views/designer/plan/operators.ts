@@ -67,6 +67,8 @@ export const OPERATORS: Operator[] = [
       text("encoding", "The file's encoding, if it is not UTF-8."),
       text("delimiter", "The character between CSV fields.", [",", ";", "|"]),
       count("header_line", "The line that holds the CSV header."),
+      flag("no_header", "The table has no header: its columns are column_1 and so on."),
+      count("skip_rows", "How many rows below the header are left out, such as units."),
       text("decimal_mark", "The decimal mark of CSV numbers.", [".", ","]),
     ],
   },
