@@ -6,11 +6,11 @@
 //! | `retain`, `deleted`, `ttl_us` | as snapshots read them |
 //! | `properties` | those of MQTT 5 that reach subscribers, in its encoding |
 //! | `sender` | the session has a subscription with No Local |
-//! | `payload` | it is JSON; otherwise the attribute `value` is the payload |
+//! | `payload` | it is JSON, or nearly; otherwise the attribute `value` is the payload |
 
 use std::time::{Duration, SystemTime};
 
-use bfsiena_model::{Event, EventError, EventRef, RawValue, Value, Writer};
+use bfsiena_model::{Event, EventError, EventRef, RawValue, Repairs, Value, Writer};
 
 use super::packet::{self, Publish, QoS};
 use super::topic;
@@ -39,23 +39,54 @@ impl Encoder {
         publish: &Publish<'_>,
         sender: Option<u64>,
     ) -> Result<EventRef<'_>, EventError> {
-        self.record.clear();
-        let is_json = match publish.payload.trim_ascii_start().first() {
-            Some(first @ (b'{' | b'[' | b'"' | b'-' | b'0'..=b'9' | b't' | b'f' | b'n')) => {
-                self.write_json(publish, sender, *first == b'{').is_ok()
-            }
-            _ => false,
-        };
-        if !is_json {
-            self.write_opaque(publish, sender)?;
-        }
+        self.write(publish, sender)?;
         Ok(EventRef::new(&self.record, None))
+    }
+
+    fn write(&mut self, publish: &Publish<'_>, sender: Option<u64>) -> Result<(), EventError> {
+        self.record.clear();
+        let json = without_padding(publish.payload);
+        // Only an object is surely meant as JSON. `[on]`, `nan` and `007` may be meant as text.
+        self.writer.tolerate(match json.first() {
+            Some(b'{') => Repairs::ALL,
+            Some(b'[') => Repairs::VALUES,
+            Some(b'"' | b'-' | b'0'..=b'9' | b't' | b'f' | b'n') => Repairs::NONE,
+            _ => return self.write_opaque(publish, sender),
+        });
+        let is_object = json[0] == b'{';
+        if self.write_json(publish, sender, json, is_object).is_err() {
+            return self.write_opaque(publish, sender);
+        }
+        if self.writer.repairs().leave_names_in_doubt() {
+            return self.reprint(publish, sender, is_object);
+        }
+        Ok(())
+    }
+
+    /// Replaces the payload with the JSON of the attributes. Access rules judge the attributes, so
+    /// a subscriber's parser must not be able to find other values in the payload.
+    #[cold]
+    fn reprint(
+        &mut self,
+        publish: &Publish<'_>,
+        sender: Option<u64>,
+        is_object: bool,
+    ) -> Result<(), EventError> {
+        let attributes = EventRef::new(&self.record, None).attributes();
+        let mut payload = Vec::new();
+        match attributes.get(VALUE) {
+            Some(value) if !is_object => value.write_json(&mut payload),
+            _ => attributes.write_json(&mut payload),
+        }
+        self.record.clear();
+        self.write_json(&Publish { payload: &payload, ..*publish }, sender, &payload, is_object)
     }
 
     fn write_json(
         &mut self,
         publish: &Publish<'_>,
         sender: Option<u64>,
+        json: &[u8],
         is_object: bool,
     ) -> Result<(), EventError> {
         let writer = begin(&mut self.writer, publish, sender)?;
@@ -64,10 +95,10 @@ impl Encoder {
         writer.bytes(publish.payload)?;
         writer.end_envelope()?;
         if is_object {
-            writer.json(publish.payload)?;
+            writer.json(json)?;
         } else {
             writer.name(VALUE);
-            writer.json_value(publish.payload)?;
+            writer.json_value(json)?;
         }
         writer.finish_into(&mut self.record)
     }
@@ -140,6 +171,16 @@ pub fn sender(event: &Event) -> Option<u64> {
 
 pub fn is_retained(event: &Event) -> bool {
     event.view().envelope().get("retain") == Some(Value::Bool(true))
+}
+
+/// Devices send the NUL that ends a string in C, or the whole buffer, or a byte order mark.
+#[inline]
+fn without_padding(payload: &[u8]) -> &[u8] {
+    let mut text = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
+    while let [before @ .., 0] = text {
+        text = before;
+    }
+    text.trim_ascii_start()
 }
 
 /// Starts an event, and leaves its envelope open.

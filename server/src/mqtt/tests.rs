@@ -103,24 +103,55 @@ fn mqtt_conditions_may_hold_wildcards_and_be_shared() {
 
 #[test]
 fn mqtt_payloads_become_attributes_and_come_back_unchanged() {
-    let cases: [(&[u8], &str); 9] = [
+    let cases: &[(&[u8], &str)] = &[
         (b" { \"a\" : 1.50 }\n", r#"{"a":1.5}"#),
         (b"23.5", r#"{"value":23.5}"#),
         (b"[1, 2]", r#"{"value":[1,2]}"#),
         (br#""on""#, r#"{"value":"on"}"#),
         (b"on", r#"{"value":"on"}"#),
         (b"12 monkeys", r#"{"value":"12 monkeys"}"#),
-        (br#"{"a":1,"a":2}"#, r#"{"value":"{\"a\":1,\"a\":2}"}"#),
+        (br#"{"room":{"t":17.1},"yard":{"t":nan}}"#, r#"{"room":{"t":17.1},"yard":{"t":null}}"#),
+        (br#"{"a":-inf,"b":ovf,"c":,"d":}"#, r#"{"a":null,"b":null,"c":null,"d":null}"#),
+        (br#"{'a': True, 'b': None, 'c': 'it\'s "x"'}"#, r#"{"a":true,"b":null,"c":"it's \"x\""}"#),
+        (b"{h:07,t:+.5,u:1.,s:ON,l:[1,],}", r#"{"h":7,"t":0.5,"u":1.0,"s":"ON","l":[1]}"#),
+        (b"{\"unit\":\"\xb0C\t\"}\r\n\0\0", "{\"unit\":\"\u{fffd}C\\t\"}"),
+        (b"\xef\xbb\xbf{\"id\":18446744073709551616}", r#"{"id":"18446744073709551616"}"#),
+        (b"23.5\0", r#"{"value":23.5}"#),
+        (b"[1,nan]", r#"{"value":[1,null]}"#),
+        (b"[on]", r#"{"value":"[on]"}"#),
+        (b"007", r#"{"value":"007"}"#),
+        (b"{a:1}{a:2}", r#"{"value":"{a:1}{a:2}"}"#),
         (b"", r#"{"value":""}"#),
         (b"{\xff\0", r#"{"value":"e/8A"}"#),
     ];
     let mut encoder = Encoder::default();
-    for (payload, attributes) in cases {
+    for &(payload, attributes) in cases {
         let sent = Publish { retain: true, properties: b"\x01\x01", ..message("a/b", payload) };
         let event = encoder.encode(&sent, None).unwrap().to_event();
         assert_eq!(event.to_string(), attributes);
         assert_eq!(event.is_deletion(), payload.is_empty());
         assert_eq!(payload::decode(&event, &mut Vec::new()), Ok((sent, true)));
+    }
+}
+
+#[test]
+fn mqtt_subscribers_find_no_value_that_rules_have_not_seen() {
+    let cases: [(&[u8], &str); 6] = [
+        (br#"{"tenant":"b","n":1,"tenant":"a"}"#, r#"{"tenant":"a","n":1}"#),
+        (br#"{"tenant":"b","\u0074enant":"a"}"#, r#"{"tenant":"a"}"#),
+        (br#"{"o":{tenant:"b",'tenant':"a"},"n":nan}"#, r#"{"o":{"tenant":"a"},"n":null}"#),
+        (br#"[{"tenant":"b","tenant":"a"}]"#, r#"[{"tenant":"a"}]"#),
+        // A parser that drops what is no character would find the name twice.
+        (br#"{"t":"a","t\ud800":"b"}"#, "{\"t\":\"a\",\"t\u{fffd}\":\"b\"}"),
+        (b"{\"t\":\"a\",\"t\xff\":\"b\"}", "{\"t\":\"a\",\"t\u{fffd}\":\"b\"}"),
+    ];
+    for (sent, received) in cases {
+        let expected = event(&message("t", received.as_bytes()));
+        assert_eq!(
+            event(&message("t", sent)).view().record(),
+            expected.view().record(),
+            "{received}"
+        );
     }
 }
 
