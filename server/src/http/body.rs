@@ -1,11 +1,13 @@
 //! Reads the body of a request, within limits of size, time and memory.
 
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::HttpBody;
 use axum::extract::{FromRequest, Request};
 use axum::http::{HeaderMap, header};
+use bfsiena_model::input::Compression;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -15,6 +17,8 @@ use super::{AppState, Code, Failure};
 
 pub const MAX_BODY_BYTES: usize = 16 << 20;
 const BUDGET_BYTES: usize = 256 << 20;
+/// How much of a compressed body is expanded before it is counted.
+const EXPANSION_STEP_BYTES: u64 = 256 << 10;
 const NEXT_PART_WITHIN: Duration = Duration::from_secs(10);
 const WHOLE_WITHIN: Duration = Duration::from_secs(120);
 
@@ -56,6 +60,13 @@ impl Upload {
         matches!(&*self.media_type(), "" | "text/plain" | "application/x-www-form-urlencoded")
     }
 
+    /// Whether it is a form. Its content type alone does not tell, since curl gives that to JSON.
+    pub fn is_form(&self) -> bool {
+        let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+-._[]".contains(byte);
+        self.media_type() == "application/x-www-form-urlencoded"
+            && self.bytes.iter().find(|byte| !is_in_name(byte)) == Some(&b'=')
+    }
+
     pub fn unsupported(&self, instead: &str) -> Failure {
         let message = format!("cannot read `{}`; send {instead}", self.media_type());
         Failure::new(Code::UnsupportedMediaType, message)
@@ -71,6 +82,10 @@ impl Upload {
     pub fn text(&self) -> Result<std::borrow::Cow<'_, str>, Failure> {
         match encoding_rs::UTF_8.decode(&self.bytes) {
             (text, _, false) => Ok(text),
+            _ if Compression::of(&self.bytes).is_some() => {
+                let message = "the body is compressed; name its compression in Content-Encoding";
+                Err(Failure::new(Code::UnsupportedMediaType, message))
+            }
             (text, encoding, true) => {
                 let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
                 let failure = Failure::bad_request(format!("the text is not {}", encoding.name()));
@@ -85,9 +100,7 @@ impl FromRequest<AppState> for Upload {
 
     async fn from_request(request: Request, state: &AppState) -> Result<Self, Failure> {
         let (head, body) = request.into_parts();
-        if head.headers.get(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
-            return Err(Failure::new(Code::UnsupportedMediaType, "a body cannot be compressed"));
-        }
+        let compression = compression(&head.headers)?;
         check_size(body.size_hint().lower())?;
         let (mut parts, end) = (body.into_data_stream(), Instant::now() + WHOLE_WITHIN);
         let (mut bytes, mut share) = (Vec::new(), state.bodies.take(0)?);
@@ -101,7 +114,49 @@ impl FromRequest<AppState> for Upload {
             share.merge(state.bodies.take(part.len())?);
             bytes.extend_from_slice(&part);
         }
+        if let Some(compression) = compression {
+            let budget = state.bodies.clone();
+            let expanding =
+                tokio::task::spawn_blocking(move || expand(compression, &bytes, &budget));
+            (bytes, share) = expanding.await.map_err(|_| Failure::shutting_down())??;
+        }
         Ok(Self { headers: head.headers, bytes: bytes.into(), _share: share })
+    }
+}
+
+fn compression(headers: &HeaderMap) -> Result<Option<Compression>, Failure> {
+    let Some(coding) = headers.get(header::CONTENT_ENCODING) else { return Ok(None) };
+    match &*String::from_utf8_lossy(coding.as_bytes()).to_ascii_lowercase() {
+        "" | "identity" => Ok(None),
+        "gzip" | "x-gzip" => Ok(Some(Compression::Gzip)),
+        "zstd" => Ok(Some(Compression::Zstd)),
+        other => {
+            let message = format!("cannot read the Content-Encoding `{other}`; send gzip or zstd");
+            Err(Failure::new(Code::UnsupportedMediaType, message))
+        }
+    }
+}
+
+/// Undoes a compression, within the limits of a body that had none.
+fn expand(
+    compression: Compression,
+    compressed: &[u8],
+    budget: &Budget,
+) -> Result<(Vec<u8>, OwnedSemaphorePermit), Failure> {
+    let broken = |error: io::Error| {
+        Failure::bad_request(format!("the body is not what its Content-Encoding says: {error}"))
+    };
+    let mut source = compression.undo(compressed).map_err(broken)?;
+    let mut bytes = Vec::new();
+    let mut share = budget.take(0)?;
+    loop {
+        let len =
+            source.by_ref().take(EXPANSION_STEP_BYTES).read_to_end(&mut bytes).map_err(broken)?;
+        if len == 0 {
+            return Ok((bytes, share));
+        }
+        check_size(bytes.len() as u64)?;
+        share.merge(budget.take(len)?);
     }
 }
 

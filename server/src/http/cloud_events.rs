@@ -1,12 +1,19 @@
 //! CloudEvents 1.0. Both modes of its HTTP binding become the event of its JSON format.
 
-use axum::http::{HeaderValue, header};
+use std::num::NonZeroU64;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bfsiena_model::{Event, Value, Writer};
+use bfsiena_model::{Event, Repairs, Value, Writer};
 use percent_encoding::percent_decode;
 
 use super::body::Upload;
 use super::{Code, Failure};
+
+const REQUEST_ORIGIN: &str = "webhook-request-origin";
+const REQUEST_RATE: &str = "webhook-request-rate";
+const ALLOWED_ORIGIN: HeaderName = HeaderName::from_static("webhook-allowed-origin");
+const ALLOWED_RATE: HeaderName = HeaderName::from_static("webhook-allowed-rate");
 
 const REQUIRED: [&str; 4] = ["specversion", "id", "source", "type"];
 const DATA: [&str; 2] = ["data", "data_base64"];
@@ -15,8 +22,17 @@ pub fn is_json(media_type: &str) -> bool {
     media_type.ends_with("/json") || media_type.ends_with("+json")
 }
 
-/// Makes an event of `ce-` headers and a body.
-pub fn from_binary(upload: &Upload) -> Result<Event, Failure> {
+/// The headers that let a webhook's sender deliver, if the request asks for that.
+pub fn permission(request: &HeaderMap) -> Option<[(HeaderName, HeaderValue); 2]> {
+    let origin = request.get(REQUEST_ORIGIN)?.clone();
+    let is_rate =
+        |rate: &&HeaderValue| rate.to_str().is_ok_and(|it| it.parse::<NonZeroU64>().is_ok());
+    let rate = request.get(REQUEST_RATE).filter(is_rate).cloned();
+    Some([(ALLOWED_ORIGIN, origin), (ALLOWED_RATE, rate.unwrap_or(HeaderValue::from_static("*")))])
+}
+
+/// Makes an event of `ce-` headers and a body, and tells what it repaired in the body.
+pub fn from_binary(upload: &Upload) -> Result<(Event, Repairs), Failure> {
     let mut writer = Writer::default();
     for (name, value) in &upload.headers {
         let Some(attribute) = name.as_str().strip_prefix("ce-") else { continue };
@@ -33,7 +49,10 @@ pub fn from_binary(upload: &Upload) -> Result<Event, Failure> {
         Ok("") => {}
         _ if is_json(&media_type) => {
             writer.name("data");
+            // Only the data is repaired: an attribute that headers give twice is refused.
+            writer.tolerate(Repairs::VALUES);
             writer.json_value(upload.text()?.as_bytes())?;
+            writer.tolerate(Repairs::NONE);
         }
         Ok(text) if media_type != "application/octet-stream" => {
             writer.name("data");
@@ -44,7 +63,7 @@ pub fn from_binary(upload: &Upload) -> Result<Event, Failure> {
             writer.string(&BASE64_STANDARD.encode(&upload.bytes))?;
         }
     }
-    normalize(writer.finish()?)
+    Ok((normalize(writer.finish()?)?, writer.repairs()))
 }
 
 /// Checks an event, and puts its attributes in one order, since headers have none.

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::body::Upload;
 use super::inspect::in_time;
-use super::json_text::Scanner;
+use super::json_text::{Scanner, read_event};
 use super::sample::as_published;
 use super::{AppState, Failure, NoParams, Params, Visitor, answer};
 
@@ -69,7 +69,7 @@ fn read(body: &str) -> Result<(Option<Filter>, Option<Event>), Failure> {
             ("filter", json) => filter = decode("filter", json)?,
             ("topic", json) => topic = decode("topic", json)?,
             ("event", "null") => {}
-            ("event", json) => event = Some(Event::from_json(json)?),
+            ("event", json) => event = Some(read_event(json)?),
             _ => return Err(Failure::bad_request("the fields are `filter`, `event` and `topic`")),
         }
         Ok(())

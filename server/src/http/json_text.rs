@@ -1,8 +1,8 @@
 //! Cuts JSON text into values without decoding them, so that events reach the model's parser as
-//! they were written: it keeps every digit, and refuses a name that appears twice.
+//! they were written: it keeps every digit, and repairs odd values as it does in files.
 
-use serde::de::IgnoredAny;
-use serde_json::Deserializer;
+use bfsiena_model::input::{is_filler, json_value_len};
+use bfsiena_model::{Event, EventError, Repairs, Writer};
 
 use super::{Code, Failure};
 
@@ -21,6 +21,11 @@ impl<'a> Scanner<'a> {
         self.rest.is_empty()
     }
 
+    /// Skips what may stand between two documents.
+    pub fn skip_filler(&mut self) {
+        self.rest = self.rest.trim_start_matches(|c: char| u8::try_from(c).is_ok_and(is_filler));
+    }
+
     /// Where the next token starts, in bytes.
     pub fn offset(&self) -> usize {
         self.text.len() - self.rest.len()
@@ -35,23 +40,31 @@ impl<'a> Scanner<'a> {
         if self.eat(token) { Ok(()) } else { Err(self.fault(0, &format!("expected `{token}`"))) }
     }
 
-    /// The text of the next value.
+    /// The text of the next value, which is left to its reader to check.
     pub fn value(&mut self) -> Result<&'a str, Failure> {
-        let mut values = Deserializer::from_str(self.rest).into_iter::<IgnoredAny>();
-        match values.next() {
-            Some(Ok(_)) => {
-                let (value, rest) = self.rest.split_at(values.byte_offset());
-                self.rest = rest.trim_ascii_start();
-                Ok(value)
+        let split =
+            json_value_len(self.rest.as_bytes()).and_then(|len| self.rest.split_at_checked(len));
+        let (value, rest) = split.ok_or_else(|| self.fault(0, "the value does not end"))?;
+        self.rest = rest.trim_ascii_start();
+        Ok(value.trim_ascii_end())
+    }
+
+    /// Reads the next value, which is the event at `index` among those of the text.
+    pub fn event(&mut self, writer: &mut Writer, index: usize) -> Result<Event, Failure> {
+        let read = writer.json_prefix(self.rest.as_bytes());
+        match read.and_then(|len| Ok((len, writer.finish()?))) {
+            Ok((len, event)) => {
+                self.rest = self.rest[len..].trim_ascii_start();
+                Ok(event)
             }
             // What is cut short is named by its start, since its end is only that of the text.
-            Some(Err(error)) if error.is_eof() => Err(self.fault(0, "the value does not end")),
-            Some(Err(error)) => {
-                let message = error.to_string();
-                let problem = message.split(" at line ").next().unwrap_or_default();
-                Err(self.fault(error.line().saturating_sub(1), problem))
+            Err(EventError::Json { offset, .. }) if offset == self.rest.len() => {
+                Err(self.fault(0, "the value does not end"))
             }
-            None => Err(self.fault(0, "expected a value")),
+            Err(EventError::Json { problem, offset, .. }) => Err(self.fault(offset, problem)),
+            Err(error) => {
+                Err(Failure::from(error).on_line(line_at(self.text, self.offset())).of_event(index))
+            }
         }
     }
 
@@ -72,13 +85,20 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn fault(&self, lines_on: usize, problem: &str) -> Failure {
+    fn fault(&self, bytes_on: usize, problem: &str) -> Failure {
         Failure::new(Code::BadEvent, format!("invalid JSON: {problem}"))
-            .on_line(line_at(self.text, self.offset()) + lines_on)
+            .on_line(line_at(self.text, self.offset() + bytes_on))
     }
+}
+
+/// Reads text that is one event, as publishing would.
+pub fn read_event(json: &str) -> Result<Event, EventError> {
+    let mut writer = Writer::tolerating(Repairs::VALUES);
+    writer.json(json.as_bytes())?;
+    writer.finish()
 }
 
 /// The line of a byte, counted from 1.
 pub fn line_at(text: &str, offset: usize) -> usize {
-    text[..offset].matches('\n').count() + 1
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }

@@ -10,6 +10,7 @@ mod console;
 mod explain;
 mod export;
 mod failure;
+mod headers;
 mod health;
 mod import;
 mod inspect;
@@ -94,7 +95,7 @@ fn router() -> Router<AppState> {
     Router::new()
         .route("/", get(console::page))
         .route("/assets/{*file}", get(console::asset))
-        .route("/v1/events", get(subscribe::stream).post(publish::post))
+        .route("/v1/events", get(subscribe::stream).post(publish::post).options(publish::consent))
         .route("/v1/ws", get(socket::upgrade))
         .route("/v1/status", get(inspect::status))
         .route("/v1/subscriptions", get(inspect::subscriptions))

@@ -55,7 +55,7 @@ impl Allowed {
             let message = format!("the host `{}` is not in the broker's http-hosts", host.host());
             return Err(Failure::new(Code::ForbiddenHost, message));
         }
-        let Some(value) = headers.get(header::ORIGIN) else {
+        let Some(value) = headers.get(header::ORIGIN).filter(|origin| !is_dns_name(origin)) else {
             // Images, scripts and links come without an origin. A link may lead to the front page.
             let site = headers.get("sec-fetch-site");
             let is_foreign = site.is_some_and(|site| site == "cross-site" || site == "same-site");
@@ -84,6 +84,13 @@ impl Allowed {
         host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || names.any(|name| name.eq_ignore_ascii_case(host))
     }
+}
+
+/// Senders of webhooks give their own name as the origin. A browser gives a scheme too, or `null`.
+fn is_dns_name(origin: &HeaderValue) -> bool {
+    let name = origin.as_bytes();
+    name.contains(&b'.')
+        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(byte))
 }
 
 pub fn is_preflight<B>(request: &Request<B>) -> bool {

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use axum::response::Response;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use bfsiena_client::{Client, Event};
+use bfsiena_model::input::is_filler;
+use bfsiena_model::{Repair, Repairs, Writer};
 use bfsiena_stream::units::parse_duration;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::body::Upload;
+use super::headers::HeaderAttributes;
 use super::json_text::{Scanner, line_at};
 use super::{Code, Failure, Params, Visitor, answer, cloud_events};
 
@@ -17,8 +20,10 @@ const MAX_EVENTS: usize = 250_000;
 /// Longer text is parsed off the runtime's threads, which have other connections to serve.
 const INLINE_BYTES: usize = 64 << 10;
 const MAX_TOPIC_BYTES: usize = 65_535;
-/// What a topic, which is copied into each event, may add to a request.
-const MAX_TOPICS_BYTES: usize = 64 << 20;
+/// What a topic and headers, which are copied into each event, may add to a request.
+const MAX_COPIES_BYTES: usize = 64 << 20;
+/// Carries a warning where the answer can have no body.
+const WARNING: &str = "bfsiena-warning";
 
 /// What a publisher may set in the envelope of its events.
 #[derive(Deserialize)]
@@ -28,11 +33,62 @@ pub struct Envelope {
     pub ttl: Option<String>,
 }
 
+/// The parameters of a request that publishes.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Target {
+    topic: Option<String>,
+    ttl: Option<String>,
+    headers: Option<String>,
+    /// [`Visitor`] has logged in with it.
+    access_token: Option<String>,
+}
+
+/// The events of one request or message.
+#[derive(Default)]
+pub struct Batch {
+    pub events: Vec<Event>,
+    repairs: Repairs,
+    /// Each kind of repair, with the line of the first event that needed it.
+    warnings: Vec<(Repair, usize)>,
+}
+
+impl Batch {
+    /// The answer, once the events are confirmed.
+    pub fn receipt(&self) -> Value {
+        let mut receipt = json!({ "published": self.events.len() });
+        if !self.warnings.is_empty() {
+            let warning = |(repair, line): &(Repair, usize)| json!({ "message": repair.to_string(), "line": line });
+            receipt["warnings"] = self.warnings.iter().map(warning).collect();
+        }
+        receipt
+    }
+
+    /// The answer to CloudEvents. Their senders take any body for an event in reply.
+    fn empty_answer(&self) -> Response {
+        let mut response = StatusCode::NO_CONTENT.into_response();
+        for (repair, line) in &self.warnings {
+            if let Ok(warning) = HeaderValue::try_from(format!("line {line}: {repair}")) {
+                response.headers_mut().append(WARNING, warning);
+            }
+        }
+        response
+    }
+
+    fn push(&mut self, event: Event, repairs: Repairs, line: impl Fn() -> usize) {
+        self.events.push(event);
+        if !repairs.is_empty() {
+            self.warnings.extend(self.repairs.add(repairs).map(|repair| (repair, line())));
+        }
+    }
+}
+
 /// Makes events ready to be published, so that none is unless all can be.
 pub struct Intake {
     client: Client,
     topic: Option<String>,
     ttl: Option<Duration>,
+    headers: HeaderAttributes,
 }
 
 impl Intake {
@@ -42,11 +98,12 @@ impl Intake {
         }
         let ttl = ttl.as_deref().map(parse_duration).transpose();
         let ttl = ttl.map_err(|error| Failure::bad_request(format!("ttl: {error}")))?;
-        Ok(Self { client: client.clone(), topic, ttl })
+        Ok(Self { client: client.clone(), topic, ttl, headers: HeaderAttributes::default() })
     }
 
-    /// Sets the envelope, and checks the result against the user's rule.
-    pub fn admit(&self, mut event: Event) -> Result<Event, Failure> {
+    /// Adds the headers and the envelope, and checks the result against the user's rule.
+    pub fn admit(&self, event: Event) -> Result<Event, Failure> {
+        let mut event = self.headers.add_to(event)?;
         if let Some(topic) = &self.topic {
             event = event.with_topic(topic)?;
         }
@@ -63,29 +120,35 @@ impl Intake {
         &self,
         text: &str,
         convert: fn(Event) -> Result<Event, Failure>,
-    ) -> Result<Vec<Event>, Failure> {
-        let topic_bytes = self.topic.as_ref().map_or(0, String::len);
-        let most = MAX_EVENTS.min(MAX_TOPICS_BYTES / topic_bytes.max(1));
-        let mut events = Vec::new();
+    ) -> Result<Batch, Failure> {
+        let copy_bytes = self.topic.as_ref().map_or(0, String::len) + self.headers.size_bytes();
+        let most = MAX_EVENTS.min(MAX_COPIES_BYTES / copy_bytes.max(1));
+        let mut batch = Batch::default();
+        let mut writer = Writer::tolerating(Repairs::VALUES);
         let mut read_one = |scanner: &mut Scanner<'_>| {
-            if events.len() == most {
+            let index = batch.events.len();
+            if index == most {
                 let message = format!("there are more than the limit of {most} events");
                 return Err(Failure::new(Code::TooLarge, message));
             }
-            let (start, index) = (scanner.offset(), events.len());
-            let event = Event::from_json(scanner.value()?).map_err(Failure::from);
-            let event = event.and_then(convert).and_then(|event| self.admit(event));
-            events.push(event.map_err(|e| e.on_line(line_at(text, start)).of_event(index))?);
+            let start = scanner.offset();
+            let line = || line_at(text, start);
+            let event = convert(scanner.event(&mut writer, index)?).and_then(|it| self.admit(it));
+            let event = event.map_err(|failure| failure.on_line(line()).of_event(index))?;
+            batch.push(event, writer.repairs(), line);
             Ok(())
         };
         let mut scanner = Scanner::new(text);
-        while !scanner.is_at_end() {
+        loop {
+            scanner.skip_filler();
+            if scanner.is_at_end() {
+                return Ok(batch);
+            }
             match scanner.eat('[') {
                 true => scanner.items(']', &mut read_one)?,
                 false => read_one(&mut scanner)?,
             }
         }
-        Ok(events)
     }
 }
 
@@ -101,7 +164,7 @@ pub async fn parsing<T: Send + 'static>(
 }
 
 pub async fn post(
-    Params(envelope): Params<Envelope>,
+    Params(target): Params<Target>,
     mut visitor: Visitor,
     upload: Upload,
 ) -> Result<Response, Failure> {
@@ -110,37 +173,87 @@ pub async fn post(
         let message = "the publisher is over its rate, and nothing was published";
         return Err(Failure::new(Code::OverLimit, message).retry_after(wait));
     }
-    let intake = Intake::new(&visitor, envelope)?;
+    let mut intake = Intake::new(&visitor, Envelope { topic: target.topic, ttl: target.ttl })?;
+    if let Some(wanted) = &target.headers {
+        intake.headers = HeaderAttributes::pick(wanted, &upload.headers)?;
+    }
+    let mode = Mode::of(&upload)?;
     // The upload holds the request's share of memory for as long as its events are kept.
-    let (events, _upload) =
-        parsing(upload.bytes.len(), move || Ok((events_of(&upload, &intake)?, upload))).await?;
+    let (batch, _upload) =
+        parsing(upload.bytes.len(), move || Ok((mode.read(&upload, &intake)?, upload))).await?;
 
     // If this request ends early, the fate of its events must not be told to the next.
     visitor.is_reusable = false;
-    for event in &events {
+    for event in &batch.events {
         visitor.publish(event).await?;
     }
     visitor.flush().await?;
     visitor.is_reusable = true;
-    Ok(answer(StatusCode::OK, json!({ "published": events.len() })))
+    let mut response = match mode {
+        Mode::Plain => answer(StatusCode::OK, batch.receipt()),
+        Mode::Structured | Mode::Binary => batch.empty_answer(),
+    };
+    if target.access_token.is_some() {
+        let private = HeaderValue::from_static("private, no-store");
+        response.headers_mut().insert(header::CACHE_CONTROL, private);
+    }
+    Ok(response)
 }
 
-fn events_of(upload: &Upload, intake: &Intake) -> Result<Vec<Event>, Failure> {
-    let media_type = upload.media_type();
-    let convert = match &*media_type {
-        "application/cloudevents+json" | "application/cloudevents-batch+json" => {
-            cloud_events::normalize
-        }
-        _ if upload.headers.keys().any(|name| name.as_str().starts_with("ce-")) => {
-            return Ok(vec![intake.admit(cloud_events::from_binary(upload)?)?]);
-        }
-        "application/x-ndjson" | "application/jsonl" | "application/x-jsonlines" => Ok,
-        _ if cloud_events::is_json(&media_type) || upload.is_untyped() => Ok,
-        _ => return Err(upload.unsupported("application/json or application/x-ndjson")),
-    };
-    let text = upload.text()?;
-    if text.trim_ascii().is_empty() {
-        return Err(Failure::new(Code::BadEvent, "the body is empty; send a JSON object"));
+/// Answers a webhook's sender that asks, with the login that it will use, whether it may deliver.
+pub async fn consent(_: Params<Target>, visitor: Visitor, request: HeaderMap) -> Response {
+    let may_publish = visitor.grant().publish.as_deref() != Some("FALSE");
+    let permission = cloud_events::permission(&request).filter(|_| may_publish);
+    (StatusCode::OK, [(header::ALLOW, "GET, HEAD, POST, OPTIONS")], permission, ()).into_response()
+}
+
+/// How a request holds its events.
+#[derive(Clone, Copy)]
+enum Mode {
+    Plain,
+    /// As CloudEvents in the body.
+    Structured,
+    /// As one CloudEvent, whose data is the body.
+    Binary,
+}
+
+impl Mode {
+    fn of(upload: &Upload) -> Result<Self, Failure> {
+        let media_type = upload.media_type();
+        Ok(match &*media_type {
+            "application/cloudevents+json" | "application/cloudevents-batch+json" => {
+                Self::Structured
+            }
+            _ if upload.headers.keys().any(|name| name.as_str().starts_with("ce-")) => Self::Binary,
+            "application/x-ndjson"
+            | "application/jsonl"
+            | "application/x-jsonlines"
+            | "application/json-seq" => Self::Plain,
+            _ if upload.is_form() => {
+                let message = "the body is a form (NAME=VALUE&...), which has no types or nesting; \
+                               set the sender's content type to application/json";
+                return Err(Failure::new(Code::UnsupportedMediaType, message));
+            }
+            _ if cloud_events::is_json(&media_type) || upload.is_untyped() => Self::Plain,
+            _ => return Err(upload.unsupported("application/json or application/x-ndjson")),
+        })
     }
-    intake.read(&text, convert)
+
+    fn read(self, upload: &Upload, intake: &Intake) -> Result<Batch, Failure> {
+        let convert = match self {
+            Self::Plain => Ok,
+            Self::Structured => cloud_events::normalize,
+            Self::Binary => {
+                let (event, repairs) = cloud_events::from_binary(upload)?;
+                let mut batch = Batch::default();
+                batch.push(intake.admit(event)?, repairs, || 1);
+                return Ok(batch);
+            }
+        };
+        let text = upload.text()?;
+        if text.bytes().all(is_filler) {
+            return Err(Failure::new(Code::BadEvent, "the body is empty; send a JSON object"));
+        }
+        intake.read(&text, convert)
+    }
 }

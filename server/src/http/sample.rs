@@ -6,6 +6,7 @@ use bfsiena_client::{Event, PublisherId, Value};
 use bfsiena_model::{EventRef, Origin};
 use bfsiena_stream::{Row, Time};
 
+use super::json_text::read_event;
 use super::{Code, Failure};
 
 const MAX_EVENTS: usize = 10_000;
@@ -32,7 +33,7 @@ pub fn read(text: &str) -> Result<Vec<Row>, Failure> {
     }
     let now = SystemTime::now().into();
     let row = |line: &str| {
-        let event = Event::from_json(line)?;
+        let event = read_event(line)?;
         let [topic, time] = ["$topic", "$time"].map(|name| event.get(name).and_then(Value::as_str));
         let unreadable = || Failure::new(Code::BadEvent, "`$time` is not a time");
         let time = time.map_or(Some(now), Time::parse).ok_or_else(unreadable)?;

@@ -5,13 +5,14 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderValue, Method, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bfsiena_client::{Client, ConnectionState};
 use bfsiena_wire::Login;
 use parking_lot::Mutex;
+use serde::Deserialize;
 
 use super::connections::Peer;
 use super::{AppState, Code, Failure};
@@ -43,12 +44,30 @@ impl<S: Sync> FromRequestParts<S> for Credentials {
             Failure::new(Code::Unauthorized, message)
         };
         let header = parts.headers.get(header::AUTHORIZATION);
+        let login = match (header, token_in_url(parts)) {
+            (Some(_), Some(_)) => {
+                return Err(Failure::bad_request("send Authorization or access_token, not both"));
+            }
+            (Some(header), None) => Some(login(header).ok_or_else(unreadable)?),
+            (None, token) => token,
+        };
         let peer = parts.extensions.get::<Arc<Peer>>();
-        Ok(Self {
-            login: header.map(|header| login(header).ok_or_else(unreadable)).transpose()?,
-            arrival: peer.map(|peer| peer.arrival.clone()).unwrap_or_default(),
-        })
+        Ok(Self { login, arrival: peer.map(|peer| peer.arrival.clone()).unwrap_or_default() })
     }
+}
+
+/// Some senders of webhooks can set no header. URLs get into logs, so only publishing takes this.
+fn token_in_url(parts: &Parts) -> Option<Login> {
+    #[derive(Deserialize)]
+    struct Token {
+        access_token: String,
+    }
+
+    if parts.uri.path() != "/v1/events" || !matches!(parts.method, Method::POST | Method::OPTIONS) {
+        return None;
+    }
+    let Query(Token { access_token }) = Query::try_from_uri(&parts.uri).ok()?;
+    Some(Login::Token(access_token.into()))
 }
 
 fn login(header: &HeaderValue) -> Option<Login> {

@@ -119,6 +119,28 @@ fn mosquitto_at_a_and_curl_at_b_reach_a_content_subscriber_at_c() {
 
 #[test]
 #[ignore = "needs curl and mosquitto-clients"]
+fn a_name_given_twice_slips_nothing_past_a_rule() {
+    let site = Site::with_tenant("");
+    let [a, _, c] = &site.brokers;
+    let readers = [TENANT, ADMIN].map(|token| Door::Mqtt.subscribe(c, token, "#").unwrap());
+    for door in [Door::Http, Door::Socket, Door::Mqtt] {
+        assert!(
+            door.publish(a, TENANT, r#"{"tenant":"a","tenant":"secret"}"#).is_err(),
+            "{door:?}"
+        );
+        door.publish(a, TENANT, r#"{"tenant":"secret","tenant":"a","n":NaN}"#).unwrap();
+    }
+    let nearly_json = r#"{tenant: "a", n: nan, word: "last"}"#;
+    Door::Mqtt.publish(a, TENANT, nearly_json).unwrap();
+    for mut reader in readers {
+        let seen = reader.until("last");
+        assert_eq!(seen.matches(r#"{"tenant":"a","n":null}"#).count(), 3, "{seen}");
+        assert!(seen.contains(nearly_json) && !seen.contains("secret"), "{seen}");
+    }
+}
+
+#[test]
+#[ignore = "needs curl and mosquitto-clients"]
 fn a_tenant_receives_nothing_else_by_any_route() {
     let site = Site::with_tenant("deploy = true");
     let [a, _, c] = &site.brokers;

@@ -76,6 +76,11 @@ impl Answer {
         serde_json::from_str(&self.body).unwrap()
     }
 
+    #[track_caller]
+    pub fn no_content(&self) {
+        assert_eq!((self.status, &*self.body), (204, ""));
+    }
+
     /// Checks that it is this error, in the form that all have, and returns it.
     #[track_caller]
     pub fn error(&self, status: u16, code: &str) -> Value {

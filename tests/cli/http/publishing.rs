@@ -1,9 +1,12 @@
 //! `POST /v1/events`.
 
-use serde_json::Value;
+use std::process::Command;
 
-use super::curl::post;
-use super::start;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::curl::{ask, post};
+use super::{ANN, AS_ANN, start, start_with};
 
 #[test]
 #[ignore = "needs curl"]
@@ -30,9 +33,7 @@ fn objects_arrays_and_lines_arrive_in_order_from_one_publisher() {
 fn a_bad_body_publishes_nothing_and_names_its_line() {
     let broker = start(&[]);
     let subscriber = broker.subscribe(&["TRUE"]);
-    for bad in
-        ["{\"n\":}", "{\"n\":1,\"n\":2}", "7", "{\"n\":", "[{}", "{\"n\":99999999999999999999}"]
-    {
+    for bad in ["{\"n\":}", "{'n':1}", "7", "{\"n\":", "[{}"] {
         let error = post(&broker, "", &[], format!("{{}}\n{bad}")).error(400, "bad-event");
         assert_eq!(error["line"], 2, "{error}");
     }
@@ -40,7 +41,7 @@ fn a_bad_body_publishes_nothing_and_names_its_line() {
     post(&broker, "", &[], b"{\"s\":\"\xe9\"}").error(400, "bad-request");
     post(&broker, "?ttl=5", &[], "{}").error(400, "bad-request");
     post(&broker, "?topik=t", &[], "{}").error(400, "bad-request");
-    for header in ["Content-Type: text/csv", "Content-Encoding: gzip"] {
+    for header in ["Content-Type: text/csv", "Content-Encoding: br"] {
         post(&broker, "", &["-H", header], "{}").error(415, "unsupported-media-type");
     }
     post(&broker, "", &[], " ".repeat((16 << 20) + 1)).error(413, "too-large");
@@ -66,16 +67,92 @@ fn each_mode_of_cloud_events_gives_the_same_event() {
     ];
     for (index, (kind, body, data)) in cases.into_iter().enumerate() {
         let content_type = format!("Content-Type: {kind}");
-        post(&broker, "", &[&context[..], &["-H", &content_type]].concat(), body).ok();
+        post(&broker, "", &[&context[..], &["-H", &content_type]].concat(), body).no_content();
         let required = r#""specversion":"1.0","id":"1","source":"/shop","type":"sold""#;
         let optional = format!(r#""datacontenttype":"{kind}","subject":"€ x""#);
         let sent = format!(r#"{{{data},{optional},"time":null,{required}}}"#);
-        post(&broker, "", &["-H", "Content-Type: application/cloudevents+json"], &sent).ok();
+        post(&broker, "", &["-H", "Content-Type: application/cloudevents+json"], &sent)
+            .no_content();
         let batch = ["-H", "Content-Type: application/cloudevents-batch+json; charset=utf-8"];
-        post(&broker, "", &batch, format!("[{sent}]")).ok();
+        post(&broker, "", &batch, format!("[{sent}]")).no_content();
         let expected = format!("{{{required},{optional},{data}}}");
         assert_eq!(subscriber.printed(3 * index + 3)[3 * index..], [&*expected; 3]);
     }
     let error = post(&broker, "", &context[2..], "x").error(400, "bad-event");
     assert_eq!(error["message"], "a CloudEvent needs `type`, as a string");
+    let json = [&context[..], &["-H", "Content-Type: application/json"]].concat();
+    let answer = post(&broker, "", &json, r#"{"px":NaN}"#);
+    answer.no_content();
+    assert!(answer.header("bfsiena-warning").unwrap().contains("null"));
+    post(&broker, "", &[&json[..], &["-H", "ce-id: 2"]].concat(), "{}").error(400, "bad-event");
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn odd_values_are_repaired_before_the_rule_judges_them() {
+    let (broker, _config) = start_with(ANN);
+    let subscriber = broker.subscribe(&["TRUE", "--token", AS_ANN[1]]);
+    post(&broker, "", &AS_ANN, r#"{"tenant":"a","tenant":"b"}"#).error(403, "forbidden");
+    let body = "\x1e{\"tenant\":\"a\",\"n\":NaN}\n{\"tenant\":\"b\",\"n\":NaN,\"tenant\":\"a\"}";
+    let answer = post(&broker, "", &AS_ANN, body).ok();
+    let lines: Vec<_> =
+        answer["warnings"].as_array().unwrap().iter().map(|it| &it["line"]).collect();
+    assert_eq!(lines, [1, 2]);
+    assert_eq!(subscriber.printed(2), [r#"{"tenant":"a","n":null}"#; 2]);
+}
+
+#[test]
+#[ignore = "needs curl and gzip"]
+fn a_compressed_body_has_the_limits_of_a_plain_one() {
+    let gzip = |text: &str| {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        Command::new("gzip").arg("-c").arg(file.path()).output().unwrap().stdout
+    };
+    let broker = start(&[]);
+    let subscriber = broker.subscribe(&["TRUE"]);
+    let coding = ["-H", "Content-Encoding: gzip"];
+    let body = gzip(r#"{"n":1}"#);
+    post(&broker, "", &coding, gzip(&" ".repeat((16 << 20) + 1))).error(413, "too-large");
+    post(&broker, "", &coding, &body[..body.len() - 1]).error(400, "bad-request");
+    post(&broker, "", &[], &body).error(415, "unsupported-media-type");
+    post(&broker, "", &coding, &body).ok();
+    assert_eq!(subscriber.printed(1), [r#"{"n":1}"#]);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn headers_become_attributes_and_a_form_is_named() {
+    let broker = start(&[]);
+    let subscriber = broker.subscribe(&["TRUE"]);
+    let kind = ["-H", "X-Kind: push"];
+    let error = post(&broker, "", &[], "payload=%7B%7D&n=1").error(415, "unsupported-media-type");
+    assert!(error["message"].as_str().unwrap().contains("form"), "{error}");
+    post(&broker, "?headers=X-Kind:n", &kind, r#"{"n":0}"#).error(400, "bad-event");
+    post(&broker, "?headers=Authorization", &kind, "{}").error(400, "bad-request");
+    post(&broker, "?headers=X-Kind:kind,X-Try", &kind, r#"{"n":"a=b"}"#).ok();
+    assert_eq!(subscriber.printed(1), [r#"{"n":"a=b","kind":"push","x_try":null}"#]);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn a_webhook_with_a_login_is_let_in() {
+    let (broker, _config) = start_with(ANN);
+    let query = format!("?access_token={}", AS_ANN[1]);
+    let path = format!("/v1/events{query}");
+    let asking = ["-X", "OPTIONS", "-H", "WebHook-Request-Origin: sender.test"];
+    let refused = ask(&broker, "/v1/events", &asking);
+    assert_eq!((refused.status, refused.header("webhook-allowed-origin")), (401, None));
+    let allowed = ask(&broker, &path, &asking);
+    assert_eq!(allowed.header("webhook-allowed-origin"), Some("sender.test"));
+    assert_eq!(allowed.header("webhook-allowed-rate"), Some("*"));
+    assert!(allowed.header("allow").unwrap().contains("POST"));
+    let paced = ask(&broker, &path, &[&asking[..], &["-H", "WebHook-Request-Rate: 120"]].concat());
+    assert_eq!(paced.header("webhook-allowed-rate"), Some("120"));
+
+    let event = r#"{"tenant":"a"}"#;
+    post(&broker, &query, &["-H", "Origin: sender.test"], event).ok();
+    post(&broker, &query, &AS_ANN, event).error(400, "bad-request");
+    post(&broker, "?access_token=wrong", &[], event).error(401, "unauthorized");
+    assert_ne!(ask(&broker, &format!("{path}&filter=TRUE"), &[]).status, 200);
 }

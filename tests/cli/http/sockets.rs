@@ -141,7 +141,7 @@ fn a_bad_order_is_answered_and_the_socket_goes_on() {
         (r#"{"op":"dance"}"#, "bad-request"),
         (r#"{"op":"publish"}"#, "bad-request"),
         (r#"{"op":"publish","events":[{}],"topik":"t"}"#, "bad-request"),
-        (r#"{"op":"publish","events":[{},{"n":1,"n":2}]}"#, "bad-event"),
+        (r#"{"op":"publish","events":[{},{"n":}]}"#, "bad-event"),
         (r#"{"op":"subscribe","id":1,"filter":"a ="}"#, "bad-filter"),
         (r#"{"op":"subscribe","id":9,"filter":"a"}"#, "conflict"),
         (r#"{"op":"ack","subscription":9,"numbers":[0]}"#, "bad-request"),

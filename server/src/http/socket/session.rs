@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bfsiena_client::{Client, Error, Event};
+use bfsiena_client::{Client, Error};
 use bfsiena_stream::units::parse_duration;
 use futures_util::FutureExt;
-use serde_json::json;
+use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::commands::{Command, Inbox, Order};
 use super::outbox::Outbox;
 use super::query::{self, Query};
 use super::relay::{self, Step, Steps};
+use crate::http::json_text::read_event;
 use crate::http::options::Options;
 use crate::http::publish::{Envelope, Intake, parsing};
 use crate::http::{AppState, Code, Failure};
@@ -34,7 +35,7 @@ pub struct Session {
     /// A relay ends when its sender is dropped, having taken the steps before that.
     relays: HashMap<u64, mpsc::Sender<(Option<u64>, Step)>>,
     /// The id of each publish, and how many events it had.
-    unconfirmed: Vec<(Option<u64>, usize)>,
+    unconfirmed: Vec<(Option<u64>, Value)>,
     requests: Arc<Semaphore>,
 }
 
@@ -99,7 +100,7 @@ impl Session {
             Command::Ack { subscription, numbers } => (subscription, Step::Ack(numbers)),
             Command::Reject { subscription, numbers } => (subscription, Step::Reject(numbers)),
             Command::Reply { subscription, number } => {
-                (subscription, Step::Reply(number, Event::from_json(json)?))
+                (subscription, Step::Reply(number, read_event(json)?))
             }
         };
         let relay = self.relays.get(&subscription).ok_or_else(|| relay::unknown(subscription))?;
@@ -108,11 +109,11 @@ impl Session {
 
     async fn publish(&mut self, id: Option<u64>, to: Envelope, json: &str) -> Result<(), Failure> {
         let (intake, json) = (Intake::new(&self.client, to)?, json.to_owned());
-        let events = parsing(json.len(), move || intake.read(&json, Ok)).await?;
-        for event in &events {
+        let batch = parsing(json.len(), move || intake.read(&json, Ok)).await?;
+        for event in &batch.events {
             self.client.publish(event).await?;
         }
-        self.unconfirmed.push((id, events.len()));
+        self.unconfirmed.push((id, batch.receipt()));
         Ok(())
     }
 
@@ -122,8 +123,8 @@ impl Session {
             return;
         }
         let outcome = self.client.flush().await.map_err(Failure::from);
-        for (id, count) in std::mem::take(&mut self.unconfirmed) {
-            self.outbox.answer(id, outcome.clone().map(|()| json!({ "published": count }))).await;
+        for (id, receipt) in std::mem::take(&mut self.unconfirmed) {
+            self.outbox.answer(id, outcome.clone().map(|()| receipt)).await;
         }
     }
 
@@ -138,7 +139,7 @@ impl Session {
         let deadline = deadline.as_deref().map_or(Ok(DEFAULT_DEADLINE), parse_duration);
         let deadline = deadline.map_err(|e| Failure::bad_request(format!("deadline: {e}")))?;
         let intake = Intake::new(&self.client, Envelope { topic, ttl: None })?;
-        let event = intake.admit(Event::from_json(json)?)?;
+        let event = intake.admit(read_event(json)?)?;
         let weight = event.view().record().len().max(REQUEST_BYTES) as u32;
         let share = (self.requests.clone().try_acquire_many_owned(weight))
             .map_err(|_| Failure::new(Code::OverLimit, "too many requests wait for a reply"))?;
