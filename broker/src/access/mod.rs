@@ -3,6 +3,7 @@
 mod certificate;
 mod gate;
 mod password;
+pub(crate) mod payload;
 mod peer;
 
 use std::num::NonZeroU64;

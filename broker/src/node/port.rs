@@ -168,12 +168,12 @@ impl Node {
             Outcome::Denied(reason) => self.read(now, |state, _| state.deny(port.id, reason)),
             Outcome::Pending(check) => port.errand = Some(Box::new(Errand::Check(hello, check))),
             Outcome::Admitted(pass) => {
-                let publisher = hello.publisher();
+                let (publisher, is_gateway) = (hello.publisher(), hello.mandate.is_some());
                 let limits = self.read(now, |state, _| {
                     state.welcome(port.id, hello, pass.clone()).map(|()| state.accounts.limits)
                 })?;
-                port.other =
-                    Other::Client { intake: Intake::new(publisher, pass, limits), is_held: false };
+                let intake = Intake::new(publisher, pass, is_gateway, limits);
+                port.other = Other::Client { intake, is_held: false };
             }
         }
         Ok(())

@@ -290,3 +290,28 @@ async fn limits_are_shared_by_a_users_connections() {
     assert!(start.elapsed() >= Duration::from_millis(600));
     expect_only(all, 0..1_800).await;
 }
+
+#[tokio::test]
+async fn the_bytes_for_mqtt_subscribers_are_bound_by_the_rule_too() {
+    let broker = Broker::start(guarded("a", &[tenant("alice", OF_A)])).await.unwrap();
+    let alice = dial(&broker).token("alice").await.unwrap();
+    let check = async |payload: Option<&str>, attributes: &str, is_allowed: bool| {
+        let mut writer = bfsiena_model::Writer::default();
+        writer.name("qos");
+        writer.int(0);
+        if let Some(payload) = payload {
+            writer.name("payload");
+            writer.bytes(payload.as_bytes()).unwrap();
+        }
+        writer.end_envelope().unwrap();
+        writer.json(attributes.as_bytes()).unwrap();
+        alice.publish(&writer.finish().unwrap()).await.unwrap();
+        assert_eq!(soon(alice.flush()).await.is_ok(), is_allowed, "{payload:?}, {attributes}");
+    };
+    let own = r#"{"tenant":"a"}"#;
+    check(Some(r#"{ "tenant": "a" }"#), own, true).await;
+    check(Some(r#"{"tenant":"b"}"#), own, false).await;
+    check(Some(r#"{"tenant":"b","tenant":"a"}"#), own, false).await;
+    check(Some("open"), own, false).await;
+    check(None, r#"{"tenant":"a","value":"open"}"#, false).await;
+}

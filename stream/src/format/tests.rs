@@ -88,7 +88,7 @@ fn tables_hold_back_a_bounded_number_of_rows() {
     let event = Event::from_json(r#"{"a":1}"#).unwrap();
     for _ in 0..MAX_HELD_ROWS {
         assert!(out.is_empty());
-        formatter.row(event.attributes(), false, &mut out).unwrap();
+        formatter.row(event.attributes(), Marks::default(), &mut out).unwrap();
     }
     assert_eq!(out.len(), 2 * (2 + MAX_HELD_ROWS));
 }

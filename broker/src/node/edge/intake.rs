@@ -11,7 +11,7 @@ use bfsiena_wire::{
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use crate::access::{Limits, Pass};
+use crate::access::{Limits, Pass, payload};
 
 /// The most advertisements of one client.
 const MAX_ADVERTISEMENTS: usize = 1_000;
@@ -19,6 +19,8 @@ const MAX_ADVERTISEMENTS: usize = 1_000;
 pub struct Intake {
     publisher: PublisherId,
     pass: Pass,
+    /// Whether the broker's own process has made its events.
+    is_gateway: bool,
     /// An offer ends at this many events or bytes, so that a rate is kept in small steps.
     step: (u32, usize),
     /// Made on first use: most connections never publish.
@@ -66,7 +68,7 @@ impl Offer {
 
 impl Intake {
     /// `limits` are those of each connection.
-    pub fn new(publisher: PublisherId, pass: Pass, limits: Limits) -> Self {
+    pub fn new(publisher: PublisherId, pass: Pass, is_gateway: bool, limits: Limits) -> Self {
         let limits = [limits, pass.rights().limits];
         let tenth = |rates: [Option<NonZeroU64>; 2], least| {
             let lowest = rates.into_iter().flatten().min().map_or(u64::MAX, u64::from);
@@ -74,7 +76,7 @@ impl Intake {
         };
         let step =
             (tenth(limits.map(|l| l.rate), 16), tenth(limits.map(|l| l.byte_rate), 1024) as usize);
-        Self { publisher, pass, step, validator: None, advertisements: Vec::new() }
+        Self { publisher, pass, is_gateway, step, validator: None, advertisements: Vec::new() }
     }
 
     pub fn pass(&self) -> &Pass {
@@ -99,7 +101,7 @@ impl Intake {
     pub fn check_reply(&mut self, record: &[u8], now: Now) -> Result<bool, String> {
         let validator = self.validator.get_or_insert_default();
         validator.check(record).map_err(|error| format!("a reply: {error}"))?;
-        Ok(is_allowed(&self.pass, EventRef::new(record, Some(&self.origin(now)))))
+        Ok(is_allowed(&self.pass, self.is_gateway, EventRef::new(record, Some(&self.origin(now)))))
     }
 
     fn origin(&self, now: Now) -> Origin {
@@ -123,7 +125,7 @@ impl Intake {
                 cutter.take(record, None);
                 cutter.cut(None);
             } else if is_offered(&self.advertisements, number, event)
-                && is_allowed(&self.pass, event)
+                && is_allowed(&self.pass, self.is_gateway, event)
             {
                 let reply_to = ReplyAddress::of(event).filter(|to| to.client == self.publisher);
                 cutter.take(record, reply_to.map(|to| to.call));
@@ -189,8 +191,9 @@ impl<'a> Cutter<'a> {
 }
 
 #[inline]
-fn is_allowed(pass: &Pass, event: EventRef<'_>) -> bool {
-    pass.publish_rule().is_none_or(|rule| rule.matches_ref(event))
+fn is_allowed(pass: &Pass, is_gateway: bool, event: EventRef<'_>) -> bool {
+    let is_as_it_seems = || is_gateway || payload::agrees_with_attributes(event);
+    pass.publish_rule().is_none_or(|rule| rule.matches_ref(event) && is_as_it_seems())
         && (event.topic().is_none_or(|topic| !topic.starts_with(SYSTEM_TOPICS)) || pass.is_own())
 }
 
