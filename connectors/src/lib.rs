@@ -12,7 +12,9 @@
 
 mod allowance;
 mod builtin;
+mod cleartext;
 mod dead_letter;
+mod ids;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keys;

@@ -21,18 +21,31 @@ pub struct Outage {
     pub monitor: Monitor,
     /// The other system, as messages call it.
     pub system: String,
-    reported: Option<Instant>,
+    reported: Reminder,
     pause: Duration,
+}
+
+/// Lets a warning through at first, and then once a minute.
+#[derive(Debug, Default)]
+pub struct Reminder(Option<Instant>);
+
+impl Reminder {
+    pub fn is_due(&mut self) -> bool {
+        let is_due = self.0.is_none_or(|at| at.elapsed() >= REMINDER_PERIOD);
+        if is_due {
+            self.0 = Some(Instant::now());
+        }
+        is_due
+    }
 }
 
 impl Outage {
     pub fn new(monitor: Monitor, system: String) -> Self {
-        Self { monitor, system, reported: None, pause: FIRST_PAUSE }
+        Self { monitor, system, reported: Reminder::default(), pause: FIRST_PAUSE }
     }
 
     pub fn note(&mut self, reason: &str) {
-        if self.reported.is_none_or(|at| at.elapsed() >= REMINDER_PERIOD) {
-            self.reported = Some(Instant::now());
+        if self.reported.is_due() {
             let reason = bfsiena_transport::in_plain_words(reason);
             let message = format!("{}: {reason}; trying again", self.system);
             self.monitor.report(ReportKind::Warning, message);
@@ -40,12 +53,12 @@ impl Outage {
     }
 
     pub fn is_on(&self) -> bool {
-        self.reported.is_some()
+        self.reported.0.is_some()
     }
 
     pub fn end(&mut self) {
         self.pause = FIRST_PAUSE;
-        if self.reported.take().is_some() {
+        if self.reported.0.take().is_some() {
             self.monitor.report(ReportKind::Warning, format!("{} is back", self.system));
         }
     }

@@ -1,6 +1,11 @@
 //! Kafka, through librdkafka.
 
+mod dead_letters;
 mod health;
+mod member;
+mod position;
+mod producer;
+mod rebalance;
 mod sink;
 mod source;
 
@@ -12,7 +17,7 @@ pub use self::sink::KafkaSink;
 pub use self::source::KafkaSource;
 use crate::builtin::{RowSink, RowSource};
 use crate::keys::Keys;
-use crate::{Secret, Tls};
+use crate::{Secret, Tls, cleartext};
 
 /// A Kafka cluster, and how to log in to it. Its sources and sinks wait out outages for as long as
 /// their pipeline runs.
@@ -33,6 +38,7 @@ pub struct Kafka {
     servers: Vec<String>,
     login: Option<(Mechanism, String, Secret)>,
     tls: Option<Tls>,
+    allows_cleartext: bool,
 }
 
 /// A SASL mechanism.
@@ -62,7 +68,8 @@ impl Mechanism {
 impl Kafka {
     /// The `HOST:PORT` of some of its brokers, which name the others.
     pub fn at(servers: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { servers: servers.into_iter().map(Into::into).collect(), login: None, tls: None }
+        let servers = servers.into_iter().map(Into::into).collect();
+        Self { servers, login: None, tls: None, allows_cleartext: false }
     }
 
     /// Logs in by SASL.
@@ -75,6 +82,12 @@ impl Kafka {
     #[must_use]
     pub fn tls(self, tls: Tls) -> Self {
         Self { tls: Some(tls), ..self }
+    }
+
+    /// Lets [`Mechanism::Plain`] go to another machine without TLS, which is otherwise refused.
+    #[must_use]
+    pub fn allow_cleartext(self) -> Self {
+        Self { allows_cleartext: true, ..self }
     }
 
     /// Consumes a topic whose values are JSON objects, as a member of a consumer group. A new group
@@ -103,6 +116,7 @@ impl Kafka {
                 Some((mechanism.ok_or(expected)?, user.into(), password))
             }
         };
+        cluster.allows_cleartext = keys.flag(cleartext::KEY)?;
         Ok(cluster)
     }
 
@@ -115,6 +129,12 @@ impl Kafka {
         };
         if self.servers.is_empty() || !self.servers.iter().all(is_address) {
             return Err(r#"`servers`: expected "HOST:PORT", or a list of them"#.into());
+        }
+        let sends_password = matches!(self.login, Some((Mechanism::Plain, ..)));
+        if sends_password && self.tls.is_none() && !self.allows_cleartext {
+            for (host, _port) in self.servers.iter().filter_map(|it| it.rsplit_once(':')) {
+                cleartext::check(host, "set `tls = true`")?;
+            }
         }
         // To librdkafka, a name that begins with `^` would be a pattern.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
@@ -168,7 +188,12 @@ pub(crate) fn source(keys: &mut Keys<'_>) -> Result<RowSource, String> {
         cluster.source(keys.need("topic", Keys::text)?, keys.need("group", Keys::text)?);
     let timeout = keys.duration("session_timeout")?;
     source = timeout.into_iter().fold(source, KafkaSource::session_timeout);
-    source = keys.dead_letter()?.into_iter().fold(source, KafkaSource::dead_letter);
+    source = match (keys.dead_letter()?, keys.text("dead_letter_topic")?) {
+        (None, None) => source,
+        (Some(file), None) => source.dead_letter(file),
+        (None, Some(topic)) => source.dead_letter_topic(topic),
+        _ => return Err("expected either `dead_letter` or `dead_letter_topic`".into()),
+    };
     source.check()?;
     Ok(Box::new(source))
 }

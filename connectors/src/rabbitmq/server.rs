@@ -48,7 +48,7 @@ pub struct Line {
 
 /// Why a connection is of no more use.
 pub struct Fault {
-    reason: String,
+    pub reason: String,
     /// The server's reply code, if it gave one.
     pub code: Option<u16>,
     is_of_tls: bool,
@@ -56,7 +56,7 @@ pub struct Fault {
 
 impl Server {
     pub fn new(settings: &RabbitMq, monitor: Monitor) -> Result<Self, BoxError> {
-        let mut uri = parse(&settings.url.reveal()?)?;
+        let mut uri = settings.address(&settings.url.reveal()?)?;
         if let Some((user, password)) = &settings.login {
             let login = &mut uri.authority.userinfo;
             (login.username, login.password) = (user.clone(), password.reveal()?);
@@ -201,11 +201,6 @@ impl From<String> for Fault {
     fn from(reason: String) -> Self {
         Self::new(reason)
     }
-}
-
-/// The parser's own errors may quote a part of the URL.
-pub fn parse(url: &str) -> Result<AMQPUri, &'static str> {
-    url.parse().or(Err("`url`: expected amqp://HOST:PORT/VHOST, or amqps://"))
 }
 
 pub fn name(text: &str) -> Result<ShortString, String> {

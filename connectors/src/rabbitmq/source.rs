@@ -1,50 +1,64 @@
 //! A queue as a source.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
 use bfsiena_stream::{BoxError, Monitor, ReportKind, Row, Source};
-use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
-use lapin::options::{BasicAckOptions, BasicPublishOptions};
-use lapin::types::{AMQPValue, FieldTable};
-use lapin::{BasicProperties, Channel, Confirmation, Consumer};
-use tokio::time::timeout;
 
 use super::RabbitMq;
-use super::server::{Fault, Line, Server, name};
-use super::sink::PERSISTENT;
-use crate::message::{self, Intake};
-use crate::outage::{GLANCE, NOT_OPEN};
+use super::bookmark::{Bookmark, Verdict};
+use super::publishing::Outgoing;
+use super::repeats::{self, Digest, Repeats};
+use super::server::{Fault, Server, name};
+use super::session::{Debt, Refreshed, Session};
+use crate::message;
+use crate::outage::{NOT_OPEN, Reminder};
 
-/// The most that a quorum queue gives on credit.
 const DEFAULT_PREFETCH: u16 = 2000;
-/// How long a read waits while the server may be waiting for an acknowledgement.
-const SHORT_WAIT: Duration = Duration::from_millis(2);
+/// That of a quorum queue since RabbitMQ 4.0.
+const DEFAULT_DELIVERY_LIMIT: u16 = 20;
+/// How long a consumer without credit waits for a checkpoint, before it gets credit anew.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(20);
+/// How long a stream may take to give a message that it is known to have had.
+const SEEK_PATIENCE: Duration = Duration::from_secs(10);
 
-/// From [`RabbitMq::source`]. What it has not acknowledged, the server gives out again.
+/// From [`RabbitMq::source`]. What it has not acknowledged, the server gives out again. Its place in
+/// a stream queue is kept in the pipeline's checkpoints.
 pub struct RabbitMqSource {
     settings: RabbitMq,
     queue: String,
     dead_letter_queue: String,
-    prefetch: u16,
+    prefetch: Option<u16>,
+    delivery_limit: u16,
     may_declare: bool,
+    has_checkpoints: bool,
     server: Option<Server>,
     session: Option<Session>,
+    /// A read of this session whose dead letters have not been taken yet.
+    held: Option<Bundle>,
     /// The number of rows so far.
     given: u64,
+    bookmark: Bookmark,
+    repeats: Repeats,
+    warnings: Reminder,
 }
 
-/// Delivery tags mean nothing beyond their channel, so they end with it.
-struct Session {
-    line: Line,
-    channel: Channel,
-    consumer: Consumer,
-    /// To the dead letter queue, once that has been needed.
-    aside: Option<Channel>,
-    /// For each read: the number of rows with it, and its last tag.
-    owed: VecDeque<(u64, u64)>,
+/// What one read has gathered.
+#[derive(Default)]
+struct Bundle {
+    rows: Vec<Row>,
+    dead_letters: Vec<Outgoing>,
+    /// Why each of those is unreadable.
+    reasons: Vec<String>,
+    messages: usize,
+    last_tag: u64,
+    digests: Vec<Digest>,
+    /// For a stream queue: the place after these messages.
+    bookmark: Option<Bookmark>,
+    /// The offsets on either side of a gap, which lies before all rows.
+    gap: Option<(i64, i64)>,
+    must_seek: bool,
 }
 
 impl RabbitMqSource {
@@ -53,31 +67,49 @@ impl RabbitMqSource {
             settings,
             queue: queue.into(),
             dead_letter_queue: format!("{queue}.dead"),
-            prefetch: DEFAULT_PREFETCH,
+            prefetch: None,
+            delivery_limit: DEFAULT_DELIVERY_LIMIT,
             may_declare: false,
+            has_checkpoints: false,
             server: None,
             session: None,
+            held: None,
             given: 0,
+            bookmark: Bookmark::default(),
+            repeats: Repeats::default(),
+            warnings: Reminder::default(),
         }
     }
 
     /// Makes a durable queue if there is none of its name.
     #[must_use]
-    pub fn declare(self) -> Self {
-        Self { may_declare: true, ..self }
+    pub fn declare(mut self) -> Self {
+        self.may_declare = true;
+        self
     }
 
-    /// Sets how many messages may be unacknowledged: 2,000 by default, and at least one.
+    /// Sets how many messages may be unacknowledged, which is at least one. By default that is
+    /// 2,000, besides those that have been read and wait for a checkpoint.
     #[must_use]
-    pub fn prefetch(self, count: u16) -> Self {
-        Self { prefetch: count.max(1), ..self }
+    pub fn prefetch(mut self, count: u16) -> Self {
+        self.prefetch = Some(count.max(1));
+        self
+    }
+
+    /// Tells it a quorum queue's delivery limit, if that is not 20. A message that has used half
+    /// of its deliveries is put at the end of the queue as a new one.
+    #[must_use]
+    pub fn delivery_limit(mut self, limit: u16) -> Self {
+        self.delivery_limit = limit.max(1);
+        self
     }
 
     /// Sets where unreadable messages are moved: by default the queue's name with `.dead`. That
     /// queue is made when it is first needed.
     #[must_use]
-    pub fn dead_letter_queue(self, queue: &str) -> Self {
-        Self { dead_letter_queue: queue.into(), ..self }
+    pub fn dead_letter_queue(mut self, queue: &str) -> Self {
+        self.dead_letter_queue = queue.into();
+        self
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
@@ -88,38 +120,134 @@ impl RabbitMqSource {
         queues.into_iter().try_for_each(|queue| name(queue).map(drop))
     }
 
-    fn connect(&self, server: &Server) -> Result<Session, Fault> {
-        server.connect(async |line| {
-            let channel = line.channel_to(&self.queue, self.may_declare).await?;
-            channel.basic_qos(self.prefetch, Default::default()).await?;
-            let (queue, arguments) = (name(&self.queue)?, FieldTable::default());
-            let consumer = channel.basic_consume(queue, "".into(), Default::default(), arguments);
-            let consumer = consumer.await?;
-            Ok(Session { line, channel, consumer, aside: None, owed: VecDeque::new() })
-        })
-    }
-
     fn fetch(&mut self, server: &mut Server) -> Result<Vec<Row>, Fault> {
-        let Some(session) = &mut self.session else {
-            if server.outage.pause() {
-                self.session = Some(self.connect(server)?);
-                server.outage.end();
-                server.outage.monitor.set_connected(true);
-            }
+        if server.outage.is_on() && !server.outage.pause() {
             return Ok(Vec::new());
+        }
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            None => self.connect(server)?,
         };
-        let (rows, unreadable, last_tag) = server.run(session.receive())?;
-        if let Some((_, reason)) = unreadable.first() {
-            let (from, to) = (&self.queue, &self.dead_letter_queue);
-            server.run(session.set_aside(&unreadable, to))?;
-            let message = format!("a message of `{from}` is moved to `{to}`: {reason}");
-            for _ in &unreadable {
-                server.outage.monitor.report(ReportKind::Rejected, &message);
+        let bundle = self.held.take().map_or_else(|| self.receive(&mut session, server), Ok);
+        let session = self.session.insert(session);
+        let mut bundle = bundle?;
+        if !bundle.dead_letters.is_empty() {
+            let moved = session.line.set_aside(&self.dead_letter_queue, &mut bundle.dead_letters);
+            match server.run(moved) {
+                Ok(()) => {}
+                // To end the session would cost every message under way one of its deliveries.
+                Err(fault) if session.line.connection.status().connected() => {
+                    server.outage.note(&fault.reason);
+                    server.outage.monitor.set_connected(false);
+                    self.held = Some(bundle);
+                    return Ok(Vec::new());
+                }
+                Err(fault) => return Err(fault),
             }
         }
+        if server.outage.is_on() {
+            server.outage.end();
+            server.outage.monitor.set_connected(true);
+        }
+        Ok(self.give(bundle, &server.outage.monitor))
+    }
+
+    fn connect(&mut self, server: &Server) -> Result<Session, Fault> {
+        let prefetch = self.prefetch.unwrap_or(DEFAULT_PREFETCH);
+        let offset = self.bookmark.seek();
+        let session = server.connect(async |line| {
+            Session::start(line, &self.queue, self.may_declare, prefetch, offset).await
+        })?;
+        server.outage.monitor.set_connected(true);
+        Ok(session)
+    }
+
+    fn receive(&mut self, session: &mut Session, server: &Server) -> Result<Bundle, Fault> {
+        if self.has_checkpoints
+            && self.prefetch.is_none()
+            && session.credit_used() == usize::from(DEFAULT_PREFETCH)
+            && session.heard.elapsed() >= CHECKPOINT_PATIENCE
+        {
+            server.run(session.renew_credit())?;
+        }
+        let mut deliveries = server.run(session.receive())?;
+        self.refresh(session, server, &mut deliveries)?;
+        if let Some(offset) = self.bookmark.awaited()
+            && session.heard.elapsed() >= SEEK_PATIENCE
+        {
+            let advice = "if it was made anew, start without the checkpoint";
+            self.warn(server, &format!("it has no message at offset {offset} or later; {advice}"));
+        }
+        let mut bundle = Bundle::default();
+        for delivery in &deliveries {
+            let is_new = match session.offset(delivery) {
+                Some(offset) => bundle.follow(self.bookmark, offset, delivery),
+                None => {
+                    let digest = repeats::digest(&delivery.data);
+                    bundle.digests.push(digest);
+                    !self.repeats.take(digest, delivery.redelivered)
+                }
+            };
+            if bundle.must_seek {
+                break;
+            }
+            bundle.add(delivery, is_new);
+        }
+        Ok(bundle)
+    }
+
+    fn refresh(
+        &mut self,
+        session: &Session,
+        server: &Server,
+        deliveries: &mut Vec<Delivery>,
+    ) -> Result<(), Fault> {
+        let returns = self.delivery_limit.div_ceil(2);
+        let outcome = match server.run(session.refresh(deliveries, returns))? {
+            Refreshed::NoneWorn => return Ok(()),
+            Refreshed::All => "are put at its end, so that its delivery limit spares them".into(),
+            Refreshed::Refused(reason) => {
+                format!("may be deleted at its delivery limit, since it takes no copies: {reason}")
+            }
+        };
+        self.warn(server, &format!("messages that have come back {returns} times {outcome}"));
+        Ok(())
+    }
+
+    fn give(&mut self, bundle: Bundle, monitor: &Monitor) -> Vec<Row> {
+        let Self { queue, dead_letter_queue, .. } = self;
+        for reason in &bundle.reasons {
+            let message = format!("a message of `{queue}` is moved to `{dead_letter_queue}`");
+            monitor.report(ReportKind::Rejected, format!("{message}: {reason}"));
+        }
+        if let Some((last, next)) = bundle.gap {
+            let missing = format!("offsets {} to {}", last + 1, next - 1);
+            monitor
+                .report_gap(0, format!("`{queue}` no longer has {missing}, which were not read"));
+        }
+        let Bundle { rows, messages, last_tag, digests, bookmark, must_seek, .. } = bundle;
+        if bookmark.is_some() && self.given == 0 && !rows.is_empty() && !self.has_checkpoints {
+            let message = "is a stream, which each run reads from its start unless the pipeline \
+                           has checkpoints";
+            monitor.report(ReportKind::Warning, format!("`{queue}` {message}"));
+        }
         self.given += rows.len() as u64;
-        session.owed.extend(last_tag.map(|tag| (self.given, tag)));
-        Ok(rows)
+        self.bookmark = bookmark.unwrap_or(self.bookmark);
+        if must_seek {
+            self.session = None;
+        } else if let Some(session) = self.session.as_mut().filter(|_| messages > 0) {
+            // A stream keeps its messages, so there an acknowledgement only gives credit.
+            let rows = if bookmark.is_some() { 0 } else { self.given };
+            session.owe(Debt { rows, last_tag, messages, digests });
+        }
+        rows
+    }
+
+    fn warn(&mut self, server: &Server, message: &str) {
+        if self.warnings.is_due() {
+            let message = format!("`{}`: {message}", self.queue);
+            server.outage.monitor.report(ReportKind::Warning, message);
+        }
     }
 
     /// Ends the session at a fault, so that the server takes back all that it is owed.
@@ -129,7 +257,8 @@ impl RabbitMqSource {
     ) -> Result<T, BoxError> {
         let mut server = self.server.take().ok_or(NOT_OPEN)?;
         let outcome = act(self, &mut server).or_else(|fault| {
-            self.session = None;
+            self.held = None;
+            self.repeats.expect(self.session.take().into_iter().flat_map(Session::close));
             server.outage.monitor.set_connected(false);
             server.bear(&fault).map(|()| T::default())
         });
@@ -141,12 +270,26 @@ impl RabbitMqSource {
 impl Source for RabbitMqSource {
     type Item = Row;
 
+    fn restore(&mut self, position: Option<&[u8]>) -> Result<(), BoxError> {
+        self.has_checkpoints = true;
+        if let Some(position) = position {
+            let (queue, bookmark): (String, Bookmark) = serde_json::from_slice(position)?;
+            if queue == self.queue {
+                self.bookmark = bookmark;
+            }
+        }
+        Ok(())
+    }
+
+    /// It consumes nothing yet, since a pipeline that fails to start would return the messages.
     fn open(&mut self, monitor: Monitor) -> Result<(), BoxError> {
         self.check()?;
         let mut server = Server::new(&self.settings, monitor)?;
-        let attempt = self.connect(&server);
-        self.session = server.first(attempt)?;
-        server.outage.monitor.set_connected(self.session.is_some());
+        let attempt = server.connect(async |line| {
+            line.channel_to(&self.queue, self.may_declare).await.map(|_| line)
+        });
+        server.first(attempt)?;
+        server.outage.monitor.set_connected(false);
         self.server = Some(server);
         Ok(())
     }
@@ -155,18 +298,30 @@ impl Source for RabbitMqSource {
         self.attempt(Self::fetch).map(Some)
     }
 
+    fn position(&self) -> Result<Vec<u8>, BoxError> {
+        Ok(serde_json::to_vec(&(&self.queue, self.bookmark))?)
+    }
+
     fn redelivers(&self) -> bool {
         true
     }
 
     fn acknowledge(&mut self, count: u64) -> Result<(), BoxError> {
         self.attempt(|source, server| {
-            let Some(Session { channel, owed, .. }) = &mut source.session else { return Ok(()) };
-            let safe = owed.partition_point(|&(through, _)| through <= count);
-            let Some((_, tag)) = owed.drain(..safe).next_back() else { return Ok(()) };
-            let all_so_far = BasicAckOptions { multiple: true };
-            server.run(async { Ok(channel.basic_ack(tag, all_so_far).await?) })
+            source.session.as_mut().map_or(Ok(()), |session| server.run(session.acknowledge(count)))
         })
+    }
+}
+
+/// Messages that were fetched and never read also lose a delivery, so they too are refreshed.
+impl Drop for RabbitMqSource {
+    fn drop(&mut self) {
+        if let (Some(server), Some(mut session)) = (self.server.take(), self.session.take())
+            && let Ok(mut unread) = server.run(session.cancel())
+        {
+            // After a fault they go back as they are, and the next run tries again.
+            let _ = self.refresh(&session, &server, &mut unread);
+        }
     }
 }
 
@@ -176,71 +331,29 @@ impl fmt::Debug for RabbitMqSource {
     }
 }
 
-type Unreadable = (Delivery, String);
-
-impl Session {
-    /// What has arrived, and the last of its tags.
-    async fn receive(&mut self) -> Result<(Vec<Row>, Vec<Unreadable>, Option<u64>), Fault> {
-        let (mut rows, mut unreadable, mut last_tag) = (Vec::new(), Vec::new(), None);
-        let wait = if self.owed.is_empty() { GLANCE } else { SHORT_WAIT };
-        let (mut next, mut intake) =
-            (timeout(wait, self.consumer.next()).await.ok(), Intake::default());
-        while let Some(delivery) = next {
-            let delivery =
-                delivery.ok_or_else(|| Fault::new("it has cancelled the consumer"))??;
-            intake.add(&delivery.data);
-            last_tag = Some(delivery.delivery_tag);
-            match message::decode(&delivery.data) {
-                Ok(row) => rows.push(row),
-                Err(reason) => unreadable.push((delivery, reason)),
-            }
-            next = if intake.is_full() { None } else { self.consumer.next().now_or_never() };
+impl Bundle {
+    /// Says whether a stream's message is new. `start` is the place before this bundle.
+    fn follow(&mut self, start: Bookmark, offset: i64, delivery: &Delivery) -> bool {
+        let verdict = self.bookmark.get_or_insert(start).judge(offset, &delivery.data);
+        if let Verdict::AfterGap(last) = verdict {
+            self.gap = Some((last, offset));
         }
-        Ok((rows, unreadable, last_tag))
+        self.must_seek = verdict == Verdict::Seek;
+        verdict != Verdict::Seen
     }
 
-    /// Rejecting them would destroy them, unless their queue has a dead letter exchange.
-    async fn set_aside(&mut self, messages: &[Unreadable], queue: &str) -> Result<(), Fault> {
-        let channel = match &mut self.aside {
-            Some(channel) => channel,
-            none => {
-                let channel = self.line.channel_to(queue, true).await?;
-                channel.confirm_select(Default::default()).await?;
-                none.insert(channel)
-            }
-        };
-        let options = BasicPublishOptions { mandatory: true, ..Default::default() };
-        let mut confirms = Vec::new();
-        for (delivery, reason) in messages {
-            let (body, properties) = (&delivery.data, as_dead(&delivery.properties, reason));
-            let sent = channel.basic_publish("".into(), name(queue)?, options, body, properties);
-            confirms.push(sent.await?);
+    fn add(&mut self, delivery: &Delivery, is_new: bool) {
+        self.messages += 1;
+        self.last_tag = delivery.delivery_tag;
+        if !is_new {
+            return;
         }
-        for confirm in confirms {
-            if confirm.await? != Confirmation::Ack(None) {
-                return Err(Fault::new(format!("`{queue}` does not take an unreadable message")));
+        match message::decode(&delivery.data) {
+            Ok(row) => self.rows.push(row),
+            Err(reason) => {
+                self.dead_letters.push(Outgoing::copy_of(delivery).because(&reason));
+                self.reasons.push(reason);
             }
         }
-        Ok(())
     }
-}
-
-/// An expiration, another user's id or a `CC` header would get the copy lost, refused or spread.
-fn as_dead(original: &BasicProperties, reason: &str) -> BasicProperties {
-    let mut headers = original.headers().clone().unwrap_or_default().inner().clone();
-    headers.retain(|name, _| !matches!(name.as_str(), "CC" | "BCC"));
-    headers.insert("x-bfsiena-reason".into(), AMQPValue::LongString(reason.into()));
-    let mut copy =
-        BasicProperties::default().with_delivery_mode(PERSISTENT).with_headers(headers.into());
-    type Set = fn(BasicProperties, lapin::types::ShortString) -> BasicProperties;
-    let kept: [(_, Set); 4] = [
-        (original.content_type(), BasicProperties::with_content_type),
-        (original.content_encoding(), BasicProperties::with_content_encoding),
-        (original.message_id(), BasicProperties::with_message_id),
-        (original.correlation_id(), BasicProperties::with_correlation_id),
-    ];
-    for (value, set) in kept {
-        copy = value.iter().cloned().fold(copy, set);
-    }
-    copy
 }

@@ -113,8 +113,6 @@ fn what_a_window_holds_is_acknowledged_once_a_checkpoint_has_it() {
 
 #[test]
 fn without_checkpoints_nothing_may_hold_a_value() {
-    let folder = TempDir::new().unwrap();
-    let file = folder.path().join("out.jsonl");
     let refused = |name: &str, end: &dyn Fn(Stream<u64>)| {
         let pipeline = Pipeline::new("p");
         end(queue(&pipeline, &Arc::default(), 0));
@@ -127,7 +125,6 @@ fn without_checkpoints_nothing_may_hold_a_value() {
         });
     }
     refused("reduce", &|it| drop(it.key_by(|_| ()).reduce(u64::max).collect()));
-    refused("write", &|it| it.write(&file, Format::JsonLines));
 
     let (pipeline, gauges) = (Pipeline::new("p"), Arc::default());
     let table = pipeline.iter([0_u64, 1]).stream().key_by(|&parity| parity);
@@ -136,4 +133,19 @@ fn without_checkpoints_nothing_may_hold_a_value() {
     let _live = Live::start(pipeline);
     until(|| gauges.acknowledged.load(SeqCst) == 10);
     assert_eq!(results.take().len(), 10);
+}
+
+#[test]
+fn a_file_keeps_what_earlier_runs_have_acknowledged() {
+    let (folder, gauges) = (TempDir::new().unwrap(), Arc::<Gauges>::default());
+    let file = folder.path().join("out.jsonl");
+    for end in [20, 50] {
+        let pipeline = Pipeline::new("p");
+        let rows = queue(&pipeline, &gauges, end).map(|n| serde_json::json!({ "n": n }));
+        rows.write(&file, Format::JsonLines);
+        let live = Live::start(pipeline);
+        until(|| gauges.acknowledged.load(SeqCst) == end);
+        assert_eq!(std::fs::read_to_string(&file).unwrap().lines().count() as u64, end);
+        live.stop().unwrap();
+    }
 }

@@ -1,11 +1,14 @@
 //! Pipelines that run while a test looks on.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, LazyLock, Mutex, RwLock};
 use std::time::{Duration, Instant};
 
-use bfsiena_stream::{BoxError, Error, Pipeline, Plan, Row, Running, Sink, Stats};
+use bfsiena_stream::{BoxError, Error, Monitor, Pipeline, Plan, Row, Running, Sink, Source, Stats};
+use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 /// Only a test that fails waits this long, so it can allow for a busy machine.
@@ -97,13 +100,21 @@ impl Live {
     }
 }
 
-/// A sink that keeps the numbers of its rows.
+/// A sink that keeps the numbers of its rows, and how often each came.
 #[derive(Clone, Default)]
-pub struct Seen(Arc<Mutex<BTreeSet<u64>>>);
+pub struct Seen(Arc<Mutex<BTreeMap<u64, usize>>>);
 
 impl Seen {
-    fn all(&self) -> Vec<u64> {
-        self.0.lock().unwrap().iter().copied().collect()
+    pub fn all(&self) -> Vec<u64> {
+        self.0.lock().unwrap().keys().copied().collect()
+    }
+
+    /// Like [`expect`](Self::expect), and none may have come twice.
+    #[track_caller]
+    pub fn expect_once(&self, numbers: Range<u64>) {
+        self.expect(numbers);
+        let repeated = self.0.lock().unwrap().values().filter(|&&count| count > 1).count();
+        assert_eq!(repeated, 0, "numbers came more than once");
     }
 
     /// Waits for as many as are expected, and compares them.
@@ -116,7 +127,8 @@ impl Seen {
 
 impl Sink<Row> for Seen {
     fn write(&mut self, rows: Vec<Row>) -> Result<(), BoxError> {
-        self.0.lock().unwrap().extend(rows.iter().map(number));
+        let mut counts = self.0.lock().unwrap();
+        rows.iter().for_each(|row| *counts.entry(number(row)).or_default() += 1);
         Ok(())
     }
 }
@@ -128,4 +140,52 @@ impl<T> Sink<T> for Broken {
     fn write(&mut self, _: Vec<T>) -> Result<(), BoxError> {
         Err("the sink is broken".into())
     }
+}
+
+/// A source that hears of nothing safe until `is_told` is set, as if checkpoints took that long.
+pub struct Untold<S> {
+    source: S,
+    pub is_told: Arc<AtomicBool>,
+}
+
+impl<S> Untold<S> {
+    pub fn new(source: S) -> Self {
+        Self { source, is_told: Arc::default() }
+    }
+}
+
+impl<S: Source> Source for Untold<S> {
+    type Item = S::Item;
+
+    fn open(&mut self, monitor: Monitor) -> Result<(), BoxError> {
+        self.source.open(monitor)
+    }
+
+    fn read(&mut self) -> Result<Option<Vec<S::Item>>, BoxError> {
+        self.source.read()
+    }
+
+    fn redelivers(&self) -> bool {
+        true
+    }
+
+    fn acknowledge(&mut self, count: u64) -> Result<(), BoxError> {
+        self.source.acknowledge(if self.is_told.load(SeqCst) { count } else { 0 })
+    }
+
+    fn position(&self) -> Result<Vec<u8>, BoxError> {
+        self.source.position()
+    }
+
+    fn restore(&mut self, position: Option<&[u8]>) -> Result<(), BoxError> {
+        self.source.restore(position)
+    }
+}
+
+/// Runs a source into [`Seen`], with checkpoints if there is a folder for them.
+pub fn watch(source: impl Source<Item = Row>, folder: Option<&TempDir>, seen: &Seen) -> Live {
+    let pipeline =
+        folder.map(TempDir::path).into_iter().fold(Pipeline::new("p"), Pipeline::checkpoint);
+    pipeline.source(source).stream().sink(seen.clone());
+    Live::start(pipeline)
 }

@@ -104,3 +104,38 @@ fn one_allowance_must_cover_a_whole_node() {
     check(&connectors, &format!("{kafka}, '127.0.0.1:2']"), "at `127.0.0.1:2`");
     check(&within(Vec::new()), &format!("{kafka}]"), "no `[[pipeline-allow]]`");
 }
+
+#[test]
+#[cfg(all(feature = "kafka", feature = "rabbitmq", feature = "webhook"))]
+fn no_credential_leaves_the_machine_in_the_clear_unless_that_is_allowed() {
+    let hook = "connector = 'webhook', url = 'http://HOST/'";
+    let mq = "connector = 'rabbitmq', url = 'amqp://HOST', queue = 'q'";
+    let kafka = "connector = 'kafka', servers = ['127.0.0.1:1', 'HOST:1'], topic = 't'";
+    let login = "user = 'u', password = { env = 'P' }";
+    for (base, credential) in [
+        (hook, "token = { env = 'T' }"),
+        (hook, "headers = { X-Key = { file = 'key' } }"),
+        (mq, login),
+        (kafka, login),
+    ] {
+        for host in ["other.example", "192.0.2.1", "[2001:db8::1]", "localhost.example"] {
+            let base = base.replace("HOST", host);
+            check(&all(), &base, "");
+            let keys = format!("{base}, {credential}");
+            check(&all(), &keys, "in the clear");
+            check(&all(), &format!("{keys}, allow_cleartext = true"), "");
+            let encrypted = keys.replace("://", "s://").replace("topic", "tls = true, topic");
+            check(&all(), &encrypted, "");
+        }
+        for host in ["localhost", "127.0.0.2", "[::1]"] {
+            check(&all(), &format!("{}, {credential}", base.replace("HOST", host)), "");
+        }
+    }
+    // These prove that the sender has a secret, and do not send it.
+    for (base, proof) in [
+        (hook, "signing_secret = { env = 'S' }".into()),
+        (kafka, format!("{login}, mechanism = 'SCRAM-SHA-256'")),
+    ] {
+        check(&all(), &format!("{}, {proof}", base.replace("HOST", "other.example")), "");
+    }
+}

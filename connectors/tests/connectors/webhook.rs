@@ -1,17 +1,21 @@
 //! The webhook sink.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bfsiena_connectors::{Secret, Webhook};
 use bfsiena_model::Event;
 use bfsiena_stream::{Pipeline, ReportKind, Supply};
+use ring::hmac;
 use rustls::version::{TLS12, TLS13};
 use tempfile::TempDir;
 
 use crate::certificates::{self, Certificates};
-use crate::http::Hook;
+use crate::http::{Hook, Request};
 use crate::live::{Live, numbered, pipeline, plan};
 
 const OK: &str = "200 OK";
@@ -46,6 +50,49 @@ fn an_event_is_sent_again_until_it_is_taken_and_order_is_kept() {
     live.reported("it answered 503");
     live.reported("is back");
     assert!(hook.requests()[0].head.contains("content-type: application/json"));
+}
+
+#[test]
+fn by_default_it_outlasts_an_outage_and_heeds_a_date() {
+    let hook = Hook::start(|request, _| match request {
+        0..9 => Some("503 Busy".into()),
+        9 => Some(
+            "503 Busy\r\ndate: Sun, 06 Nov 1994 08:49:37 GMT\r\n\
+             retry-after: Sun, 06 Nov 1994 08:49:39 GMT"
+                .into(),
+        ),
+        _ => Some(OK.into()),
+    });
+    let start = Instant::now();
+    let sink = Webhook::to(hook.url()).backoff(Duration::from_micros(10));
+    Live::start(posting(1, sink)).end().unwrap();
+    assert_eq!(hook.bodies(), bodies(&[0; 11]));
+    assert!(start.elapsed() >= Duration::from_secs(2));
+}
+
+#[test]
+fn an_event_keeps_its_id_through_retries_and_each_request_is_signed() {
+    let hook = Hook::start(|request, _| Some(if request == 0 { "503 Busy" } else { OK }.into()));
+    let key = [7; 32];
+    for _run in 0..2 {
+        let sink = hasty(hook.url()).signing_secret(format!("whsec_{}", STANDARD.encode(key)));
+        let pipeline = Pipeline::new("p");
+        pipeline.iter([numbered(0..1), numbered(0..1)].concat()).stream().sink(sink);
+        Live::start(pipeline).end().unwrap();
+    }
+    let now_secs = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let verified_id = |Request { head, body }: Request| {
+        let header = |name| head.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        let [id, time] = ["webhook-id: ", "webhook-timestamp: "].map(header);
+        assert!(now_secs - time.parse::<u64>().unwrap() < 300);
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &key);
+        let signature = STANDARD.encode(hmac::sign(&key, format!("{id}.{time}.{body}").as_bytes()));
+        assert_eq!(header("webhook-signature: v1,"), signature.to_lowercase());
+        id.to_owned()
+    };
+    let ids = Vec::from_iter(hook.requests().into_iter().map(verified_id));
+    assert_eq!(ids[0], ids[1]);
+    assert_eq!(BTreeSet::from_iter(&ids[1..]).len(), 4);
 }
 
 #[test]

@@ -97,6 +97,11 @@ impl Event {
     }
 
     #[doc(hidden)]
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin: Some(Arc::new(origin)), ..self }
+    }
+
+    #[doc(hidden)]
     #[inline]
     pub fn shared_origin(&self) -> Option<Arc<Origin>> {
         self.origin.clone()

@@ -34,7 +34,7 @@ pub(crate) enum Role {
     Position,
     /// What has been made of the events so far.
     State,
-    /// Events of subscriptions that wait to be put in one order.
+    /// Events that wait to be put in the order of their `$time`.
     Merge,
     /// How far results have been delivered, or a queue's messages acknowledged.
     Delivery,

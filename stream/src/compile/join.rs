@@ -82,6 +82,7 @@ fn retime(input: Stream<Row>, side: &Side) -> Result<Stream<Row>, BoxError> {
         Ok(bundle)
     });
     timed.site.is_in_time_order = false;
+    timed.site.has_chosen_time = true;
     Ok(timed)
 }
 

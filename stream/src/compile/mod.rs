@@ -186,7 +186,12 @@ impl<'a> Compiler<'a> {
                 let options = input.options(Reading { zone, format: clock.format.clone() })?;
                 pipeline.read_with(files.clone(), options).needing(self.plan.needs(node))
             }
-            Op::Consume { endpoint, .. } => pipeline.source(self.connectors.source(endpoint)?),
+            Op::Consume { endpoint, clock, .. } => {
+                let input = pipeline.source(self.connectors.source(endpoint)?);
+                // This is not written into the plan, which must still fit its checkpoints.
+                let lacks_time = clock.time.is_empty() && self.plan.needs_time_of(node);
+                if lacks_time { input.timed_by_default() } else { input }
+            }
             _ => pipeline.subscribe(self.client()?),
         };
         self.start(input, node);

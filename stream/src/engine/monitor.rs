@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::reporter::Note;
 use super::{Engine, Epoch, Ordered, Reporter};
 use crate::source::Mark;
-use crate::{BoxError, ReportKind};
+use crate::{BoxError, ReportKind, Time};
 
 /// A [`Source`](crate::Source)'s or [`Sink`](crate::Sink)'s view of the pipeline that runs it.
 #[derive(Clone)]
@@ -62,6 +62,16 @@ impl Monitor {
         self.marks.lock().push((at, Mark::From { publisher, journal: partition }));
     }
 
+    /// Says whether the source reads a partition, which then has a watermark of its own. A new one
+    /// is [behind](Self::set_behind).
+    #[doc(hidden)]
+    pub fn set_assigned(&self, at: usize, partition: u64, is_assigned: bool) {
+        let publisher = bfsiena_client::PublisherId(partition);
+        let time = is_assigned.then_some(Time::START);
+        self.marks.lock().push((at, Mark::Declared { publisher, time, is_pipeline: false }));
+        self.set_behind(at, partition, is_assigned);
+    }
+
     /// Says whether a partition has a backlog, which the watermark must then wait for.
     #[doc(hidden)]
     pub fn set_behind(&self, at: usize, partition: u64, is_behind: bool) {
@@ -73,6 +83,12 @@ impl Monitor {
     #[doc(hidden)]
     pub fn report_gap(&self, at: usize, message: String) {
         self.report(ReportKind::Gap, message);
+        self.cast_doubt(at);
+    }
+
+    /// The same for values that are not lost, but have gone to another reader.
+    #[doc(hidden)]
+    pub fn cast_doubt(&self, at: usize) {
         self.marks.lock().push((at, Mark::Gap));
     }
 

@@ -57,7 +57,8 @@ impl<K: Key, L: State, C: Chain<(K, L)>> Keyed<K, L, C> {
         let sources = table.site.sources.clone();
         Site::enter_all("lookup", &mut [&mut self.0.site, &mut table.site]);
         table.site.holds_back();
-        let is_temporal = self.0.site.is_timed && table.site.is_timed;
+        let is_temporal =
+            [&self.0.site, &table.site].iter().all(|it| it.is_timed && it.has_chosen_time);
         let values = self.0.fuse(|(key, value)| (key, Side::Left(value))).boxed();
         let table = table.fuse(|(key, entry)| (key, Side::Right(Row::detach(entry))));
         let is_merged = !is_temporal && merge_subscriptions(&values.site, &table.site);

@@ -17,7 +17,9 @@ type Waiting<T> = (u64, BTreeMap<(Time, bool, u64), (Meta, T)>);
 impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
     /// Values of equal time stay in their order of arrival.
     pub(crate) fn in_time_order(self) -> Keyed<K, T> {
-        self.in_time_order_with(Role::State, |_| false)
+        // Checkpoints from before connectors had times of their own have no part for this step.
+        let is_by_default = self.0.site.is_timed && !self.0.site.has_chosen_time;
+        self.in_time_order_with(if is_by_default { Role::Merge } else { Role::State }, |_| false)
     }
 
     /// The same, except that a value that `yields` comes after the others of its time.

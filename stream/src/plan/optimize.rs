@@ -4,7 +4,7 @@ use bfsiena_model::Filter;
 use bfsiena_model::ast::{Expr, Literal};
 
 use super::graph::{ELSE, Graph};
-use super::{Op, Plan};
+use super::{Node, Op, Plan};
 
 const TRUE: Expr = Expr::Literal(Literal::Bool(true));
 
@@ -21,7 +21,7 @@ impl Plan {
             let node = &mut plan.nodes[source];
             if let Op::Subscribe { clock, .. } = &mut node.op
                 && clock.time.is_empty()
-                && graph.downstream(source, |_| true).iter().any(|&n| self.nodes[n].op.needs_time())
+                && self.is_timed_from(&graph, source)
             {
                 clock.time = vec!["$time".into()];
             }
@@ -35,6 +35,16 @@ impl Plan {
             }
         }
         plan
+    }
+
+    /// Whether an operator that follows this node needs the time of each event.
+    pub(crate) fn needs_time_of(&self, node: &Node) -> bool {
+        let source = self.nodes.iter().position(|other| other.name == node.name);
+        source.is_some_and(|source| self.is_timed_from(&Graph::new(self), source))
+    }
+
+    fn is_timed_from(&self, graph: &Graph, source: usize) -> bool {
+        graph.downstream(source, |_| true).iter().any(|&n| self.nodes[n].op.needs_time())
     }
 }
 

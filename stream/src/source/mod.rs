@@ -16,6 +16,7 @@ mod local;
 mod network;
 mod outages;
 mod own;
+mod partitions;
 mod publishers;
 
 use std::fmt;
@@ -36,6 +37,7 @@ use self::clock::{Clock, Timekeeping};
 pub use self::deadlines::{Corrections, Deadline, Deadlines};
 use self::event_time::Rules;
 pub use self::own::Source;
+use self::partitions::Partitions;
 use crate::engine::{Arrival, Flow, Meta, Pace};
 use crate::error::catching;
 use crate::graph::{Inlet, Port, Pump};
@@ -57,6 +59,10 @@ pub struct Input<T> {
     is_live: bool,
     is_subscription: bool,
     redelivers: bool,
+    /// Whether its rows have a `$time` from another system.
+    has_times: bool,
+    /// Whether `timing` reads that `$time` although nobody has asked for it.
+    is_timed_by_default: bool,
     open: Open<T>,
     request: Request,
     timing: Option<Timing<T>>,
@@ -111,6 +117,8 @@ impl Pipeline {
             is_live,
             is_subscription: kind == "subscribe",
             redelivers: false,
+            has_times: false,
+            is_timed_by_default: false,
             open: Box::new(|request| Box::pin(open(request))),
             request: Request {
                 trails,
@@ -200,6 +208,7 @@ impl<T: Send + 'static> Input<T> {
         let deadlines = request.deadlines.clone();
         request.is_timed = timing.is_some();
         (site.is_timed, site.is_in_time_order) = (timing.is_some(), timing.is_none());
+        site.has_chosen_time = timing.is_some() && !self.is_timed_by_default;
         site.sources.insert(source);
         let (mut late, late_outlet) = site.outlet();
         (late.site.is_late, late.site.port.name) = (true, Some("late".into()));
@@ -214,6 +223,12 @@ impl<T: Send + 'static> Input<T> {
         graph.vertices[node].outside = Some(read.clone());
         let slot = graph.slot();
         let inspect = self.inspect;
+        let partitions = match timekeeping {
+            Timekeeping::Events(Rules { lateness, skew, .. }) if self.has_times => {
+                Some(Partitions { lateness, skew })
+            }
+            _ => None,
+        };
         graph.parallel(node, move |epoch| {
             let batch = match epoch.arrival.take_if(|(from, _)| *from == source) {
                 Some((_, Arrival::Parcel(parcel))) => {
@@ -222,7 +237,9 @@ impl<T: Send + 'static> Input<T> {
                     read.record(batch.records.len(), Time::START);
                     epoch.trace.pass(&read, batch.records.len());
                     inspect.iter().for_each(|inspect| inspect(&batch.records));
-                    selection.apply(batch, epoch)
+                    let mut batch = selection.apply(batch, epoch);
+                    partitions.inspect(|partitions| partitions.declare(&mut batch, epoch.now));
+                    batch
                 }
                 Some((_, Arrival::End)) => Batch { is_last: true, ..Batch::default() },
                 _ => Batch::default(),
@@ -331,9 +348,15 @@ impl Input<Row> {
         self.is_subscription
     }
 
+    /// Takes the `$time` of a source that has one.
+    pub(crate) fn timed_by_default(self) -> Self {
+        Self { is_timed_by_default: true, ..self.time_from("$time") }
+    }
+
     pub(crate) fn earliest_time_from(mut self, texts: &[String]) -> Self {
         // What has not been through a broker has no `$time` but that of its arrival here.
-        if texts.is_empty() || texts == ["$time"] && self.is_live && !self.is_subscription {
+        let has_times = self.is_subscription || self.has_times;
+        if texts.is_empty() || texts == ["$time"] && self.is_live && !has_times {
             return self;
         }
         let reading = self.reading();

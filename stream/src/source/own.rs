@@ -3,6 +3,7 @@
 //! A value is safe once a checkpoint that follows it is on disk. Without checkpoints no operator
 //! may hold it back, and it is safe when its epoch has passed every sink and each has confirmed.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -74,6 +75,25 @@ pub trait Source: Send + 'static {
     fn acknowledge(&mut self, count: u64) -> Result<(), BoxError> {
         Ok(())
     }
+
+    /// Its place after the latest `read`, if it [redelivers](Self::redelivers). A checkpoint keeps
+    /// the place that follows the last values in it, unless that is empty.
+    fn position(&self) -> Result<Vec<u8>, BoxError> {
+        Ok(Vec::new())
+    }
+
+    /// Called before `open` if it redelivers and the pipeline keeps checkpoints, with the
+    /// [position](Self::position) in the last one.
+    #[expect(unused_variables, reason = "the name is for the documentation")]
+    fn restore(&mut self, position: Option<&[u8]>) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Whether its rows have a `$time` of their own.
+    #[doc(hidden)]
+    fn has_times(&self) -> bool {
+        false
+    }
 }
 
 impl<S: Source + ?Sized> Source for Box<S> {
@@ -98,6 +118,18 @@ impl<S: Source + ?Sized> Source for Box<S> {
     fn acknowledge(&mut self, count: u64) -> Result<(), BoxError> {
         (**self).acknowledge(count)
     }
+
+    fn position(&self) -> Result<Vec<u8>, BoxError> {
+        (**self).position()
+    }
+
+    fn restore(&mut self, position: Option<&[u8]>) -> Result<(), BoxError> {
+        (**self).restore(position)
+    }
+
+    fn has_times(&self) -> bool {
+        (**self).has_times()
+    }
 }
 
 impl Pipeline {
@@ -112,7 +144,9 @@ impl Pipeline {
         let opened = Arc::new(Mutex::new(None));
         let reader = Reader { id, redelivers, opened: opened.clone(), account: account.clone() };
         let reading: Reading<S::Item> = Box::new(move |feed| reader.run(feed));
-        let input = Input { redelivers, ..self.input(kind, is_live, async |_| Ok(reading)) };
+        let has_times = source.has_times();
+        let input =
+            Input { redelivers, has_times, ..self.input(kind, is_live, async |_| Ok(reading)) };
         let unopened = Some(source);
         let teller = Teller { id, redelivers, unopened, opened, account, passed: 0, saved: 0 };
         let work = Work::Ordered(Mutex::new(Box::new(teller)));
@@ -128,6 +162,8 @@ struct Account {
     has_checkpoints: AtomicBool,
     /// How many of the source's values are safe.
     safe: AtomicU64,
+    /// The source's position after so many values, from that of the latest checkpoint on.
+    positions: Mutex<VecDeque<(u64, Vec<u8>)>>,
 }
 
 /// The source's thread.
@@ -150,7 +186,7 @@ impl<S: Source> Reader<S> {
     fn feed(&self, feed: &Feed<S::Item>) -> Result<(), BoxError> {
         let (id, mut count) = (self.id, 0);
         while !feed.engine.is_closing()
-            && let Some(batch) = self.read()?
+            && let Some(batch) = self.read(count)?
         {
             count += batch.records.len() as u64;
             let is_owed = self.redelivers && !batch.records.is_empty();
@@ -166,7 +202,8 @@ impl<S: Source> Reader<S> {
         Ok(())
     }
 
-    fn read(&self) -> Result<Option<Batch<S::Item>>, BoxError> {
+    /// `count` is the number of values so far.
+    fn read(&self, count: u64) -> Result<Option<Batch<S::Item>>, BoxError> {
         let mut opened = self.opened.lock();
         let Some((source, monitor)) = &mut *opened else { return Ok(None) };
         if self.redelivers {
@@ -178,6 +215,11 @@ impl<S: Source> Reader<S> {
             marks.sort_by_key(|&(at, _)| at);
             Batch { marks, ..Batch::of(values) }
         });
+        let size = batch.as_ref().map_or(0, |batch| batch.records.len() as u64);
+        if size > 0 && self.account.has_checkpoints.load(Relaxed) {
+            let position = source.position()?;
+            self.account.positions.lock().push_back((count + size, position));
+        }
         MutexGuard::unlock_fair(opened);
         Ok(batch)
     }
@@ -229,20 +271,24 @@ impl<S: Source> Ordered for Teller<S> {
     }
 }
 
-/// It saves nothing, since the other system keeps the position.
-impl<S> Kept for Teller<S> {
+impl<S: Source> Kept for Teller<S> {
     fn role(&self) -> Role {
         Role::Delivery
     }
 
-    fn restore(&mut self, _: Option<&[u8]>) -> Result<(), BoxError> {
+    fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
         self.account.has_checkpoints.store(true, Relaxed);
-        Ok(())
+        let position = saved.filter(|saved| !saved.is_empty());
+        self.account.positions.lock().push_back((0, position.unwrap_or_default().into()));
+        self.unopened.as_mut().map_or(Ok(()), |source| source.restore(position))
     }
 
     fn save(&mut self) -> Result<Vec<u8>, BoxError> {
         self.saved = self.passed;
-        Ok(Vec::new())
+        let mut positions = self.account.positions.lock();
+        let reached = positions.partition_point(|&(count, _)| count <= self.saved);
+        positions.drain(..reached - 1);
+        Ok(positions[0].1.clone())
     }
 
     fn release(&mut self) -> Result<(), BoxError> {

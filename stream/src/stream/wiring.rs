@@ -18,6 +18,8 @@ pub struct Site {
     pub port: Port,
     /// Whether times are the events' own, and not those of their arrival.
     pub is_timed: bool,
+    /// Whether those times were asked for, and are not a connector's default.
+    pub has_chosen_time: bool,
     pub is_in_time_order: bool,
     /// Whether it carries nothing but late events.
     pub is_late: bool,
@@ -50,6 +52,7 @@ impl Site {
             graph,
             port,
             is_timed: false,
+            has_chosen_time: false,
             is_in_time_order: true,
             is_late: false,
             lag_us: 0,
@@ -141,6 +144,7 @@ impl Site {
 
     fn include(&mut self, other: Self) {
         self.is_timed |= other.is_timed;
+        self.has_chosen_time |= other.has_chosen_time;
         // Times of arrival are read off one clock, so they stay in order.
         self.is_in_time_order &= other.is_in_time_order && !self.is_timed;
         self.is_late &= other.is_late;

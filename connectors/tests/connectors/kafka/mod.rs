@@ -1,6 +1,8 @@
 //! Kafka: librdkafka's mock cluster, and any compatible server that a variable names.
 
 mod gate;
+mod rebalance;
+mod times;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -10,6 +12,7 @@ use bfsiena_connectors::{Kafka, KafkaSource, Mechanism};
 use bfsiena_stream::{Pipeline, ReportKind, Window, aggregate};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::Headers;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
@@ -18,7 +21,9 @@ use rustls::version::TLS13;
 use tempfile::TempDir;
 
 use crate::certificates::{self, Certificates};
-use crate::live::{Broken, Live, PATIENCE, SPAWNING, Seen, block_on, numbered, pipeline, until};
+use crate::live::{
+    Broken, Live, PATIENCE, SPAWNING, Seen, block_on, numbered, pipeline, until, watch,
+};
 
 const PARTITIONS: i32 = 3;
 
@@ -61,9 +66,8 @@ fn committed(address: &str, topic: &str, group: &str) -> i64 {
 }
 
 fn consume(source: KafkaSource) -> (Live, Seen) {
-    let (pipeline, seen) = (Pipeline::new("consume"), Seen::default());
-    pipeline.source(source).stream().sink(seen.clone());
-    (Live::start(pipeline), seen)
+    let seen = Seen::default();
+    (watch(source, None, &seen), seen)
 }
 
 /// A failure commits nothing, a stop commits all, and the next run goes on from there.
@@ -135,6 +139,37 @@ fn a_pipeline_file_keys_its_results_and_sets_the_unreadable_aside() {
     }
     let counts = Vec::from_iter(counts.into_iter().map(|((key, _), count)| (key, count)));
     assert_eq!(counts, [(b"0".to_vec(), 10), (b"1".to_vec(), 10)]);
+}
+
+#[test]
+fn an_unreadable_message_is_committed_only_with_an_exact_copy() {
+    let (mock, address) = cluster();
+    mock.create_topic("in.dead", PARTITIONS, 1).unwrap();
+    let producer: BaseProducer = config(&address).create().unwrap();
+    producer.send(BaseRecord::to("in").partition(0).key("k").payload(b"\xff\xfe")).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    let source = |group| Kafka::at([&address]).source("in", group);
+
+    let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+    mock.request_errors(RDKafkaApiKey::Produce, &[refusal]);
+    let error = consume(source("refused")).0.end().unwrap_err();
+    assert!(error.contains("offset 0 is unreadable, and has no copy"), "{error}");
+    assert_eq!(committed(&address, "in", "refused"), 0);
+
+    let (live, _) = consume(source("g"));
+    live.reported("its copy is in `in.dead`");
+    until(|| committed(&address, "in", "g") == 1);
+    let reader: BaseConsumer = config(&address).set("group.id", "reader").create().unwrap();
+    reader.assign(&partitions("in.dead")).unwrap();
+    let copy = reader.poll(PATIENCE).unwrap().unwrap();
+    assert_eq!((copy.key(), copy.payload()), (Some(&b"k"[..]), Some(&b"\xff\xfe"[..])));
+    assert_eq!(copy.headers().unwrap().get(0).key, "x-bfsiena-reason");
+
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("dead.jsonl");
+    consume(source("filing").dead_letter(&file)).0.reported("its copy is in");
+    let letter: serde_json::Value = fs::read_to_string(&file).unwrap().parse().unwrap();
+    assert_eq!((&letter["key"], &letter["base64"]), (&"k".into(), &"//4=".into()));
 }
 
 #[test]

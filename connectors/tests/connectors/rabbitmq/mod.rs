@@ -1,5 +1,6 @@
 //! RabbitMQ. A server takes seconds to start, so each version has one test of all the cases.
 
+mod queue_types;
 mod server;
 
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use lapin::{Channel, Connection};
 
 use self::server::{PASSWORD, Server, USER};
 use crate::certificates::Certificates;
-use crate::live::{Broken, Live, SPAWNING, Seen, block_on, number, numbered, until};
+use crate::live::{Broken, Live, SPAWNING, Seen, block_on, number, numbered, until, watch};
 
 #[test]
 #[ignore = "needs conda-forge's RabbitMQ in BFSIENA_RABBITMQ"]
@@ -35,6 +36,8 @@ fn all_cases(mut server: Server) {
     unreadable_messages_are_moved(&server);
     what_a_sink_fails_on_stays_in_the_queue(&server);
     a_sink_waits_until_a_queue_takes_its_messages(&server);
+    a_full_queue_costs_the_others_of_its_exchange_few_copies(&server);
+    queue_types::all_cases(&mut server);
     killing_the_server_in_mid_flow_loses_nothing(&mut server);
 }
 
@@ -92,17 +95,28 @@ fn a_sink_waits_until_a_queue_takes_its_messages(server: &Server) {
     let live = Live::start(pipeline);
     live.reported("no queue is bound");
 
-    let mut limits = FieldTable::default();
-    limits.insert("x-max-length".into(), AMQPValue::LongInt(10));
-    limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
-    peer.declare("small", limits);
-    let [queue, exchange, key] = ["small", "amq.direct", "k"].map(Into::into);
-    let (options, arguments) = Default::default();
-    block_on(peer.channel.queue_bind(queue, exchange, key, options, arguments)).unwrap();
+    peer.declare("small", refusing_beyond(10));
+    peer.bind("small", "amq.direct");
     until(|| peer.waiting("small") >= 10);
     let (_reader, seen) = consume(&plain(server), "small");
     seen.expect(0..25);
     live.end().unwrap();
+}
+
+fn a_full_queue_costs_the_others_of_its_exchange_few_copies(server: &Server) {
+    let peer = Peer::of(server);
+    peer.declare("full", refusing_beyond(10));
+    peer.declare("healthy", FieldTable::default());
+    ["full", "healthy"].iter().for_each(|queue| peer.bind(queue, "amq.fanout"));
+    let pipeline = Pipeline::new("p");
+    let sink = plain(server).exchange_sink("amq.fanout", "k").retries(2);
+    pipeline.iter(numbered(0..25)).stream().sink(sink);
+    let live = Live::start(pipeline);
+    assert_eq!(live.end().unwrap().reports()[&ReportKind::Rejected], 15);
+    live.reported("the other queues get those copies");
+    assert_eq!(peer.take_all("healthy"), bodies((0..25).chain([10, 10])));
+    assert_eq!(peer.take_all("full"), bodies(0..10));
+    assert_eq!(peer.take_all("fanout.dead"), bodies(10..25));
 }
 
 fn killing_the_server_in_mid_flow_loses_nothing(server: &mut Server) {
@@ -148,9 +162,19 @@ fn fill(mq: &RabbitMq, queue: &str, count: u64) {
 }
 
 fn consume(mq: &RabbitMq, queue: &str) -> (Live, Seen) {
-    let (pipeline, seen) = (Pipeline::new("consume"), Seen::default());
-    pipeline.source(mq.source(queue)).stream().sink(seen.clone());
-    (Live::start(pipeline), seen)
+    let seen = Seen::default();
+    (watch(mq.source(queue), None, &seen), seen)
+}
+
+fn bodies(numbers: impl Iterator<Item = u64>) -> Vec<Vec<u8>> {
+    numbers.map(|n| format!(r#"{{"n":{n}}}"#).into()).collect()
+}
+
+fn refusing_beyond(length: i32) -> FieldTable {
+    let mut limits = FieldTable::default();
+    limits.insert("x-max-length".into(), AMQPValue::LongInt(length));
+    limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+    limits
 }
 
 /// A client that shares no code with the connector's.
@@ -168,6 +192,12 @@ impl Peer {
     fn declare(&self, queue: &str, arguments: FieldTable) {
         let options = QueueDeclareOptions { durable: true, ..Default::default() };
         block_on(self.channel.queue_declare(queue.into(), options, arguments)).unwrap();
+    }
+
+    fn bind(&self, queue: &str, exchange: &str) {
+        let [queue, exchange, key] = [queue, exchange, "k"].map(Into::into);
+        let (options, arguments) = Default::default();
+        block_on(self.channel.queue_bind(queue, exchange, key, options, arguments)).unwrap();
     }
 
     fn waiting(&self, queue: &str) -> u32 {

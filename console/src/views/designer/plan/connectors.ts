@@ -16,6 +16,7 @@ const TLS = [
   text("ca", "A PEM file of the CAs to trust, in place of the system's."),
   text("cert", "A PEM file with a client certificate."),
   text("key_file", "A PEM file with its key."),
+  flag("allow_cleartext", "Lets a credential go to another machine without TLS."),
 ];
 const LOGIN = [text("user", "The user to sign in as."), secret("password"), ...TLS];
 
@@ -38,7 +39,8 @@ export const CONNECTORS: Connector[] = [
       ...KAFKA,
       required(text("group", "The consumer group. A new one starts at the earliest offset.")),
       duration("session_timeout", "How long a dead member keeps its partitions. 10s by default."),
-      text("dead_letter", "A file for copies of unreadable messages."),
+      text("dead_letter_topic", "For unreadable messages. By default, the topic's name and .dead."),
+      text("dead_letter", "A file for those messages, in place of a topic."),
       ...KAFKA_LOGIN,
     ],
     produce: [
@@ -53,7 +55,8 @@ export const CONNECTORS: Connector[] = [
       AMQP_URL,
       required(text("queue", "The queue to consume.")),
       DECLARE,
-      count("prefetch", "How many messages may be unacknowledged. 2000 by default."),
+      count("prefetch", "How many messages may be unacknowledged."),
+      count("delivery_limit", "A quorum queue's limit, if it is not 20."),
       text("dead_letter_queue", "For unreadable messages. By default, the queue's name and .dead."),
       ...LOGIN,
     ],
@@ -63,6 +66,8 @@ export const CONNECTORS: Connector[] = [
       DECLARE,
       text("exchange", "An exchange, in place of a queue."),
       text("routing_key", "The routing key at that exchange."),
+      count("retries", "For a message that a queue of the exchange refuses. 6 by default."),
+      text("dead_letter_queue", "Where it goes then. By default, the exchange's name and .dead."),
       ...LOGIN,
     ],
   },
@@ -71,9 +76,10 @@ export const CONNECTORS: Connector[] = [
     produce: [
       required(text("url", "Where each event is posted.")),
       secret("token"),
+      secret("signing_secret"),
       key("headers", "constants", "text", 'As TOML values: "text", or { env = "NAME" }.'),
       duration("timeout", "For one request. 10s by default."),
-      count("retries", "Further requests after a failure that may pass. 7 by default."),
+      count("retries", "Further requests after a failure that may pass. No limit by default."),
       duration("backoff", "The first pause, which then doubles. 500ms by default."),
       text("dead_letter", "A file for undelivered events. Without one, the pipeline fails."),
       ...TLS,

@@ -1,7 +1,9 @@
 //! HTTP requests as a sink.
 
+mod signature;
+
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use bfsiena_model::ast::abridge;
@@ -9,26 +11,35 @@ use bfsiena_stream::{BoxError, Monitor, ReportKind, Sink};
 use serde::Serialize;
 use serde_json::json;
 use ureq::Agent;
-use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
+use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, DATE, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
+use self::signature::Signer;
 use crate::builtin::RowSink;
 use crate::dead_letter::DeadLetters;
+use crate::ids::Ids;
 use crate::keys::Keys;
 use crate::outage::{NOT_OPEN, Outage, sleep};
-use crate::{Secret, Tls, message, tls};
+use crate::{Secret, Tls, cleartext, message, tls};
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// A `Retry-After` beyond this is more likely a mistake than a plan.
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_hours(1);
 /// An answer up to this size is read, so that its connection can be used again.
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
-/// These say where a request goes and where it ends.
-const OWN_HEADERS: [&str; 4] = ["host", "content-length", "transfer-encoding", "connection"];
+const ID: &str = "webhook-id";
+const TIMESTAMP: &str = "webhook-timestamp";
+const SIGNATURE: &str = "webhook-signature";
+/// These say where a request goes, where it ends, and which it is.
+const OWN_HEADERS: [&str; 7] =
+    ["host", "content-length", "transfer-encoding", "connection", ID, TIMESTAMP, SIGNATURE];
+const CREDENTIAL_HEADERS: [&str; 3] = ["Authorization", "Cookie", "Proxy-Authorization"];
 
 /// A sink that posts each value as JSON, in order, and waits for a status of 2xx.
 ///
-/// It tries again after a network error, a timeout, 408, 429 or 5xx. Any other status is final. It
-/// follows no redirect, and uses no proxy.
+/// It tries again after a network error, a timeout, 408, 429 or 5xx, under the same `webhook-id`.
+/// Any other status is final. It follows no redirect, and uses no proxy.
 ///
 /// ```
 /// use bfsiena_connectors::{Secret, Webhook};
@@ -44,9 +55,11 @@ pub struct Webhook {
     url: Secret,
     token: Option<Secret>,
     headers: Vec<(String, Secret)>,
+    signing_secret: Option<Secret>,
     tls: Tls,
+    allows_cleartext: bool,
     timeout: Duration,
-    retries: u16,
+    retries: Option<u16>,
     backoff: Duration,
     dead_letter: Option<PathBuf>,
     open: Option<Open>,
@@ -56,6 +69,8 @@ struct Open {
     agent: Agent,
     url: Uri,
     headers: HeaderMap,
+    ids: Ids,
+    signer: Option<Signer>,
     dead_letters: Option<DeadLetters>,
     outage: Outage,
 }
@@ -74,9 +89,11 @@ impl Webhook {
             url: url.into(),
             token: None,
             headers: Vec::new(),
+            signing_secret: None,
             tls: Tls::default(),
+            allows_cleartext: false,
             timeout: Duration::from_secs(10),
-            retries: 7,
+            retries: None,
             backoff: Duration::from_millis(500),
             dead_letter: None,
             open: None,
@@ -96,6 +113,19 @@ impl Webhook {
         self
     }
 
+    /// Signs each request as Standard Webhooks has it. The secret is `whsec_` and a key in base64.
+    /// While a key is being replaced it can be several, with white space between them.
+    #[must_use]
+    pub fn signing_secret(self, secret: impl Into<Secret>) -> Self {
+        Self { signing_secret: Some(secret.into()), ..self }
+    }
+
+    /// Lets credentials go to another machine over `http://`, which is otherwise refused.
+    #[must_use]
+    pub fn allow_cleartext(self) -> Self {
+        Self { allows_cleartext: true, ..self }
+    }
+
     /// Sets whom to trust and what to present, for `https://`.
     #[must_use]
     pub fn tls(self, tls: Tls) -> Self {
@@ -108,10 +138,10 @@ impl Webhook {
         Self { timeout, ..self }
     }
 
-    /// Sets how many requests may follow a value's first: 7 by default.
+    /// Sets how many requests may follow a value's first. By default there is no limit.
     #[must_use]
     pub fn retries(self, retries: u16) -> Self {
-        Self { retries, ..self }
+        Self { retries: Some(retries), ..self }
     }
 
     /// Sets the first pause between them: 500 ms by default. It doubles, up to a minute.
@@ -124,6 +154,23 @@ impl Webhook {
     #[must_use]
     pub fn dead_letter(self, file: impl Into<PathBuf>) -> Self {
         Self { dead_letter: Some(file.into()), ..self }
+    }
+
+    /// Parses the URL, and makes sure that it is fit for the credentials.
+    fn address(&self, url: &str) -> Result<Uri, String> {
+        let url = parse(url)?;
+        let is_credential = |(name, value): &(String, Secret)| {
+            value.given().is_none()
+                || CREDENTIAL_HEADERS.iter().any(|it| it.eq_ignore_ascii_case(name))
+        };
+        // A URL is kept as a secret because its path is a token.
+        let has_credentials = self.token.is_some()
+            || self.url.given().is_none()
+            || self.headers.iter().any(is_credential);
+        if has_credentials && url.scheme_str() == Some("http") && !self.allows_cleartext {
+            cleartext::check(url.host().unwrap_or_default(), "use https://")?;
+        }
+        Ok(url)
     }
 
     fn agent(&self, url: &Uri) -> Result<Agent, BoxError> {
@@ -162,32 +209,39 @@ impl Webhook {
 
     fn deliver(&mut self, body: &[u8], left: usize) -> Result<(), BoxError> {
         let open = self.open.as_mut().ok_or(NOT_OPEN)?;
-        let (mut attempts, mut pause) = (1, self.backoff);
+        let id = open.ids.issue();
+        let mut attempts = 1_u64;
+        let mut pause = self.backoff;
         loop {
-            let Err(Miss { reason, retry_after }) = open.post(body) else {
+            let Err(Miss { reason, retry_after }) = open.post(&id, body) else {
                 open.outage.end();
                 return Ok(());
             };
-            let Some(asked) = retry_after.filter(|_| attempts <= u32::from(self.retries)) else {
+            let may_retry = self.retries.is_none_or(|retries| attempts <= u64::from(retries));
+            let Some(asked) = retry_after.filter(|_| may_retry) else {
                 return open.give_up(body, &format!("{reason} (attempt {attempts})"));
             };
             open.outage.note(&reason);
-            if !sleep(&open.outage.monitor, pause.max(asked).min(LONGEST_PAUSE)) {
+            if !sleep(&open.outage.monitor, pause.min(LONGEST_PAUSE).max(asked)) {
                 return Err(open.outage.abandoned(left).into());
             }
-            (attempts, pause) = (attempts + 1, pause.saturating_mul(2));
+            attempts += 1;
+            pause = pause.saturating_mul(2);
         }
     }
 }
 
 impl<T: Serialize + 'static> Sink<T> for Webhook {
     fn open(&mut self, monitor: Monitor) -> Result<(), BoxError> {
-        let url = parse(&self.url.reveal()?)?;
+        let url = self.address(&self.url.reveal()?)?;
+        let signing_secret = self.signing_secret.as_ref().map(Secret::reveal).transpose()?;
         let system = format!("the webhook at {}", url.authority().map_or("", |it| it.as_str()));
         self.open = Some(Open {
             agent: self.agent(&url)?,
             url,
             headers: self.headers()?,
+            ids: Ids::new(),
+            signer: signing_secret.as_deref().map(Signer::new).transpose()?,
             dead_letters: self.dead_letter.as_deref().map(DeadLetters::open).transpose()?,
             outage: Outage::new(monitor, system),
         });
@@ -207,8 +261,12 @@ impl fmt::Debug for Webhook {
 }
 
 impl Open {
-    fn post(&self, body: &[u8]) -> Result<(), Miss> {
-        let request = self.agent.post(&self.url);
+    fn post(&self, id: &str, body: &[u8]) -> Result<(), Miss> {
+        let now_secs = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let mut request = self.agent.post(&self.url).header(ID, id).header(TIMESTAMP, now_secs);
+        if let Some(signer) = &self.signer {
+            request = request.header(SIGNATURE, signer.sign(id, now_secs, body));
+        }
         let request = self.headers.iter().fold(request, |it, (name, value)| it.header(name, value));
         let mut response = request
             .send(body)
@@ -222,8 +280,7 @@ impl Open {
         }
         let may_pass = status.is_server_error()
             || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-        let asked = || response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok();
-        let retry_after = may_pass.then(|| Duration::from_secs(asked().unwrap_or(0)));
+        let retry_after = may_pass.then(|| asked_pause(response.headers()).unwrap_or_default());
         let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
         Err(Miss { reason: format!("it answered {status}{note}"), retry_after })
     }
@@ -246,17 +303,32 @@ impl Open {
 
 pub(crate) fn sink(keys: &mut Keys<'_>) -> Result<RowSink, String> {
     let mut hook = Webhook::to(keys.need("url", Keys::url)?).tls(keys.tls()?);
-    hook.url.given().map(parse).transpose()?;
     hook.token = keys.secret("token")?;
-    for (name, value) in keys.table("headers", &["Authorization", "Cookie"])?.unwrap_or_default() {
+    hook.signing_secret = keys.secret("signing_secret")?;
+    hook.allows_cleartext = keys.flag(cleartext::KEY)?;
+    for (name, value) in keys.table("headers", &CREDENTIAL_HEADERS)?.unwrap_or_default() {
         header_name(name)?;
         hook = hook.header(name, value);
     }
     hook.timeout = keys.duration("timeout")?.unwrap_or(hook.timeout);
-    hook.retries = keys.count("retries", 0)?.unwrap_or(hook.retries);
+    hook.retries = keys.count("retries", 0)?;
     hook.backoff = keys.duration("backoff")?.unwrap_or(hook.backoff);
     hook.dead_letter = keys.dead_letter()?;
+    hook.url.given().map(|url| hook.address(url)).transpose()?;
     Ok(Box::new(hook))
+}
+
+/// `Retry-After` is seconds or a date. A date is on the server's clock, which `Date` shows.
+fn asked_pause(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let pause = match text(RETRY_AFTER)?.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => {
+            date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()?
+        }
+    };
+    Some(pause.min(LONGEST_ASKED_PAUSE))
 }
 
 fn parse(url: &str) -> Result<Uri, &'static str> {
@@ -296,5 +368,37 @@ fn describe(error: ureq::Error) -> String {
         ureq::Error::HostNotFound => "the host is unknown".into(),
         ureq::Error::Protocol(_) => "its answer is not HTTP".into(),
         _ => "the request failed".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_in_any_of_its_forms() {
+        for (value, seconds) in [
+            ("120", Some(120)),
+            ("Sun, 06 Nov 1994 08:51:07 GMT", Some(90)),
+            ("Sunday, 06-Nov-94 08:51:07 GMT", Some(90)),
+            ("Sun Nov  6 08:51:07 1994", Some(90)),
+            ("Sun, 06 Nov 1994 08:00:00 GMT", None),
+            ("86400", Some(3600)),
+            ("soon", None),
+        ] {
+            let headers = [(DATE, "Sun, 06 Nov 1994 08:49:37 GMT"), (RETRY_AFTER, value)];
+            let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
+            let pause = asked_pause(&HeaderMap::from_iter(headers));
+            assert_eq!(pause, seconds.map(Duration::from_secs), "{value}");
+        }
+    }
+
+    #[test]
+    fn a_secret_url_is_a_credential() {
+        let hook = Webhook::to(Secret::env("URL"));
+        let refusal = hook.address("http://hooks.example/hunter2").unwrap_err();
+        assert!(refusal.contains("in the clear") && !refusal.contains("hunter2"), "{refusal}");
+        hook.address("https://hooks.example/hunter2").unwrap();
+        hook.allow_cleartext().address("http://hooks.example/hunter2").unwrap();
     }
 }
