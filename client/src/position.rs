@@ -1,6 +1,7 @@
 //! How far the application has read a subscription.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bfsiena_model::PublisherId;
 use bfsiena_wire::{self as wire, Cursor, JournalId};
@@ -55,6 +56,13 @@ impl Position {
     pub fn publishers(&self) -> impl ExactSizeIterator<Item = PublisherId> {
         let Stored::V1 { publishers, .. } = &self.0;
         publishers.iter().map(|&(id, _)| PublisherId(id))
+    }
+
+    /// When its subscription first began.
+    #[doc(hidden)]
+    pub fn since(&self) -> SystemTime {
+        let Stored::V1 { since_us, .. } = self.0;
+        UNIX_EPOCH + Duration::from_micros(since_us)
     }
 
     /// The journals of a broker that it names, and whether each has been given up.

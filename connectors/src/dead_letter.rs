@@ -1,7 +1,7 @@
 //! A file of what could not be read or delivered, as JSON Lines.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use bfsiena_stream::checkpoint::disk;
@@ -32,17 +32,9 @@ impl DeadLetters {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    let mut file = disk::private_file().read(true).append(true).open(path)?;
     disk::sync_entry(path)?;
-    // A line that a crash cut short must not take the next one with it.
-    if file.metadata()?.len() > 0 {
-        let mut last = [0];
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last)?;
-        if last != *b"\n" {
-            file.write_all(b"\n")?;
-        }
-    }
+    disk::end_last_line(&mut file)?;
     Ok(file)
 }
 

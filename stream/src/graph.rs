@@ -73,6 +73,8 @@ pub struct Inlet {
     pub subscription: Option<Arc<Deadlines>>,
     /// Whether its events go on for ever, and a later run will not have those of this one.
     pub is_endless: bool,
+    /// Whether it is to end before it begins, which makes sense only after a checkpoint.
+    pub is_over: bool,
     pub open: Pin<Box<dyn Future<Output = Result<Pump, BoxError>> + Send>>,
 }
 

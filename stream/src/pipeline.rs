@@ -169,12 +169,15 @@ impl Pipeline {
     fn check(&self) -> Result<(), PlanError> {
         let mut graph = self.graph.lock();
         let unfit = graph.inlets.iter().find(|inlet| !inlet.is_resumable).map(|inlet| inlet.node);
+        let over = graph.inlets.iter().find(|inlet| inlet.is_over).map(|inlet| inlet.node);
         let is_owed = |source: usize| graph.inlets.get(source).is_some_and(|it| it.redelivers);
         let holder = graph.holders.iter().find(|(_, source)| is_owed(*source)).map(|it| it.0);
         if unfit.is_some() && self.checkpoint.is_some() {
             graph.refuse(unfit, "only a subscription or a queue can go on from a checkpoint");
         } else if holder.is_some() && self.checkpoint.is_none() {
             graph.refuse(holder, NEEDS_CHECKPOINTS);
+        } else if over.is_some() && self.checkpoint.is_none() {
+            graph.refuse(over, "`until` is not after the start, which is `since`, or else now");
         } else if !graph.has_sink {
             graph.refuse(None, "the pipeline has no sink");
         }
@@ -233,6 +236,12 @@ impl Running {
     #[doc(hidden)]
     pub fn unanswered(&self) -> Vec<String> {
         self.unanswered.lock().iter().cloned().collect()
+    }
+
+    /// Whether it has come to its end, and was not only stopped.
+    #[doc(hidden)]
+    pub fn has_finished(&self) -> bool {
+        self.engine.has_finished()
     }
 
     /// The operators of its predecessor whose state did not fit it.

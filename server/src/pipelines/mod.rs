@@ -1,6 +1,7 @@
 //! Deployed pipelines, which run in the broker's process as its clients.
 
 mod calls;
+mod entry;
 mod registry;
 mod run;
 mod shelf;

@@ -9,13 +9,14 @@ use bfsiena_broker::Address;
 use bfsiena_client::Client;
 use bfsiena_stream::checkpoint::Legacy;
 use bfsiena_stream::{Pipeline, Plan, Stats};
-use bfsiena_wire::{Caller, Mandate, Sight};
+use bfsiena_wire::{Caller, Mandate};
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::sleep;
 
 use super::calls::{Deploy, Deployed, Listed};
+use super::entry::{Entry, Estate, Stage, Token};
 use super::run::{Fault, Run};
 use super::shelf::Shelf;
 use super::{check_deployable, strain};
@@ -40,41 +41,6 @@ pub struct Registry {
     budget_bytes: u64,
     allowed: Vec<PipelineAllow>,
     entries: Mutex<BTreeMap<String, Entry>>,
-}
-
-struct Entry {
-    /// The pipeline file.
-    plan: String,
-    /// The user who deployed it; empty if anonymous.
-    owner: String,
-    shelf: Option<Shelf>,
-    stage: Stage,
-    /// Tells this deployment from later ones of its name.
-    token: Token,
-}
-
-type Token = Arc<()>;
-
-enum Stage {
-    /// A deployment holds the name, and nothing else may change the entry.
-    Starting,
-    Running(Arc<Run>),
-    /// Its threads, state and connection have been given back.
-    Ended {
-        stats: Stats,
-        error: Option<String>,
-    },
-}
-
-/// What is left of a pipeline that is being replaced.
-#[derive(Default)]
-struct Estate {
-    shelf: Option<Shelf>,
-    /// Whether its successor goes on from it.
-    is_whole: bool,
-    /// Its state, if it had no shelf.
-    legacy: Option<Legacy>,
-    warning: Option<String>,
 }
 
 /// The plan on a shelf, its text and its owner.
@@ -143,6 +109,14 @@ impl Registry {
             None => Estate::default(),
         };
         let launched = match estate.shelf {
+            Some(shelf) if estate.is_whole && estate.is_stopping => {
+                let reason = format!(
+                    "`{name}` takes no more events, but has yet to finish its last checkpoint; \
+                     deploy again in a moment, or stop it to start with nothing"
+                );
+                self.fail(&name, shelf, &reason);
+                return Err(reason);
+            }
             Some(shelf) if estate.is_whole => {
                 strain::note(&shelf, 0).await;
                 let launched = self.launch(&name, built, Some((shelf.clone(), text)), None).await;
@@ -387,61 +361,6 @@ impl Registry {
             .then(|| entries.remove(name))
             .flatten()
             .ok_or_else(|| format!("there is no pipeline `{name}` at this broker"))
-    }
-}
-
-impl Entry {
-    fn new(plan: String, owner: String) -> Self {
-        Self { plan, owner, shelf: None, stage: Stage::Starting, token: Token::default() }
-    }
-
-    fn state_bytes(&self) -> u64 {
-        if let Stage::Running(run) = &self.stage { run.running.state_bytes() } else { 0 }
-    }
-
-    /// Its errors may quote events, so others reach it only if they may look, and see any event.
-    fn is_open_to(&self, caller: &Caller) -> bool {
-        self.owner == *caller.user || caller.status && !matches!(caller.sight, Sight::Only(_))
-    }
-
-    /// Notes the end of a run, and returns the shelf if it is to be tried again from there.
-    fn end(&mut self, name: &str, stats: Stats, fault: Option<Fault>) -> Option<Shelf> {
-        // Without a checkpoint, a new run would miss events and not know.
-        let shelf = self.shelf.clone().filter(|_| fault.as_ref().is_some_and(|it| it.is_passing));
-        let outlook = if shelf.is_some() { "; it goes on by itself once that is over" } else { "" };
-        let error = fault.map(|fault| format!("{}{outlook}", fault.reason));
-        match &error {
-            Some(error) => tracing::error!(pipeline = name, "failed: {error}"),
-            None => tracing::info!(pipeline = name, "ended"),
-        }
-        self.stage = Stage::Ended { stats, error };
-        shelf
-    }
-
-    /// Stops it, and says what a deployment by `heir` can go on from.
-    async fn bequeath(self, name: &str, heir: &str) -> Estate {
-        let stopped = self.stop(name).await;
-        let legacy =
-            if let Stage::Running(run) = &self.stage { run.running.legacy() } else { None };
-        let loss = match &self.stage {
-            Stage::Ended { error: None, .. } => {
-                return Estate { shelf: self.shelf, ..Estate::default() };
-            }
-            // Its state may hold what the new owner must not see.
-            _ if self.owner != heir => Some("was another user's"),
-            _ if stopped.is_err() => Some("did not stop in time"),
-            _ if self.shelf.is_none() && legacy.is_none() => Some("had failed"),
-            _ => None,
-        };
-        let warning = loss.map(|loss| {
-            format!("the pipeline that it replaces {loss}, so its state and position are dropped")
-        });
-        let is_whole = loss.is_none();
-        Estate { shelf: self.shelf, is_whole, legacy: legacy.filter(|_| is_whole), warning }
-    }
-
-    async fn stop(&self, name: &str) -> Result<(), String> {
-        if let Stage::Running(run) = &self.stage { run.stop(name).await } else { Ok(()) }
     }
 }
 

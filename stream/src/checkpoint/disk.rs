@@ -1,7 +1,7 @@
 //! Changes to files and folders that survive a power cut, whole or not at all.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 /// Makes a folder and any that are missing above it.
@@ -20,6 +20,16 @@ pub fn replace(path: &Path, pieces: &[&[u8]]) -> io::Result<()> {
     file.sync_all()?;
     fs::rename(&draft, path)?;
     sync_entry(path)
+}
+
+/// Ends a last line that a crash has cut short, so that it does not spoil the next one too.
+pub fn end_last_line(file: &mut File) -> io::Result<()> {
+    let mut last = *b"\n";
+    if file.metadata()?.len() > 0 {
+        file.seek(SeekFrom::End(-1))?;
+        file.read_exact(&mut last)?;
+    }
+    if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
 }
 
 /// Makes a missing file for its owner alone, since state holds the values of events.

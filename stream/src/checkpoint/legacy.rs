@@ -119,13 +119,13 @@ fn adapt(mut shares: Shares, old: &Plan, new: &Plan) -> Shares {
 
     let fits = |(name, role): &Owner| {
         let Some((before, after)) = old.node(name).zip(new.node(name)) else { return false };
-        match (role, before.op.clock().zip(after.op.clock())) {
+        match (role, after.op.clock()) {
             _ if rewound.contains(name.as_str()) => false,
             (Role::Position, _) => group(before) == group(after),
             (Role::Delivery, _) => {
                 before.op.kind() == after.op.kind() && file(before) == file(after)
             }
-            (_, Some((a, b))) => a.time == b.time && old.time_zone == new.time_zone,
+            (_, Some(_)) => timing(old, before) == timing(new, after),
             _ => fitting.contains(name.as_str()),
         }
     };
@@ -149,7 +149,7 @@ fn fitting<'a>(old: &Plan, new: &'a Plan, rewound: &BTreeSet<&str>) -> BTreeSet<
         }
         // It leaves out the attributes that nothing behind it reads.
         let needs = matches!(op, Op::FlatMap { .. }).then(|| plan.needs_after(node));
-        (op, node.from.clone(), needs, plan.time_zone.clone())
+        (op, node.from.clone(), needs, timing(plan, node))
     };
     let mut fitting = BTreeSet::new();
     for node in new.order().into_iter().map(|at| &new.nodes[at]) {
@@ -160,6 +160,17 @@ fn fitting<'a>(old: &Plan, new: &'a Plan, rewound: &BTreeSet<&str>) -> BTreeSet<
         }
     }
     fitting
+}
+
+/// All that decides which kind of clock a source has, and what its times mean.
+fn timing(plan: &Plan, node: &Node) -> (Option<Vec<String>>, Option<String>, bool) {
+    let clock = node.op.clock();
+    let is_in_order = match &node.op {
+        Op::Subscribe { until, clock, .. } => until.is_none() || clock.lateness.is_some(),
+        Op::Consume { clock, .. } => !clock.time.is_empty() || plan.needs_time_of(node),
+        _ => false,
+    };
+    (clock.map(|clock| clock.time.clone()), plan.time_zone.clone(), is_in_order)
 }
 
 fn group(node: &Node) -> Option<&str> {

@@ -15,9 +15,8 @@ use super::reporter::Note;
 use super::trace::Trace;
 use crate::{BoxError, ReportKind, Time};
 
-/// What an operator may make of one bundle is its state limit, within these bounds.
+/// What an operator may make of one bundle, however low its state limit is.
 const MIN_OUTPUT_LIMIT: u64 = 64 << 20;
-const MAX_OUTPUT_LIMIT: u64 = 256 << 20;
 
 /// One bundle of input on its way through all steps, with what they have made of it so far.
 pub struct Epoch {
@@ -138,7 +137,7 @@ impl Epoch {
     /// Stops an operator that multiplies its input beyond reason.
     #[inline]
     pub fn check_made(&self, bytes: usize) -> Result<(), BoxError> {
-        let limit = self.state_limit.clamp(MIN_OUTPUT_LIMIT, MAX_OUTPUT_LIMIT);
+        let limit = self.state_limit.max(MIN_OUTPUT_LIMIT);
         if bytes as u64 > limit {
             return Err(format!("it has made over {} of one bundle", ByteSize(limit)).into());
         }

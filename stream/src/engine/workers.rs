@@ -150,6 +150,10 @@ impl Engine {
         *self.is_closing.borrow()
     }
 
+    pub fn has_finished(&self) -> bool {
+        self.board.lock().last_needed < u64::MAX
+    }
+
     pub async fn closing(&self) {
         let _ = self.is_closing.subscribe().wait_for(|&is_closing| is_closing).await;
     }

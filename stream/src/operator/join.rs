@@ -57,6 +57,8 @@ impl<K: Key, L: State, C: Chain<(K, L)>> Keyed<K, L, C> {
         let sources = table.site.sources.clone();
         Site::enter_all("lookup", &mut [&mut self.0.site, &mut table.site]);
         table.site.holds_back();
+        // That of an older window would take the place of a newer result.
+        table.site.refuses_corrections();
         let is_temporal =
             [&self.0.site, &table.site].iter().all(|it| it.is_timed && it.has_chosen_time);
         let values = self.0.fuse(|(key, value)| (key, Side::Left(value))).boxed();

@@ -7,7 +7,9 @@ use crate::engine::{Bundle, Meta};
 use crate::source::Deadline;
 use crate::{Chain, Key, Keyed, Row, State, Stream, Time};
 
-/// At the end of the input, what is held goes in bundles of this many.
+/// What is due goes in bundles of this many. At the end of the input nothing new is queuing up
+/// behind them, so they can be smaller.
+const BUNDLE: usize = 1 << 16;
 const BUNDLE_AT_END: usize = 1 << 13;
 
 /// The number of values so far, and those that wait, by their time, whether they yield, and their
@@ -38,11 +40,12 @@ impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
                 *count += 1;
                 waiting.insert((meta.time, yields(&value), *count), (meta, (key, value)));
             }
-            let limit = if progress.has_ended() { BUNDLE_AT_END } else { usize::MAX };
+            let limit = if progress.has_ended() { BUNDLE_AT_END } else { BUNDLE };
             // More values may come at the very time of the watermark.
             let last_due = (progress.watermark, progress.has_ended(), u64::MAX);
             let due = waiting.extract_if(..=last_due, |_, _| true);
             records.extend(due.take(limit).map(|(_, record)| record));
+            epoch.has_backlog |= records.len() == limit;
             if let Some((&(next, ..), _)) = waiting.first_key_value() {
                 progress.watermark = progress.watermark.min(next).min(Time::END.shifted(-1));
             }

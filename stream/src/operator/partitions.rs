@@ -117,12 +117,20 @@ impl<K: Key, T: State, C: Chain<(K, T)>> Keyed<K, T, C> {
             let step = Stateful::new(graph.vertices[node].meter.clone(), Partition::new(), run);
             graph.ordered(node, step.exchanging(move |own| own.trade(number, &mut strays.lock())));
         }
+        let (is_by_arrival, mut latest) = (is_in_order && !site.is_timed, Time::START);
         // Doubt never recedes, so what passes it on is a step with a state.
         graph.stateful(node, Progress::START, move |progress, epoch| {
             let Round { mut emitted, input, watermark, .. } = epoch.take(slot);
             emitted.sort_by(|(a, ..), (b, ..)| a.cmp(b));
             progress.follow(Progress { watermark, ..input });
-            emitted.iter().for_each(|(_, meta, _)| progress.note(*meta));
+            for (_, meta, _) in &mut emitted {
+                // What comes of a backlog arrives now, so that times of arrival stay in order.
+                if is_by_arrival {
+                    latest = latest.max(meta.time);
+                    meta.time = latest;
+                }
+                progress.note(*meta);
+            }
             let records = emitted.into_iter().map(|(_, meta, value)| (meta, value)).collect();
             outlet.put(epoch, Bundle { records, progress: *progress });
             Ok(0)

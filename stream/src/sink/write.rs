@@ -1,7 +1,7 @@
 //! Files and stdout as a sink.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -139,21 +139,12 @@ impl Writing {
     /// Goes on below what an earlier run has written, and under its header.
     fn open_at_end(&mut self) -> io::Result<File> {
         let mut file = File::options().read(true).append(true).open(&self.path)?;
-        if file.metadata()?.len() == 0 {
-            return Ok(file);
-        }
-        if self.format == Format::Csv {
+        if self.format == Format::Csv && file.metadata()?.len() > 0 {
             let columns =
                 csv::Reader::from_reader(&file).headers()?.iter().map(Into::into).collect();
             self.formatter.continue_under(columns);
         }
-        let mut last = [0];
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last)?;
-        // A run that was killed in the middle of a line must not spoil the next row too.
-        if last != *b"\n" {
-            file.write_all(b"\n")?;
-        }
+        disk::end_last_line(&mut file)?;
         Ok(file)
     }
 

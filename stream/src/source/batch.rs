@@ -52,8 +52,9 @@ pub enum Mark {
     Connected(bool),
     /// Whether a broker is out of reach, and no longer waited for.
     HeldUp(bool),
-    /// A subscription has no events from before this time. It is the first of all marks.
-    Began(Time),
+    /// A subscription has never had events from before `first`, and this run may lack those before
+    /// `again`. It is the first of all marks.
+    Began { first: Time, again: Time },
     /// A subscription has had what was waiting for it at its start.
     CaughtUp,
 }

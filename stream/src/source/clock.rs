@@ -47,6 +47,9 @@ pub struct Clock<T> {
 struct State {
     kind: Kind,
     progress: Progress,
+    /// Whether it has yet to hear where its subscription began.
+    #[serde(default)]
+    is_new: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,14 +79,14 @@ impl<T> Clock<T> {
             Timekeeping::Unordered => Kind::Unordered,
             Timekeeping::Events(rules) => Kind::Events(Box::new(EventTime::new(rules))),
         };
-        let state = State { kind, progress: Progress::START };
+        let state = State { kind, progress: Progress::START, is_new: true };
         let (is_restored, merge, failure) = Default::default();
         Self { slot, outlets, timekeeping, deadlines, state, is_restored, merge, failure }
     }
 
     /// Takes the late records out of the batch, and returns them.
     fn judge(&mut self, batch: &mut Batch<T>, epoch: &mut Epoch) -> Vec<(Meta, T)> {
-        let State { kind, progress } = &mut self.state;
+        let State { kind, progress, .. } = &mut self.state;
         let (records, marks) = (&mut batch.records, &batch.marks);
         let has_gap =
             || marks.iter().any(|(_, mark)| matches!(mark, Mark::Gap | Mark::HeldUp(true)));
@@ -112,15 +115,17 @@ impl<T> Clock<T> {
     }
 
     fn note_beginning(&mut self, marks: &[(usize, Mark)]) {
-        let Some(&(_, Mark::Began(time))) = marks.first().filter(|_| !self.is_restored) else {
+        let Some(&(_, Mark::Began { first, again })) = marks.first() else { return };
+        if !std::mem::take(&mut self.state.is_new) {
             return;
-        };
+        }
         let lateness = match self.timekeeping {
             Timekeeping::Arrival => Duration::ZERO,
             Timekeeping::Unordered => super::LIVE_LATENESS,
             Timekeeping::Events(rules) => rules.lateness,
         };
-        self.state.progress.unseen = [time - lateness, time];
+        self.state.progress.unseen =
+            [first - lateness, if self.is_restored { first } else { again }];
     }
 
     /// Another pipeline's correction would count beside the result that it replaces.
@@ -185,7 +190,7 @@ impl<T> Kept for Clock<T> {
     }
 
     fn note_lost_state(&mut self) {
-        let State { kind, progress } = &mut self.state;
+        let State { kind, progress, .. } = &mut self.state;
         let newest = match kind {
             Kind::Events(clock) => clock.settle(progress.watermark),
             _ => progress.watermark,

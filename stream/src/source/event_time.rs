@@ -179,7 +179,7 @@ impl Pass<'_> {
             }
         }
         self.reach(reached);
-        self.clock.newest = self.clock.newest.max(newest);
+        self.clock.newest = self.clock.newest.max(newest.min(self.epoch.now + self.clock.skew));
         self.clock.publishers.end(self.sender, newest.min(self.ceiling));
         self.advance();
     }
@@ -217,7 +217,7 @@ impl Pass<'_> {
                 let watermark = self.clock.after_history.take();
                 self.reach(watermark.unwrap_or(Time::START));
             }
-            Mark::Began(_) => {}
+            Mark::Began { .. } => {}
         }
         self.advance();
     }

@@ -42,11 +42,11 @@ struct Filling {
 }
 
 impl<'a> Gathering<'a> {
-    pub fn new(request: &'a Request, feed: &'a Feed<Row>, began: Time) -> Self {
+    pub fn new(request: &'a Request, feed: &'a Feed<Row>, began: Mark) -> Self {
         let place = request.place.lock();
         let (is_kept, outages) = (place.is_kept, place.outages.clone());
         let mut bundle = Filling::default();
-        bundle.batch.mark(Mark::Began(began));
+        bundle.batch.mark(began);
         bundle.batch.mark(Mark::HeldUp(outages.is_held_up()));
         let (delayed, has_caught_up) = Default::default();
         Self { request, feed, bundle, is_kept, delayed, outages, has_caught_up }

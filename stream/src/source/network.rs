@@ -17,8 +17,7 @@ impl Pipeline {
         let (client, unanswered) = (client.clone(), self.graph.lock().unanswered.clone());
         self.input("subscribe", true, async move |request: Request| {
             let subscription = subscribe(&client, &request).await?;
-            let since = request.since.filter(|_| !request.place.lock().is_restored);
-            let began = since.map_or_else(Time::now, Time::from);
+            let began = beginning(&subscription, &request);
             unanswered.lock().extend(subscription.ready().unanswered.iter().cloned());
             request.place.lock().position = subscription.position();
             let reading: Reading<Row> = Box::new(move |feed| {
@@ -61,10 +60,17 @@ async fn subscribe(client: &Client, request: &Request) -> Result<Subscription, B
     Ok(subscribe.await?)
 }
 
+fn beginning(subscription: &Subscription, request: &Request) -> Mark {
+    let is_restored = request.place.lock().is_restored;
+    let again = request.since.filter(|_| !is_restored).map_or_else(Time::now, Time::from);
+    let position = subscription.position().filter(|_| is_restored);
+    Mark::Began { first: position.map_or(again, |position| position.since().into()), again }
+}
+
 async fn follow(
     client: &Client,
     mut subscription: Subscription,
-    began: Time,
+    began: Mark,
     request: &Request,
     feed: &Feed<Row>,
 ) -> Result<(), BoxError> {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Grid;
 use super::open::{Open, Sums, add_to};
+use super::ring::Ring;
+use super::stale::Stale;
 use crate::engine::footprint;
 use crate::{BoxError, Combine, Key, State, Time};
 
@@ -22,9 +23,6 @@ pub struct Closed<K, S> {
     /// What lay before this position is not on record.
     pub floor: i64,
 }
-
-/// The results that are to be given again: for each slice that has changed, the keys.
-pub type Changes<K> = BTreeMap<i64, BTreeSet<K>>;
 
 impl<K: Key, S: State> Closed<K, S> {
     pub fn from(floor: i64) -> Self {
@@ -71,34 +69,32 @@ impl<K: Key, S: State> Closed<K, S> {
         is_full
     }
 
-    /// The keys that each slice has, from a position on.
-    pub fn keys_from(&self, position: i64) -> impl Iterator<Item = (i64, BTreeSet<K>)> {
-        let slices = self.slices.range(position..);
-        slices.map(|(&start, (sums, _))| (start, sums.keys().cloned().collect()))
+    /// A key's ring for the sliding window that starts at `position`, unless that would be empty.
+    pub fn ring<T>(
+        &self,
+        aggregate: &impl Combine<T, State = S>,
+        position: i64,
+        key: &K,
+    ) -> Option<Ring<S>> {
+        let mut ring = Ring::default();
+        for (&start, (sums, _)) in self.slices.range(position..) {
+            sums.get(key).into_iter().for_each(|sum| ring.push(aggregate, start, sum.clone()));
+        }
+        (!ring.is_empty()).then_some(ring)
     }
 
-    /// A copy of all that the windows which cover the changes have, for the keys that changed or
-    /// for all. Sliding windows get the later slices too, since their rings are made anew.
-    pub fn reopen(&self, grid: &Grid, changes: &Changes<K>, has_all_keys: bool) -> Open<K, S> {
-        let pick = |sums: &Sums<K, S>, keys: &BTreeSet<K>| match has_all_keys {
-            true => sums.clone(),
-            false => {
-                let found =
-                    keys.iter().filter_map(|key| Some((key.clone(), sums.get(key)?.clone())));
-                HashMap::from_iter(found)
-            }
+    /// A copy of what the stale windows have, for the keys that have changed or for all.
+    pub fn reopen(&self, grid: &Grid, stale: &Stale<K>, has_all_keys: bool) -> Open<K, S> {
+        let is_healed = stale.first_healed.is_some();
+        let all_changed: BTreeSet<_> = stale.changes.values().flatten().cloned().collect();
+        let copy = |(&start, (sums, _)): (&i64, &(Sums<K, S>, u64))| {
+            let is_shared = is_healed || grid.overlaps();
+            let keys = if is_shared { &all_changed } else { stale.changes.get(&start)? };
+            let found = keys.iter().filter_map(|key| Some((key.clone(), sums.get(key)?.clone())));
+            Some((start, if has_all_keys || is_healed { sums.clone() } else { found.collect() }))
         };
-        let slices = match changes.first_key_value() {
-            Some((&first, _)) if grid.overlaps() => {
-                let keys = changes.values().flatten().cloned().collect();
-                let from = grid.positions(grid.windows_at(first).start).start;
-                let later = self.slices.range(from..);
-                later.map(|(&start, (sums, _))| (start, pick(sums, &keys))).collect()
-            }
-            _ => (changes.iter())
-                .filter_map(|(start, keys)| Some((*start, pick(&self.slices.get(start)?.0, keys))))
-                .collect(),
-        };
-        Open { slices, rings: BTreeMap::new(), next_window: i64::MIN }
+        let later = self.slices.range(grid.positions(stale.next_window).start..);
+        let slices = later.filter_map(copy).collect();
+        Open { slices, rings: BTreeMap::new(), next_window: stale.next_window }
     }
 }

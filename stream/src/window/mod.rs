@@ -9,6 +9,7 @@ mod rows;
 mod sessions;
 mod slices;
 mod sort;
+mod stale;
 
 use std::fmt;
 use std::ops::Range;

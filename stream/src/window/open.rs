@@ -54,7 +54,7 @@ impl<K: Key, S: Clone> Open<K, S> {
             return Some(self.next_window);
         }
         let (&slice, _) = self.slices.first_key_value()?;
-        Some(grid.windows_at(slice).start)
+        Some(grid.windows_at(slice).start.max(self.next_window))
     }
 
     /// The slices that a window is the first to cover.
@@ -62,18 +62,20 @@ impl<K: Key, S: Clone> Open<K, S> {
         self.slices.range(..grid.positions(window).end)
     }
 
-    /// Gives the first window's results in order of key.
+    /// Closes the first window, and gives the results of the keys that are wanted, in their order.
     pub fn close<T, A: Combine<T, State = S>>(
         &mut self,
         grid: &Grid,
         aggregate: &A,
         window: i64,
+        is_wanted: impl Fn(&K) -> bool,
         mut emit: impl FnMut(K, A::Output),
     ) {
         self.next_window = window + 1;
         let covered = self.slices.extract_if(..grid.positions(window).end, |_, _| true);
         if !grid.overlaps() {
             let mut sums: Vec<_> = covered.flat_map(|(_, sums)| sums).collect();
+            sums.retain(|(key, _)| is_wanted(key));
             sums.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
             return sums.into_iter().for_each(|(key, sum)| emit(key, aggregate.finish(&sum)));
         }
@@ -84,7 +86,11 @@ impl<K: Key, S: Clone> Open<K, S> {
         }
         let next_start = grid.positions(window + 1).start;
         self.rings.retain(|key, ring| {
-            ring.result(aggregate).into_iter().for_each(|result| emit(key.clone(), result));
+            if is_wanted(key)
+                && let Some(result) = ring.result(aggregate)
+            {
+                emit(key.clone(), result);
+            }
             ring.drop_before(aggregate, next_start);
             !ring.is_empty()
         });

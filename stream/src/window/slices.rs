@@ -2,7 +2,7 @@
 //! sums are then merged in order, and a window's result is made of its slices. A sum for a window
 //! that has closed brings the result again, as a correction.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bfsiena_model::Marks;
@@ -10,9 +10,10 @@ use bytesize::ByteSize;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::closed::{Changes, Closed};
+use super::closed::Closed;
 use super::open::{Open, Sums, add_to};
 use super::ring::Ring;
+use super::stale::Stale;
 use super::{Grid, Span, Windowed};
 use crate::engine::{Epoch, Meta, Progress, Via};
 use crate::source::{Corrections, Deadline};
@@ -47,6 +48,8 @@ struct Slices<K, S> {
     /// Of the grid whose slices these are. A plan does not know it of a window in Rust.
     #[serde(default)]
     size_and_advance: Option<[i64; 2]>,
+    #[serde(default = "Stale::default")]
+    stale: Stale<K>,
 }
 
 /// What a worker makes of a bundle.
@@ -65,6 +68,7 @@ struct Turn<'a, K, T, A: Combine<T>> {
     corrections: &'a Corrections,
     open: Open<K, A::State>,
     closed: &'a mut Closed<K, A::State>,
+    stale: &'a mut Stale<K>,
     first_held_up: &'a mut Option<i64>,
     /// The first window that had not closed before this bundle.
     first_open: i64,
@@ -86,6 +90,7 @@ pub fn aggregate<K: Key, T: Send + 'static, A: Combine<T>>(
     stream.site.relies_on(&Deadline::Windows(grid.clone(), corrections.clone()));
     let Stream { mut site, tap } = stream;
     (site.is_in_time_order, site.lag_us) = (true, site.lag_us.saturating_add(grid.longest_us()));
+    let is_corrected = !site.corrections.is_empty();
     site.corrections.push(corrections.clone());
     let (results, outlet) = site.summary_outlet();
     site.holds_back();
@@ -100,7 +105,7 @@ pub fn aggregate<K: Key, T: Send + 'static, A: Combine<T>>(
         let progress = tap.each(epoch.take(tap.slot), |meta, (key, value)| {
             let Some(slice) = grid.slice_of(grid.position(meta.time)) else { return };
             let start = || aggregate.start();
-            let sum = match meta.is_correction {
+            let sum = match is_corrected && meta.is_correction {
                 false => sums.entry((slice, key)).or_insert_with(start),
                 true => replacements.entry(slice).or_default().entry(key).or_insert_with(start),
             };
@@ -123,6 +128,7 @@ pub fn aggregate<K: Key, T: Send + 'static, A: Combine<T>>(
         first_held_up: None,
         last_end: Time::START,
         size_and_advance: Some(grid.size_and_advance()),
+        stale: Stale::default(),
     };
     let mut has_warned = false;
     graph.stateful(node, slices, move |slices, epoch| {
@@ -130,7 +136,7 @@ pub fn aggregate<K: Key, T: Send + 'static, A: Combine<T>>(
         let summed: Summed<_, _> = epoch.take(slot);
         let (taken, settled_until) = (summed.sums.len(), summed.progress.settled_until);
         let results = slices.take(grid, aggregate, &corrections, summed, epoch)?;
-        if let Some(closed) = &mut slices.closed {
+        if let Some(closed) = slices.closed.as_mut().filter(|_| slices.stale.is_empty()) {
             let room = MAX_CLOSED_BYTES.min(epoch.state_limit / STATE_PER_CLOSED);
             if closed.trim(grid, settled_until, room) && !std::mem::replace(&mut has_warned, true) {
                 let message = "so late events correct only the newest";
@@ -173,6 +179,7 @@ impl<K: Key, S: State> Slices<K, S> {
             corrections,
             open: Open { slices, rings, next_window: self.next_window },
             closed: self.closed.get_or_insert(Closed::from(grid.positions(first_open - 1).end)),
+            stale: &mut self.stale,
             first_held_up: &mut self.first_held_up,
             first_open,
             via: self.via,
@@ -181,12 +188,17 @@ impl<K: Key, S: State> Slices<K, S> {
             results: Vec::new(),
         };
         turn.replace(replacements);
-        let changes = turn.merge(sums, epoch)?;
-        turn.correct(changes, epoch)?;
+        turn.merge(sums, epoch)?;
+        turn.correct();
         if let Some((&newest, _)) = turn.open.slices.last_key_value() {
             self.last_end = self.last_end.max(grid.last_end(newest));
         }
-        turn.close(epoch)?;
+        if turn.stale.is_empty() {
+            turn.close(epoch)?;
+        } else {
+            turn.output.watermark = closed_until;
+            epoch.has_backlog = true;
+        }
         let Turn { open, results, .. } = turn;
         if let Some(first) = open.first(grid) {
             epoch.wait_until(self.last_end.max(grid.times(first).end));
@@ -206,12 +218,12 @@ impl<K: Key, T, A: Combine<T>> Turn<'_, K, T, A> {
         }
     }
 
-    /// Adds the sums to their slices, and returns those that closed windows cover.
+    /// Adds the sums to their slices, and notes which results of closed windows they change.
     fn merge(
         &mut self,
         sums: HashMap<(i64, K), A::State>,
         epoch: &mut Epoch,
-    ) -> Result<Changes<K>, BoxError> {
+    ) -> Result<(), BoxError> {
         let Self { grid, aggregate, .. } = *self;
         let passed = grid.positions(self.first_open - 1).end;
         let mut late = BTreeMap::<_, Sums<_, _>>::new();
@@ -219,7 +231,7 @@ impl<K: Key, T, A: Combine<T>> Turn<'_, K, T, A> {
             let slices = if slice < passed { &mut late } else { &mut self.open.slices };
             add_to(slices.entry(slice).or_default(), aggregate, key, sum);
         }
-        let mut changes = Changes::new();
+        let mut in_rings = BTreeSet::new();
         for (slice, sums) in late {
             let first = grid.windows_at(slice).start;
             if grid.positions(first).start < self.closed.floor {
@@ -229,44 +241,49 @@ impl<K: Key, T, A: Combine<T>> Turn<'_, K, T, A> {
                 epoch.tally(ReportKind::Late, sums.len() as u64, message);
                 continue;
             }
-            changes.insert(slice, sums.keys().cloned().collect());
+            self.stale.change(grid, slice, sums.keys().cloned());
+            if grid.windows_at(slice).end > self.first_open {
+                in_rings.extend(sums.keys().cloned());
+            }
             self.closed.add(aggregate, slice, sums)?;
         }
-        Ok(changes)
+        for key in in_rings {
+            let ring = self.closed.ring(aggregate, grid.positions(self.first_open).start, &key);
+            self.open.rings.extend(ring.map(|ring| (key, ring)));
+            self.open.next_window = self.first_open;
+        }
+        Ok(())
     }
 
-    /// Gives again the results that have changed, and those that have turned out to be whole.
-    fn correct(&mut self, changes: Changes<K>, epoch: &mut Epoch) -> Result<(), BoxError> {
+    /// Gives again the results that have changed, and those that have turned out to be whole, as
+    /// far as they fit into a bundle.
+    fn correct(&mut self) {
         let Self { grid, input, .. } = *self;
-        let healed = self.first_held_up.take_if(|_| !input.is_held_up);
-        let mut reopened = changes.clone();
-        if let Some(first) = healed {
-            reopened.extend(self.closed.keys_from(grid.positions(first).start));
+        if let Some(first) = self.first_held_up.take_if(|_| !input.is_held_up) {
+            self.stale.heal(first);
         }
-        if reopened.is_empty() {
-            return Ok(());
+        if self.stale.is_empty() {
+            return;
         }
+        let stale = std::mem::take(self.stale);
         let has_all_keys = self.corrections.needs_all_keys();
-        let mut again = self.closed.reopen(grid, &reopened, has_all_keys);
-        while let Some(window) = again.first(grid).filter(|&window| window < self.first_open) {
+        let mut again = self.closed.reopen(grid, &stale, has_all_keys);
+        let end = stale.end(grid).min(self.first_open);
+        while let Some(window) = again.first(grid).filter(|&window| window < end) {
+            if self.results.len() >= MAX_RESULTS {
+                *self.stale = Stale { next_window: window, ..stale };
+                return;
+            }
             let positions = grid.positions(window);
-            let is_healed = healed.is_some_and(|first| window >= first)
+            let is_healed = stale.first_healed.is_some_and(|first| window >= first)
                 && positions.start >= self.closed.floor
                 && !input.lacks(grid.times(window));
-            let changed: Vec<_> = changes.range(positions).map(|(_, keys)| keys).collect();
+            let changed: Vec<_> = stale.changes.range(positions).map(|(_, keys)| keys).collect();
             let is_wanted = |key: &K| {
                 is_healed || changed.iter().any(|keys| has_all_keys || keys.contains(key))
             };
             self.give(&mut again, window, true, is_wanted);
-            epoch.check_made(size_of_val(self.results.as_slice()))?;
         }
-        // A ring is made anew only from a whole record, which every change has.
-        let changed = again.rings.into_iter();
-        for (key, ring) in changed.filter(|(key, _)| changes.values().any(|it| it.contains(key))) {
-            self.open.rings.insert(key, ring);
-            self.open.next_window = self.first_open;
-        }
-        Ok(())
     }
 
     /// Gives the results that are due.
@@ -312,11 +329,9 @@ impl<K: Key, T, A: Combine<T>> Turn<'_, K, T, A> {
         let meta = Meta::new(times.end.shifted(-1), self.via, Marks { is_partial, is_correction });
         let span = if self.grid.is_whole() { Span::Whole } else { Span::Time(times) };
         let count = self.results.len();
-        slices.close(self.grid, self.aggregate, window, |key, value| {
-            if is_wanted(&key) {
-                let span = span.clone();
-                self.results.push((meta, Windowed { key, span, value, is_partial, is_correction }));
-            }
+        slices.close(self.grid, self.aggregate, window, is_wanted, |key, value| {
+            let span = span.clone();
+            self.results.push((meta, Windowed { key, span, value, is_partial, is_correction }));
         });
         if is_lacking {
             self.output.note(meta);

@@ -88,6 +88,20 @@ fn the_last_rows_are_those_of_the_same_events_in_a_file() {
 }
 
 #[test]
+fn very_many_corrections_all_come_before_the_next_window_closes() {
+    let pipeline = Pipeline::new("p");
+    let all = vec![vec![(0, 1000)], (0..250).map(|key| (key, 400)).collect(), vec![(0, 1001)]];
+    let by_key = bundles(&pipeline, all).stream().key_by(|&(key, _)| key);
+    let window = Window::hopping(Duration::from_mins(10), Duration::from_secs(1));
+    let rows = by_key.aggregate(window, aggregate::count()).map(|row| row.is_correction).collect();
+    assert_eq!(late(pipeline), 0);
+    // Of the 600 windows that cover them, 595 had closed.
+    let rows = rows.take();
+    assert_eq!(rows.iter().take_while(|&&is_correction| is_correction).count(), 250 * 595);
+    assert_eq!(rows.len(), 250 * 600 + 601);
+}
+
+#[test]
 fn a_ranking_is_given_again_whole() {
     let pipeline = Pipeline::new("p");
     let readings = [(1, 1), (1, 1), (2, 2), (3, 2), (1, 16), (3, 3), (3, 4)];

@@ -84,6 +84,18 @@ fn a_deployed_pipeline_that_is_back_before_a_peer_misses_none_of_its_events() {
 }
 
 #[test]
+fn a_first_window_is_partial_also_after_a_crash_at_the_start() {
+    let (broker, folder) = (Broker::start("a", &[]), TempDir::new().unwrap());
+    let run = ["query", SUM, "--checkpoint", folder.path().to_str().unwrap()];
+    let start =
+        || ready(&broker, &[&run[..], &IN_ORDER, &["--since", "1970-01-01T00:00:05Z"]].concat());
+    kill(start());
+    let query = start();
+    publish(&broker, &[(6, 1), (10, 2), (20, 3)]);
+    assert_eq!(query.printed(2), [r#"{"total":1,"$partial":true}"#, r#"{"total":2}"#]);
+}
+
+#[test]
 fn a_sum_that_is_run_survives_its_process() {
     let (broker, folder) = (Broker::start("a", &[]), TempDir::new().unwrap());
     let run = ["pipeline", "run", "--sql", SUM, "--checkpoint", folder.path().to_str().unwrap()];

@@ -37,6 +37,17 @@ fn a_replacement_keeps_what_fits_and_says_what_does_not() {
 }
 
 #[test]
+fn a_replacement_without_an_end_does_not_wait_for_one() {
+    let broker = Broker::start("a", &[]);
+    let rows = broker.subscribe(&["n > 0"]);
+    let until = ["--since", "1h", "--until", "2999-01-01T00:00:00Z"];
+    deploy(&broker, "p", COUNT, &until).check(0, &[], &["ready"]);
+    deploy(&broker, "p", COUNT, &["--replace"]).check(0, &[], &["is dropped"]);
+    broker.publish(&[], &at(&[1, 15])).check(0, &[], &[]);
+    assert_eq!(rows.printed(1), [r#"{"n":1}"#]);
+}
+
+#[test]
 fn no_event_falls_between_a_pipeline_and_its_replacement() {
     let broker = Broker::start("a", &[]);
     let copy = |round: u8| format!("SELECT t AS n FROM events WHERE t > -{round}");
