@@ -23,5 +23,7 @@ pub use config::{
     Config, FileError, LogFormat, PipelineAllow, parse_age, parse_gateway, parse_log_level,
     read_text,
 };
+#[doc(hidden)]
+pub use process::state_budget_bytes;
 pub use server::{CutShort, Hangups, Server};
 pub use signals::Signals;

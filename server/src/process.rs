@@ -12,8 +12,17 @@ pub struct Usage {
     pub memory_bytes: u64,
 }
 
+/// Pipelines may take this part of a process's memory. The rest is for a broker, for checkpoints,
+/// and for the error of the estimate.
+const MEMORY_PER_BUDGET: u64 = 4;
+
+/// What the states of this process's pipelines may hold.
+pub fn state_budget_bytes() -> u64 {
+    memory_limit_bytes() / MEMORY_PER_BUDGET
+}
+
 /// The least of the machine's memory, its container's and this process's limits.
-pub fn memory_limit_bytes() -> u64 {
+fn memory_limit_bytes() -> u64 {
     let number_in = |path: &str| {
         let text = std::fs::read_to_string(path).ok()?;
         text.split_whitespace().find_map(|word| word.parse::<u64>().ok())

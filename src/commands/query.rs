@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     late: Option<PathBuf>,
 
-    /// The most memory that one operator may hold [default: 4GiB]
+    /// The most memory that one operator may hold [default: 4GiB, or a quarter of the memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     state_limit: Option<u64>,
 

@@ -61,6 +61,8 @@ pub use data::{Key, State};
 pub use engine::Monitor;
 pub use error::{BoxError, Error};
 pub use operator::{Context, Keyed, Operator};
+#[doc(hidden)]
+pub use pipeline::DEFAULT_STATE_LIMIT;
 pub use pipeline::{Pipeline, Running};
 pub use plan::{Format, Plan, PlanError, Problem};
 pub use report::{Report, ReportKind};

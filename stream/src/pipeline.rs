@@ -16,7 +16,8 @@ use crate::graph::{Graph, Inlet, Shared, Unanswered, Vertex};
 use crate::plan::PlanError;
 use crate::{Error, Plan, Report, ReportKind, Stats};
 
-const DEFAULT_STATE_LIMIT: u64 = 4 << 30;
+/// What one operator may hold, unless it is told otherwise.
+pub const DEFAULT_STATE_LIMIT: u64 = 4 << 30;
 const MAX_THREADS: usize = 1024;
 const NEEDS_CHECKPOINTS: &str = "a restart would lose what it holds of a queue's messages, so none \
     could be acknowledged; give the pipeline a checkpoint folder, or its broker a data folder";
@@ -256,9 +257,12 @@ impl Running {
         self.engine.legacy.lock().take()
     }
 
-    /// The memory that its operators hold.
+    /// The memory that its operators hold, unless they are about to give it back.
     #[doc(hidden)]
     pub fn state_bytes(&self) -> u64 {
+        if self.engine.is_closing() {
+            return 0;
+        }
         self.vertices.iter().map(|vertex| vertex.meter.state_bytes.load(Relaxed)).sum()
     }
 

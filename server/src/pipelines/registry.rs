@@ -8,6 +8,7 @@ use std::time::Duration;
 use bfsiena_broker::Address;
 use bfsiena_client::Client;
 use bfsiena_stream::checkpoint::Legacy;
+use bfsiena_stream::plan::Op;
 use bfsiena_stream::{Pipeline, Plan, Stats};
 use bfsiena_wire::{Caller, Mandate};
 use bytesize::ByteSize;
@@ -20,16 +21,13 @@ use super::entry::{Entry, Estate, Stage, Token};
 use super::run::{Fault, Run};
 use super::shelf::Shelf;
 use super::{check_deployable, strain};
-use crate::process::memory_limit_bytes;
+use crate::process::state_budget_bytes;
 use crate::{Config, PipelineAllow};
 
 /// Each has threads of its own. Those that have ended count until they are stopped.
 pub const MAX_PIPELINES: usize = 64;
 /// After a passing fault, the pause before the next try doubles from the first to the second.
 const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(16)];
-/// The pipelines' states may take this part of the broker's memory. The rest is for the broker,
-/// for checkpoints, and for the error of the estimate.
-const MEMORY_PER_BUDGET: u64 = 4;
 const WEIGH_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Registry {
@@ -59,7 +57,7 @@ impl Registry {
             broker,
             root: config.broker.data.as_ref().map(|data| data.join("pipelines")),
             state_limit_bytes: config.pipeline_state_limit,
-            budget_bytes: memory_limit_bytes() / MEMORY_PER_BUDGET,
+            budget_bytes: state_budget_bytes(),
             allowed: config.pipeline_allow.clone(),
             entries: Mutex::default(),
         }
@@ -96,6 +94,8 @@ impl Registry {
     ) -> Result<Deployed, String> {
         let Deploy { plan: text, replace } = deploy;
         let (plan, text) = blocking(move || Ok((read(&text)?, text))).await?;
+        let has_history =
+            plan.nodes.iter().any(|node| matches!(node.op, Op::Subscribe { since: Some(_), .. }));
         let (name, built) = (plan.name().to_owned(), self.build(plan, &caller.user).await?);
         let state_limit_bytes = built.state_limit_bytes;
 
@@ -129,8 +129,15 @@ impl Registry {
             }
         };
         let run = launched.map_err(|fault| format!("{}{note}", fault.reason))?;
+        let sequel = match has_history {
+            true => "history makes it anew, so rows of the past come again",
+            false => {
+                "its windows lack what came before, and take no more corrections; to count all \
+                 again, replace with --since"
+            }
+        };
         let dropped = run.running.dropped().iter().map(|operator| {
-            format!("the state of `{operator}` does not fit the new pipeline, and is dropped")
+            format!("the state of `{operator}` does not fit, and is dropped: {sequel}")
         });
         let warnings: Vec<_> = dropped.chain(estate.warning).collect();
         warnings.iter().for_each(|warning| tracing::warn!(pipeline = name, "{warning}"));

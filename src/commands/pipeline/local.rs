@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use bfsiena_client::{Client, StateChanges};
 use bfsiena_model::input::{ErrorKind, InputError};
 use bfsiena_stream::plan::Op;
-use bfsiena_stream::{Error, Pipeline, Plan, ReportKind, Running, Stats};
+use bfsiena_stream::{DEFAULT_STATE_LIMIT, Error, Pipeline, Plan, ReportKind, Running, Stats};
 use tokio::sync::oneshot;
 
 use super::counters;
@@ -80,6 +80,8 @@ impl LocalArgs {
     async fn start(&self, plan: &Plan, client: Option<&Client>) -> Result<Running, Stopped> {
         let pipeline = Pipeline::from_plan_with(plan, client, &bfsiena_connectors::all());
         let mut pipeline = pipeline.map_err(Stopped::usage)?;
+        let by_default = DEFAULT_STATE_LIMIT.min(bfsiena_server::state_budget_bytes());
+        pipeline = pipeline.state_limit(plan.state_limit.unwrap_or(by_default));
         if let Some(threads) = self.threads {
             pipeline = pipeline.threads(threads.into());
         }

@@ -140,6 +140,14 @@ impl Pass<'_> {
         if let Some(time) = by_wall_clock {
             progress.watermark = progress.watermark.max(time.min(epoch.was_pending_until));
         }
+        // Once events bear the true time, a backlog for the windows before the start is only a part.
+        if let [from, to] = &mut progress.unseen
+            && self.corrects
+            && *to > Time::START
+            && clock.newest >= *to
+        {
+            *from = (*to - self.rules.lateness - self.rules.correct_for).min(*from);
+        }
         progress.is_at_rest = is_idle && progress.watermark >= epoch.was_pending_until;
         progress.settled_until = if self.corrects { clock.settled_until } else { Time::END };
         progress.is_held_up = clock.is_held_up && self.corrects;

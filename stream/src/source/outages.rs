@@ -72,9 +72,13 @@ impl Outages {
         let mut has_loss = false;
         self.given_up.retain(|broker, outage| {
             let journals: Vec<_> = position.journals_of(broker).collect();
+            if outage.journals.is_empty() {
+                // A subscription that began during the outage had no place in any of them.
+                outage.journals.extend(journals.iter().filter(|it| it.1).map(|&(id, _)| id));
+            }
             let is_settled = journals.iter().any(|&(id, it)| it && outage.journals.contains(&id));
             outage.was_settled |= is_settled;
-            outage.was_forgotten |= journals.is_empty();
+            outage.was_forgotten |= outage.was_settled && journals.is_empty();
             let flowing = journals.iter().find(|&&(_, is_settled)| !is_settled);
             let is_whole = match flowing.filter(|_| outage.was_settled) {
                 Some((journal, _)) if delayed.contains(journal) => return true,

@@ -144,6 +144,34 @@ fn rows_when(results: &Running, holds: impl Fn(&[Value]) -> bool) -> Vec<Value> 
 }
 
 #[test]
+fn a_query_that_begins_while_a_site_is_cut_off_marks_its_rows() {
+    let folder = TempDir::new().unwrap();
+    let config = folder.path().join("broker.toml");
+    fs::write(&config, "give-up-after = '1s'").unwrap();
+    let office = Broker::start("office", &["--config", config.to_str().unwrap()]);
+    let link = Proxy::to(&office.url);
+    let site = Broker::start("site", &["--peer", &link.url]);
+    office.wait_for_brokers(2);
+    let publish =
+        |broker: &Broker, t: u8| broker.publish(&["-e", &json!({ "t": t }).to_string()], "");
+    let witness = office.subscribe(&["t = 0"]);
+    publish(&site, 0).check(0, &[], &[]);
+    witness.printed(1);
+    link.silence();
+    witness.said("gap");
+
+    let sql = "SELECT count(*) AS n FROM events GROUP BY TUMBLE(t, '10s')";
+    let query = Running::start(&mut office.client("query", &[sql, "--idle", "never"]));
+    query.said("gap");
+    for (broker, t) in [(&site, 1), (&office, 2), (&office, 15)] {
+        publish(broker, t).check(0, &[], &[]);
+    }
+    assert_eq!(query.printed(1), [r#"{"n":1,"$partial":true}"#]);
+    link.restore();
+    query.printed_last(r#"{"n":2,"$correction":true}"#);
+}
+
+#[test]
 #[ignore = "needs DuckDB"]
 fn the_last_rows_of_a_fleet_are_right_and_the_others_are_marked() {
     let folder = TempDir::new().unwrap();

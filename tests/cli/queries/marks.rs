@@ -51,6 +51,16 @@ fn a_window_that_began_before_its_subscription_is_partial() {
 }
 
 #[test]
+fn a_backlog_from_before_the_subscription_gives_partial_rows() {
+    let broker = Broker::start("a", &[]);
+    let query = ready(&broker, &["query", COUNT]);
+    let now_ms = jiff::Timestamp::now().as_millisecond() as u64;
+    broker.publish(&[], &at(&[now_ms + 1000, now_ms - 60_000])).check(0, &[], &[]);
+    let row = &query.printed(1)[0];
+    assert!(row.contains(r#""n":1,"$partial":true"#), "{row}");
+}
+
+#[test]
 fn results_do_not_appear_under_the_topic_of_their_event() {
     let broker = Broker::start("a", &[]);
     let sql = "SELECT temp * 2 AS temp FROM events WHERE $topic LIKE 'car/%'";

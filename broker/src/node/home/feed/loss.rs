@@ -202,12 +202,21 @@ impl Feed {
     fn settle(&mut self, cx: &mut Context<'_>, key: Key) {
         let (cursor, end) = (self.cursor_of(key), self.end(cx.net));
         let is_concerned = self.concerns(cx, key);
+        // One that sums events up must know of a broker that may be taking some just now.
+        let is_newly_cut_off = !is_concerned
+            && cx.subscriptions.slab[key].has_watermarks
+            && self.edge.is_some()
+            && end.is_none()
+            && !self.is_replaced(cx.net);
         let subscription = &mut cx.subscriptions.slab[key];
         // By the time that it has a member, the journal may be back.
         let can_wait = self.is_stored
             && subscription.receivers.group().is_some_and(|group| group.is_detached());
-        if is_concerned && !can_wait && self.loss.settled.insert(key) {
+        if (is_concerned || is_newly_cut_off) && !can_wait && self.loss.settled.insert(key) {
             subscription.has_moved = true;
+            if is_newly_cut_off {
+                subscription.receivers.tell(cx.net, &Update::Unreachable(self.name.clone()));
+            }
             if end.is_none_or(|end| cursor.unwrap_or(0) < end) {
                 subscription.tell_gap(cx.net, GapCause::BrokerLost, &self.name);
             }
