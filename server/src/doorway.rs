@@ -2,7 +2,7 @@
 //! its visitor has presented.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bfsiena_broker::{Address, Broker};
@@ -19,6 +19,8 @@ pub struct Doorway {
     broker: Address,
     name: Arc<str>,
     counters: Counters,
+    /// Whether access rules have told events apart at any time since the start.
+    pub has_rules: Arc<AtomicBool>,
 }
 
 /// How a visitor has come. The broker judges it again at each reload, when the listener no longer
@@ -56,6 +58,7 @@ impl Doorway {
             broker: broker.in_process(),
             name: broker.name().into(),
             counters: Counters::default(),
+            has_rules: Arc::default(),
         }
     }
 

@@ -1,6 +1,8 @@
 //! Everything that one process serves.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bfsiena_broker::{Address, Broker, ConfigError, StartError};
 use bfsiena_transport::Listener;
@@ -19,6 +21,7 @@ const MAX_UNSENT_BYTES: u32 = 64 << 10;
 #[derive(Debug)]
 pub struct Server {
     broker: Broker,
+    has_rules: Arc<AtomicBool>,
     pipelines: Host,
     gateways: JoinSet<()>,
     stop: CancellationToken,
@@ -55,11 +58,12 @@ impl Server {
         let http = bind(&broker, &mut config.http).await.map_err(StartError::Listen)?;
         let mqtt = bind(&broker, &mut config.mqtt).await.map_err(StartError::Listen)?;
         let (doorway, stop) = (Doorway::new(&broker), CancellationToken::new());
+        doorway.has_rules.store(config.broker.access.judges_events(), Relaxed);
         let pipelines = Host::start(&broker, &config);
         let mut gateways = JoinSet::new();
         gateways.spawn(crate::http::serve(http, doorway.clone(), config.clone(), stop.clone()));
         gateways.spawn(crate::mqtt::serve(mqtt, doorway.clone(), stop.clone()));
-        Ok(Self { broker, pipelines, gateways, stop, config })
+        Ok(Self { broker, has_rules: doorway.has_rules, pipelines, gateways, stop, config })
     }
 
     /// The broker's name in its network.
@@ -118,6 +122,7 @@ impl Server {
         (config.broker.access, config.broker.tls) = (new.broker.access, new.broker.tls);
         config.check()?;
         config.warnings().for_each(|warning| tracing::warn!("{warning}"));
+        self.has_rules.fetch_or(config.broker.access.judges_events(), Relaxed);
         self.broker.reload(&config.broker)
     }
 }

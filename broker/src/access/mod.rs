@@ -142,6 +142,16 @@ impl Access {
         Some(format!("the token of the user {:?}", user.name))
     }
 
+    /// Whether any rule tells events apart.
+    #[doc(hidden)]
+    pub fn judges_events(&self) -> bool {
+        let all = self.users.iter().map(|user| &user.rights).chain(&self.anonymous);
+        let mut rules = all.flat_map(|rights| [&rights.publish, &rights.receive]).flatten();
+        rules.any(|rule| {
+            !["TRUE", "FALSE"].iter().any(|constant| rule.eq_ignore_ascii_case(constant))
+        })
+    }
+
     /// `None` means that clients without credentials have no rights at all.
     fn anonymous_rights(&self) -> Option<Rights> {
         if !self.is_restricted() {

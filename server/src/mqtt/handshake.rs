@@ -16,6 +16,7 @@ use super::fault::Fault;
 use super::inbound::Inbound;
 use super::outbound::Outbound;
 use super::packet::{Dialect, Frame, MAX_PACKET_BYTES};
+use super::payload::Encoder;
 use super::state::State;
 use super::subscriptions::Subscriptions;
 use super::will::Will;
@@ -140,7 +141,8 @@ async fn open(
     let receive_max = connect.receive_max.map_or(usize::MAX, |max| max.get().into());
     let mut outbound = Outbound::new(dialect, receive_max, expiry_s > 0);
     outbound.restore(flights, next_id, is_connected);
-    let inbound = Inbound::new(client.clone(), dialect, unreleased);
+    let encoder = Encoder::new(gateway.doorway.has_rules.clone());
+    let inbound = Inbound::new(client.clone(), dialect, encoder, unreleased);
     let mut session = Session { client, tenure, expiry_s, inbound, outbound, subscriptions, will };
     if may_be_stored || expiry_s > 0 {
         session.save(true).await?;
@@ -179,7 +181,9 @@ async fn log_in(
             }
             error => error.into(),
         })?;
-    let will = connect.last_will.as_ref().map(|will| Will::new(will, &client, (login, arrival)));
+    let encoder = Encoder::new(gateway.doorway.has_rules.clone());
+    let will =
+        connect.last_will.as_ref().map(|will| Will::new(will, encoder, &client, (login, arrival)));
     Ok((client, will.transpose()?))
 }
 

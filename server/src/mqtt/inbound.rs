@@ -45,11 +45,11 @@ struct Flush {
 }
 
 impl Inbound {
-    pub fn new(client: Client, dialect: Dialect, unreleased: Vec<u16>) -> Self {
+    pub fn new(client: Client, dialect: Dialect, encoder: Encoder, unreleased: Vec<u16>) -> Self {
         Self {
             client,
             dialect,
-            encoder: Encoder::default(),
+            encoder,
             properties: Vec::new(),
             owed: VecDeque::new(),
             unreleased: unreleased.into_iter().collect(),

@@ -8,6 +8,8 @@
 //! | `sender` | the session has a subscription with No Local |
 //! | `payload` | it is JSON, or nearly; otherwise the attribute `value` is the payload |
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use bfsiena_model::{Event, EventError, EventRef, RawValue, Repairs, Value, Writer};
@@ -19,8 +21,8 @@ const VALUE: &str = "value";
 const SENDER: &str = "sender";
 
 /// Makes events of messages. After the first few it allocates nothing.
-#[derive(Default)]
 pub struct Encoder {
+    has_rules: Arc<AtomicBool>,
     writer: Writer,
     record: Vec<u8>,
 }
@@ -34,6 +36,10 @@ pub enum Withheld {
 }
 
 impl Encoder {
+    pub fn new(has_rules: Arc<AtomicBool>) -> Self {
+        Self { has_rules, writer: Writer::default(), record: Vec::new() }
+    }
+
     pub fn encode(
         &mut self,
         publish: &Publish<'_>,
@@ -57,7 +63,7 @@ impl Encoder {
         if self.write_json(publish, sender, json, is_object).is_err() {
             return self.write_opaque(publish, sender);
         }
-        if self.writer.repairs().leave_names_in_doubt() {
+        if self.writer.repairs().leave_names_in_doubt() && self.has_rules.load(Relaxed) {
             return self.reprint(publish, sender, is_object);
         }
         Ok(())

@@ -16,7 +16,7 @@ fn message<'a>(topic: &'a str, payload: &'a [u8]) -> Publish<'a> {
 }
 
 fn event(publish: &Publish<'_>) -> Event {
-    Encoder::default().encode(publish, None).unwrap().to_event()
+    Encoder::new(std::sync::Arc::new(true.into())).encode(publish, None).unwrap().to_event()
 }
 
 fn matches(text: &str, event: &Event) -> bool {
@@ -124,7 +124,7 @@ fn mqtt_payloads_become_attributes_and_come_back_unchanged() {
         (b"", r#"{"value":""}"#),
         (b"{\xff\0", r#"{"value":"e/8A"}"#),
     ];
-    let mut encoder = Encoder::default();
+    let mut encoder = Encoder::new(std::sync::Arc::new(true.into()));
     for &(payload, attributes) in cases {
         let sent = Publish { retain: true, properties: b"\x01\x01", ..message("a/b", payload) };
         let event = encoder.encode(&sent, None).unwrap().to_event();

@@ -28,6 +28,7 @@ impl Will {
     /// Fails if the client could not publish it now.
     pub fn new(
         will: &LastWill,
+        mut encoder: Encoder,
         client: &Client,
         credentials: (Option<Login>, Arrival),
     ) -> Result<Self, Fault> {
@@ -47,7 +48,7 @@ impl Will {
             properties: &properties,
             payload: &will.message,
         };
-        let event = Encoder::default().encode(&publish, None).map_err(Error::from)?.to_event();
+        let event = encoder.encode(&publish, None).map_err(Error::from)?.to_event();
         client.check(&event)?;
         Ok(Self { event, delay_s: will.will_delay_interval_sec.unwrap_or(0), credentials })
     }
