@@ -6,7 +6,7 @@ use bfsiena_stream::Stats;
 use bfsiena_stream::checkpoint::Legacy;
 use bfsiena_wire::{Caller, Sight};
 
-use super::run::{Fault, Run};
+use super::run::{Fault, Run, Unclean};
 use super::shelf::Shelf;
 
 pub struct Entry {
@@ -41,7 +41,7 @@ pub struct Estate {
     pub is_whole: bool,
     /// Its state, if it had no shelf.
     pub legacy: Option<Legacy>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
     /// Whether it has yet to write its last checkpoint.
     pub is_stopping: bool,
 }
@@ -80,7 +80,10 @@ impl Entry {
         let legacy =
             if let Stage::Running(run) = &self.stage { run.running.legacy() } else { None };
         let (has_finished, is_stopping) = match &self.stage {
-            Stage::Running(run) => (run.running.has_finished(), stopped.is_err()),
+            Stage::Running(run) => (
+                run.running.has_finished() && !matches!(stopped, Err(Unclean::Failed(_))),
+                matches!(stopped, Err(Unclean::HeldBack)),
+            ),
             stage => (matches!(stage, Stage::Ended { error: None, .. }), false),
         };
         if has_finished {
@@ -97,11 +100,19 @@ impl Entry {
             format!("the pipeline that it replaces {loss}, so its state and position are dropped")
         });
         let is_whole = loss.is_none();
+        let mut warnings = Vec::from_iter(warning);
+        if let Err(Unclean::Failed(reason)) = stopped {
+            let fate = match is_whole {
+                true => "goes on to a sink of the same name and connector, if there is one",
+                false => "is dropped",
+            };
+            warnings.push(format!("what the old pipeline had not delivered {fate}: {reason}"));
+        }
         let legacy = legacy.filter(|_| is_whole);
-        Estate { shelf: self.shelf, is_whole, legacy, warning, is_stopping }
+        Estate { shelf: self.shelf, is_whole, legacy, warnings, is_stopping }
     }
 
-    pub async fn stop(&self, name: &str) -> Result<(), String> {
+    pub async fn stop(&self, name: &str) -> Result<(), Unclean> {
         if let Stage::Running(run) = &self.stage { run.stop(name).await } else { Ok(()) }
     }
 }

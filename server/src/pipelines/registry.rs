@@ -18,7 +18,7 @@ use tokio::time::sleep;
 
 use super::calls::{Deploy, Deployed, Listed};
 use super::entry::{Entry, Estate, Stage, Token};
-use super::run::{Fault, Run};
+use super::run::{Fault, HELD_BACK, Run, Unclean};
 use super::shelf::Shelf;
 use super::{check_deployable, strain};
 use crate::process::state_budget_bytes;
@@ -139,7 +139,7 @@ impl Registry {
         let dropped = run.running.dropped().iter().map(|operator| {
             format!("the state of `{operator}` does not fit, and is dropped: {sequel}")
         });
-        let warnings: Vec<_> = dropped.chain(estate.warning).collect();
+        let warnings: Vec<_> = dropped.chain(estate.warnings).collect();
         warnings.iter().for_each(|warning| tracing::warn!(pipeline = name, "{warning}"));
         tracing::info!(pipeline = name, "deployed");
         let unanswered = run.running.unanswered();
@@ -171,7 +171,14 @@ impl Registry {
 
     pub async fn stop(&self, name: &str, caller: &Caller) -> Result<(), String> {
         let entry = self.remove(name, caller)?;
-        let stopped = entry.stop(name).await;
+        let stopped = entry.stop(name).await.map_err(|unclean| match unclean {
+            Unclean::HeldBack => format!("`{name}`: {HELD_BACK}"),
+            Unclean::Failed(reason) => {
+                let loss = "what it had not delivered is dropped, with any events behind that";
+                tracing::error!(pipeline = name, "stopped, and {loss}");
+                format!("`{name}` is stopped, and {loss}: {reason}")
+            }
+        });
         clear(entry.shelf).await.and(stopped)
     }
 

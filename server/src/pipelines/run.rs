@@ -1,6 +1,7 @@
 //! One run of a deployed pipeline, and why it can fail.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bfsiena_client::Client;
@@ -12,6 +13,7 @@ use super::strain;
 
 /// How long a stopped pipeline's last results may take. A slow subscriber can hold them for ever.
 const STOP_WITHIN: Duration = Duration::from_secs(5);
+pub const HELD_BACK: &str = "it takes no more events, but its last results are still held back";
 
 pub struct Run {
     pub running: Running,
@@ -23,6 +25,14 @@ pub struct Fault {
     pub reason: String,
     /// Whether it may be over by the next try, as a full disk may.
     pub is_passing: bool,
+}
+
+/// Why a stop has not seen all results delivered.
+pub enum Unclean {
+    /// The run has yet to end.
+    HeldBack,
+    /// It has ended with this error, which counts what a sink had left.
+    Failed(String),
 }
 
 impl Run {
@@ -37,13 +47,23 @@ impl Run {
         self.end().await
     }
 
-    pub async fn stop(&self, name: &str) -> Result<(), String> {
+    /// A fault goes to the log as well, even one that comes after the wait is over.
+    pub async fn stop(self: &Arc<Self>, name: &str) -> Result<(), Unclean> {
         self.running.stop();
-        timeout(STOP_WITHIN, self.end()).await.map(drop).map_err(|_| {
-            let message = "it takes no more events, but its last results are still held back";
-            tracing::warn!(pipeline = name, "{message}");
-            format!("`{name}`: {message}")
-        })
+        let run = self.clone();
+        let own_name = name.to_owned();
+        let ending = tokio::spawn(async move {
+            let log = |fault: &Fault| tracing::warn!(pipeline = own_name, "{}", fault.reason);
+            run.end().await.inspect_err(log)
+        });
+        match timeout(STOP_WITHIN, ending).await {
+            Ok(Ok(outcome)) => outcome.map_err(|fault| Unclean::Failed(fault.reason)),
+            Ok(Err(panic)) => Err(Unclean::Failed(panic.to_string())),
+            Err(_) => {
+                tracing::warn!(pipeline = name, "{HELD_BACK}");
+                Err(Unclean::HeldBack)
+            }
+        }
     }
 
     async fn end(&self) -> Result<(), Fault> {
