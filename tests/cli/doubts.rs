@@ -184,6 +184,8 @@ fn a_sample_has_only_the_events_that_the_user_may_receive() {
     let tenant = |filter: &str| sub(filter, "the-token-of-the-tenant");
     assert_eq!(tenant("secret > 0").stderr, "ready\n");
     a.publish(&admin, r#"{"tenant":"a","own":1}"#).check(0, &[], &[]);
+    let of_another = format!("{{\"tenant\":\"b\",\"hidden\":\"{}\"}}\n", "x".repeat(100));
+    a.publish(&admin, &of_another.repeat(5000)).check(0, &[], &[]);
     for name in ["secret", "hidden"] {
         let said = format!("a sample of 1 has `{name}`; the names there include `own`, `tenant`");
         check_warning(&tenant(&format!("{name} = 'x'")), &said);

@@ -13,6 +13,9 @@ use super::state::State;
 /// A call is answered under the broker's lock, so its work is kept small.
 const MAX_EVENTS: usize = 1000;
 const MAX_EVENT_BYTES: usize = 256 << 10;
+/// How far it looks back for those, past the events that the caller may not receive.
+const MAX_SEARCHED_EVENTS: usize = 50_000;
+const MAX_SEARCHED_BYTES: usize = 16 << 20;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 impl State {
@@ -27,20 +30,22 @@ impl State {
         let since_us = self.net.now.unix_us.saturating_sub(within_us);
 
         let journal = &self.edge.journal;
-        let entries = journal.after(journal.head().saturating_sub(MAX_EVENTS as u64));
-        let entries: Vec<_> = entries
-            .filter(|entry| entry.time_us >= since_us && !entry.source.is_companion)
-            .collect();
-        let events = entries.iter().rev().flat_map(|entry| entry.events().events());
+        let entries = journal.after(journal.head().saturating_sub(MAX_SEARCHED_EVENTS as u64));
+        let entries =
+            entries.rev().filter(|entry| entry.time_us >= since_us && !entry.source.is_companion);
+        let events = entries.flat_map(|entry| entry.events().events()).map(|(_, event)| event);
+        let mut searched_bytes = 0;
+        let searched = events.take(MAX_SEARCHED_EVENTS).take_while(|event| {
+            searched_bytes += event.record().len();
+            searched_bytes <= MAX_SEARCHED_BYTES
+        });
 
         let mut survey = Survey::new(&expectations);
         let mut room_bytes = MAX_EVENT_BYTES;
-        for (_, event) in events.take(MAX_EVENTS) {
+        for event in searched.filter(|&event| visible.matches_ref(event)).take(MAX_EVENTS) {
             let Some(left) = room_bytes.checked_sub(event.record().len()) else { continue };
             room_bytes = left;
-            if visible.matches_ref(event) {
-                survey.observe(event);
-            }
+            survey.observe(event);
         }
         Ok(survey.into_findings())
     }

@@ -101,7 +101,7 @@ impl FromRequest<AppState> for Upload {
     async fn from_request(request: Request, state: &AppState) -> Result<Self, Failure> {
         let (head, body) = request.into_parts();
         let compression = compression(&head.headers)?;
-        check_size(body.size_hint().lower())?;
+        check_size(body.size_hint().lower(), "the body")?;
         let (mut parts, end) = (body.into_data_stream(), Instant::now() + WHOLE_WITHIN);
         let (mut bytes, mut share) = (Vec::new(), state.bodies.take(0)?);
         loop {
@@ -110,7 +110,7 @@ impl FromRequest<AppState> for Upload {
             let Some(part) = part else { break };
             let part =
                 part.map_err(|e| Failure::bad_request(format!("the body broke off: {e}")))?;
-            check_size((bytes.len() + part.len()) as u64)?;
+            check_size((bytes.len() + part.len()) as u64, "the body")?;
             share.merge(state.bodies.take(part.len())?);
             bytes.extend_from_slice(&part);
         }
@@ -155,14 +155,14 @@ fn expand(
         if len == 0 {
             return Ok((bytes, share));
         }
-        check_size(bytes.len() as u64)?;
+        check_size(bytes.len() as u64, "after decompression, the body")?;
         share.merge(budget.take(len)?);
     }
 }
 
-fn check_size(bytes: u64) -> Result<(), Failure> {
+fn check_size(bytes: u64, what: &str) -> Result<(), Failure> {
     if bytes > MAX_BODY_BYTES as u64 {
-        let message = format!("the body is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20);
+        let message = format!("{what} is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20);
         return Err(Failure::new(Code::TooLarge, message));
     }
     Ok(())

@@ -113,7 +113,9 @@ fn a_compressed_body_has_the_limits_of_a_plain_one() {
     let subscriber = broker.subscribe(&["TRUE"]);
     let coding = ["-H", "Content-Encoding: gzip"];
     let body = gzip(r#"{"n":1}"#);
-    post(&broker, "", &coding, gzip(&" ".repeat((16 << 20) + 1))).error(413, "too-large");
+    let refused = post(&broker, "", &coding, gzip(&" ".repeat((16 << 20) + 1)));
+    assert!(refused.body.contains("after decompression"), "{}", refused.body);
+    refused.error(413, "too-large");
     post(&broker, "", &coding, &body[..body.len() - 1]).error(400, "bad-request");
     post(&broker, "", &[], &body).error(415, "unsupported-media-type");
     post(&broker, "", &coding, &body).ok();

@@ -117,7 +117,7 @@ impl Journal {
     }
 
     /// The entries in memory with events beyond `position`.
-    pub fn after(&self, position: u64) -> impl Iterator<Item = &Entry> {
+    pub fn after(&self, position: u64) -> impl DoubleEndedIterator<Item = &Entry> {
         self.ring.range(self.index_after(position)..).map(|kept| &kept.1)
     }
 
