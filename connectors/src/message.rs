@@ -2,8 +2,8 @@
 
 use std::any::Any;
 
-use bfsiena_model::{Event, EventError};
-use bfsiena_stream::Row;
+use bfsiena_model::{Event, EventError, Repairs, Writer};
+use bfsiena_stream::{Monitor, ReportKind, Row};
 use serde::Serialize;
 
 pub const MEDIA_TYPE: &str = "application/json";
@@ -11,9 +11,23 @@ pub const MEDIA_TYPE: &str = "application/json";
 const MAX_BUNDLE_ROWS: usize = 4096;
 const MAX_BUNDLE_BYTES: usize = 1 << 20;
 
-pub fn decode(body: &[u8]) -> Result<Row, String> {
-    let text = str::from_utf8(body).map_err(|error| format!("it is not UTF-8: {error}"))?;
-    Event::from_json(text).map(Row::from).map_err(|error| error.to_string())
+/// Reads bodies as files are read, and warns once of each kind of repair.
+#[derive(Default)]
+pub struct Decoder {
+    warned: Repairs,
+}
+
+impl Decoder {
+    pub fn decode(&mut self, body: &[u8], monitor: &Monitor) -> Result<Row, String> {
+        str::from_utf8(body).map_err(|error| format!("it is not UTF-8: {error}"))?;
+        let mut writer = Writer::tolerating(Repairs::VALUES);
+        let event = writer.json(body).and_then(|()| writer.finish());
+        let event = event.map_err(|error| error.to_string())?;
+        for repair in self.warned.add(writer.repairs()) {
+            monitor.report(ReportKind::Warning, format!("in a message, {repair}"));
+        }
+        Ok(event.into())
+    }
 }
 
 /// Of a row, or of any other map or struct.

@@ -9,14 +9,19 @@ mod hook;
 #[path = "../../connectors/tests/connectors/rabbitmq/server.rs"]
 mod rabbitmq;
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use self::hook::Hook;
-use crate::network::Broker;
-use crate::process::{bfsiena, run};
+use crate::network::{Broker, numbered_events};
+use crate::process::{Ended, bfsiena, run};
 use crate::running::PATIENCE;
 
 #[track_caller]
@@ -92,16 +97,127 @@ fn a_deployed_pipeline_reaches_only_what_its_broker_allows() {
     assert!(listed.contains("HOOK_TOKEN") && !(listed + &log).contains("hunter2"));
 }
 
+/// A pipeline `p` that posts all events, and a webhook that takes only so many requests.
+struct Alerts {
+    folder: TempDir,
+    hook: Hook,
+    /// The number of the first request that is refused.
+    down_from: Arc<AtomicUsize>,
+}
+
+impl Alerts {
+    fn new(down_from: usize, each_takes: Duration) -> Self {
+        let down_from = Arc::new(AtomicUsize::new(down_from));
+        let limit = down_from.clone();
+        let hook = Hook::start(move |request, _| {
+            std::thread::sleep(each_takes);
+            Some(if request < limit.load(SeqCst) { "200 OK" } else { "503 Busy" }.into())
+        });
+        let folder = TempDir::new().unwrap();
+        let url = hook.url();
+        let config = format!("[[pipeline-allow]]\naddresses = ['{url}']");
+        fs::write(folder.path().join("broker.toml"), config).unwrap();
+        let nodes = format!(
+            "{{ name = 'a', op = 'subscribe' }},
+             {{ name = 'b', op = 'produce', from = 'a', connector = 'webhook', url = '{url}',
+                backoff = '1m' }}"
+        );
+        write_plan(&folder, "p.toml", &nodes);
+        Self { folder, hook, down_from }
+    }
+
+    fn broker(&self, options: &[&str]) -> Broker {
+        let mut command =
+            bfsiena(&["broker", "--listen", "127.0.0.1:0", "--config", "broker.toml"]);
+        Broker::spawn(command.args(options).current_dir(&self.folder))
+    }
+
+    fn pipeline(&self, broker: &Broker, args: &[&str]) -> Ended {
+        run(&self.folder, &[&["pipeline"], args, &["-b", &broker.url]].concat(), "")
+    }
+
+    fn start(&self, options: &[&str], events: usize) -> Broker {
+        let broker = self.broker(options);
+        self.pipeline(&broker, &["deploy", "p.toml"]).check(0, &[], &["deployed p"]);
+        broker.publish(&[], &numbered_events(events, 0)).check(0, &[], &[]);
+        broker
+    }
+
+    /// The id and the event's number of each request, once there are this many.
+    fn requests(&self, count: usize) -> Vec<(String, u64)> {
+        until(|| self.hook.requests().len() >= count);
+        let read = |hook::Request { head, body }| {
+            let id = head.lines().find_map(|line| line.strip_prefix("webhook-id: ")).unwrap();
+            let event: serde_json::Value = body.parse().unwrap();
+            (id.to_owned(), event["n"].as_u64().unwrap())
+        };
+        self.hook.requests().into_iter().map(read).collect()
+    }
+}
+
+const DATA: &[&str] = &["--data", "data"];
+
+#[test]
+fn a_stop_counts_what_it_drops() {
+    for options in [&[], DATA] {
+        let alerts = Alerts::new(0, Duration::ZERO);
+        let broker = alerts.start(options, 1);
+        alerts.requests(1);
+        let said = ["is dropped", "had confirmed 1 messages"];
+        let stopped = alerts.pipeline(&broker, &["stop", "p"]);
+        assert_eq!(stopped.status, 1);
+        alerts.pipeline(&broker, &["stop", "p"]).check(1, &[], &["there is no pipeline"]);
+        for text in [stopped.stderr, broker.process.stop().stderr] {
+            assert!(said.iter().all(|part| text.contains(part)), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_replacement_goes_on_with_the_event_that_was_refused() {
+    let alerts = Alerts::new(3, Duration::ZERO);
+    let broker = alerts.start(DATA, 10);
+    alerts.requests(4);
+    alerts.down_from.store(usize::MAX, SeqCst);
+    let replaced = alerts.pipeline(&broker, &["deploy", "p.toml", "--replace"]);
+    assert!(replaced.status == 0 && replaced.stderr.contains("goes on"), "{}", replaced.stderr);
+    let mut requests = alerts.requests(11);
+    assert_eq!(requests.remove(3), requests[3]);
+    assert!(requests.is_sorted_by(|a, b| a.1 + 1 == b.1), "{requests:?}");
+}
+
+#[test]
+fn a_slow_webhook_gets_each_event_once_across_a_shutdown() {
+    let alerts = Alerts::new(usize::MAX, Duration::from_millis(50));
+    let broker = alerts.start(DATA, 140);
+    alerts.requests(1);
+    let ended = broker.process.stop();
+    assert!(ended.status == 0 && ended.stderr.contains("had confirmed"), "{}", ended.stderr);
+    let _broker = alerts.broker(DATA);
+    let requests = alerts.requests(140);
+    assert!(requests.is_sorted_by(|a, b| a.1 + 1 == b.1), "{requests:?}");
+}
+
+#[test]
+fn what_is_posted_again_after_a_crash_has_its_first_id() {
+    let alerts = Alerts::new(3, Duration::ZERO);
+    let broker = alerts.start(DATA, 10);
+    let first = alerts.requests(4);
+    broker.process.signal(Signal::KILL);
+    broker.process.killed();
+    alerts.down_from.store(usize::MAX, SeqCst);
+    let _broker = alerts.broker(DATA);
+    until(|| alerts.requests(4).last().is_some_and(|last| last.1 == first[0].1 + 9));
+    let requests = BTreeSet::from_iter(alerts.requests(11));
+    assert_eq!(requests.len(), 10, "{requests:?}");
+}
+
 #[cfg(feature = "rabbitmq")]
 mod kills {
-    use std::collections::BTreeSet;
-
-    use rustix::process::Signal;
     use serde_json::Value;
 
     use super::rabbitmq::{PASSWORD, Server, USER};
     use super::*;
-    use crate::network::numbered_events;
     use crate::running::Running;
 
     const COUNT: usize = 6000;

@@ -15,7 +15,7 @@ use super::dead_letters::{DeadLetters, Unreadable};
 use super::health;
 use super::position::{Position, Verdict};
 use super::rebalance::{Callbacks, Change, release};
-use crate::message::{self, Intake};
+use crate::message::{Decoder, Intake};
 use crate::outage::{GLANCE, Outage};
 
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
@@ -39,6 +39,7 @@ pub struct Member {
     /// What the pipeline was last told.
     is_connected: bool,
     dead_letters: DeadLetters,
+    decoder: Decoder,
     /// The number of rows so far.
     given: u64,
     /// For each read: the number of rows with it, and the next offset of its partitions.
@@ -79,6 +80,7 @@ impl Member {
             is_rebalancing: true,
             is_connected: false,
             dead_letters,
+            decoder: Decoder::default(),
             given: 0,
             owed: VecDeque::new(),
         })
@@ -95,7 +97,7 @@ impl Member {
                 monitor.report_gap(bundle.rows.len(), message);
             }
             match polled {
-                Some(Ok(record)) => bundle.add(&record, position, monitor),
+                Some(Ok(record)) => bundle.add(&record, position, &mut self.decoder, monitor),
                 Some(Err(KafkaError::PartitionEOF(partition))) => {
                     monitor.set_behind(bundle.rows.len(), partition as u64, false);
                     if self.original.as_mut().is_some_and(|original| original.remove(&partition)) {
@@ -196,7 +198,13 @@ impl Member {
 }
 
 impl Bundle {
-    fn add(&mut self, record: &BorrowedMessage<'_>, position: &mut Position, monitor: &Monitor) {
+    fn add(
+        &mut self,
+        record: &BorrowedMessage<'_>,
+        position: &mut Position,
+        decoder: &mut Decoder,
+        monitor: &Monitor,
+    ) {
         let partition = record.partition();
         let time_ms = record.timestamp().to_millis();
         let body = record.payload().unwrap_or_default();
@@ -210,7 +218,7 @@ impl Bundle {
         if self.partition.replace(partition) != Some(partition) {
             monitor.enter_partition(self.rows.len(), partition as u64);
         }
-        match message::decode(body) {
+        match decoder.decode(body, monitor) {
             Ok(row) => self.rows.push(stamped(row, partition, time_ms)),
             Err(reason) => self.unreadable.push(Unreadable { record: record.detach(), reason }),
         }

@@ -28,6 +28,7 @@ const REFUSAL: &str = "refuses messages, and may be full";
 pub struct RabbitMqSink {
     settings: RabbitMq,
     route: Route,
+    ids: Ids,
     open: Option<Open>,
 }
 
@@ -45,7 +46,6 @@ struct Open {
     route: Route,
     server: Server,
     session: Option<(Line, Channel)>,
-    ids: Ids,
     /// Retries have been in vain, and there are none until the exchange has taken a whole bundle.
     is_overflowing: bool,
     warnings: Reminder,
@@ -61,7 +61,7 @@ impl RabbitMqSink {
             // The server keeps names that begin so for itself.
             dead_letter_queue: format!("{}.dead", exchange.trim_start_matches("amq.")),
         };
-        Self { settings, route, open: None }
+        Self { settings, route, ids: Ids::new(), open: None }
     }
 
     /// Makes a durable queue if there is none of its name. It is not for an exchange.
@@ -107,7 +107,6 @@ impl<T: Serialize + 'static> Sink<T> for RabbitMqSink {
             route: self.route.clone(),
             session: server.first(attempt)?,
             server,
-            ids: Ids::new(),
             is_overflowing: false,
             warnings: Reminder::default(),
         });
@@ -117,13 +116,25 @@ impl<T: Serialize + 'static> Sink<T> for RabbitMqSink {
     fn write(&mut self, values: Vec<T>) -> Result<(), BoxError> {
         let open = self.open.as_mut().ok_or(NOT_OPEN)?;
         let bodies = message::bodies(&values)?.into_iter();
-        let messages = bodies.map(|body| Outgoing::result(body, &open.ids.issue())).collect();
-        let mut refused = open.offer(messages)?;
+        let messages = bodies.map(|body| {
+            let id = self.ids.issue(&body);
+            Outgoing::result(body, &id)
+        });
+        let mut refused = open.offer(messages.collect())?;
         if !open.is_overflowing {
             open.retry(&mut refused)?;
         }
         open.is_overflowing = !refused.is_empty();
         if open.is_overflowing { open.set_aside(refused) } else { Ok(()) }
+    }
+
+    fn save(&self) -> Result<Vec<u8>, BoxError> {
+        Ok(serde_json::to_vec(&self.ids)?)
+    }
+
+    fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
+        self.ids = saved.map_or_else(|| Ok(Ids::new()), serde_json::from_slice)?;
+        Ok(())
     }
 }
 

@@ -12,7 +12,7 @@ use super::publishing::Outgoing;
 use super::repeats::{self, Digest, Repeats};
 use super::server::{Fault, Server, name};
 use super::session::{Debt, Refreshed, Session};
-use crate::message;
+use crate::message::Decoder;
 use crate::outage::{NOT_OPEN, Reminder};
 
 const DEFAULT_PREFETCH: u16 = 2000;
@@ -41,6 +41,7 @@ pub struct RabbitMqSource {
     given: u64,
     bookmark: Bookmark,
     repeats: Repeats,
+    decoder: Decoder,
     warnings: Reminder,
 }
 
@@ -77,6 +78,7 @@ impl RabbitMqSource {
             given: 0,
             bookmark: Bookmark::default(),
             repeats: Repeats::default(),
+            decoder: Decoder::default(),
             warnings: Reminder::default(),
         }
     }
@@ -191,7 +193,8 @@ impl RabbitMqSource {
             if bundle.must_seek {
                 break;
             }
-            bundle.add(delivery, is_new);
+            let read = || self.decoder.decode(&delivery.data, &server.outage.monitor);
+            bundle.add(delivery, is_new.then(read));
         }
         Ok(bundle)
     }
@@ -342,15 +345,14 @@ impl Bundle {
         verdict != Verdict::Seen
     }
 
-    fn add(&mut self, delivery: &Delivery, is_new: bool) {
+    /// A message that has come before is not `read`.
+    fn add(&mut self, delivery: &Delivery, read: Option<Result<Row, String>>) {
         self.messages += 1;
         self.last_tag = delivery.delivery_tag;
-        if !is_new {
-            return;
-        }
-        match message::decode(&delivery.data) {
-            Ok(row) => self.rows.push(row),
-            Err(reason) => {
+        match read {
+            None => {}
+            Some(Ok(row)) => self.rows.push(row),
+            Some(Err(reason)) => {
                 self.dead_letters.push(Outgoing::copy_of(delivery).because(&reason));
                 self.reasons.push(reason);
             }

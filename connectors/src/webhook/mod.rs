@@ -1,39 +1,28 @@
-//! HTTP requests as a sink.
+//! HTTP requests as a sink, and its settings.
 
+mod client;
+mod courier;
 mod signature;
 
+use std::fmt;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
-use std::{fmt, io};
+use std::time::Duration;
 
 use bfsiena_model::ast::abridge;
-use bfsiena_stream::{BoxError, Monitor, ReportKind, Sink};
+use bfsiena_stream::{BoxError, Monitor, Sink};
 use serde::Serialize;
-use serde_json::json;
-use ureq::Agent;
-use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, DATE, RETRY_AFTER};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
-use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
+use self::client::{Client, OWN_HEADERS};
+use self::courier::{Courier, Outbox};
 use self::signature::Signer;
 use crate::builtin::RowSink;
 use crate::dead_letter::DeadLetters;
-use crate::ids::Ids;
 use crate::keys::Keys;
-use crate::outage::{NOT_OPEN, Outage, sleep};
-use crate::{Secret, Tls, cleartext, message, tls};
+use crate::outage::{NOT_OPEN, Outage};
+use crate::{Secret, Tls, cleartext, message};
 
-const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-/// A `Retry-After` beyond this is more likely a mistake than a plan.
-const LONGEST_ASKED_PAUSE: Duration = Duration::from_hours(1);
-/// An answer up to this size is read, so that its connection can be used again.
-const MAX_ANSWER_BYTES: u64 = 64 << 10;
-const ID: &str = "webhook-id";
-const TIMESTAMP: &str = "webhook-timestamp";
-const SIGNATURE: &str = "webhook-signature";
-/// These say where a request goes, where it ends, and which it is.
-const OWN_HEADERS: [&str; 7] =
-    ["host", "content-length", "transfer-encoding", "connection", ID, TIMESTAMP, SIGNATURE];
 const CREDENTIAL_HEADERS: [&str; 3] = ["Authorization", "Cookie", "Proxy-Authorization"];
 
 /// A sink that posts each value as JSON, in order, and waits for a status of 2xx.
@@ -62,24 +51,8 @@ pub struct Webhook {
     retries: Option<u16>,
     backoff: Duration,
     dead_letter: Option<PathBuf>,
-    open: Option<Open>,
-}
-
-struct Open {
-    agent: Agent,
-    url: Uri,
-    headers: HeaderMap,
-    ids: Ids,
-    signer: Option<Signer>,
-    dead_letters: Option<DeadLetters>,
-    outage: Outage,
-}
-
-/// Why a request did not count.
-struct Miss {
-    reason: String,
-    /// If another may do better: the least wait for it that the server asks for.
-    retry_after: Option<Duration>,
+    outbox: Outbox,
+    courier: Option<Courier>,
 }
 
 impl Webhook {
@@ -96,7 +69,8 @@ impl Webhook {
             retries: None,
             backoff: Duration::from_millis(500),
             dead_letter: None,
-            open: None,
+            outbox: Outbox::new(),
+            courier: None,
         }
     }
 
@@ -173,21 +147,6 @@ impl Webhook {
         Ok(url)
     }
 
-    fn agent(&self, url: &Uri) -> Result<Agent, BoxError> {
-        let mut config = Agent::config_builder()
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .timeout_global(Some(self.timeout))
-            .user_agent(concat!("bfsiena/", env!("CARGO_PKG_VERSION")));
-        if url.scheme_str() == Some("https") {
-            config = config.tls_config(tls_config(&self.tls)?);
-        } else if self.tls != Tls::default() {
-            return Err("certificates are of no use unless the URL begins with https://".into());
-        }
-        Ok(config.build().into())
-    }
-
     fn headers(&self) -> Result<HeaderMap, String> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(message::MEDIA_TYPE));
@@ -207,27 +166,8 @@ impl Webhook {
         Ok(headers)
     }
 
-    fn deliver(&mut self, body: &[u8], left: usize) -> Result<(), BoxError> {
-        let open = self.open.as_mut().ok_or(NOT_OPEN)?;
-        let id = open.ids.issue();
-        let mut attempts = 1_u64;
-        let mut pause = self.backoff;
-        loop {
-            let Err(Miss { reason, retry_after }) = open.post(&id, body) else {
-                open.outage.end();
-                return Ok(());
-            };
-            let may_retry = self.retries.is_none_or(|retries| attempts <= u64::from(retries));
-            let Some(asked) = retry_after.filter(|_| may_retry) else {
-                return open.give_up(body, &format!("{reason} (attempt {attempts})"));
-            };
-            open.outage.note(&reason);
-            if !sleep(&open.outage.monitor, pause.min(LONGEST_PAUSE).max(asked)) {
-                return Err(open.outage.abandoned(left).into());
-            }
-            attempts += 1;
-            pause = pause.saturating_mul(2);
-        }
+    fn deliver(&mut self) -> Result<(), BoxError> {
+        self.courier.as_mut().ok_or(NOT_OPEN)?.deliver(&mut self.outbox)
     }
 }
 
@@ -236,68 +176,52 @@ impl<T: Serialize + 'static> Sink<T> for Webhook {
         let url = self.address(&self.url.reveal()?)?;
         let signing_secret = self.signing_secret.as_ref().map(Secret::reveal).transpose()?;
         let system = format!("the webhook at {}", url.authority().map_or("", |it| it.as_str()));
-        self.open = Some(Open {
-            agent: self.agent(&url)?,
+        let client = Client {
+            agent: client::agent(&url, &self.tls, self.timeout)?,
             url,
             headers: self.headers()?,
-            ids: Ids::new(),
             signer: signing_secret.as_deref().map(Signer::new).transpose()?,
+        };
+        self.courier = Some(Courier {
+            client,
+            retries: self.retries,
+            backoff: self.backoff,
             dead_letters: self.dead_letter.as_deref().map(DeadLetters::open).transpose()?,
             outage: Outage::new(monitor, system),
+            gives_up_at: None,
         });
         Ok(())
     }
 
     fn write(&mut self, values: Vec<T>) -> Result<(), BoxError> {
-        let bodies = message::bodies(&values)?;
-        bodies.iter().enumerate().try_for_each(|(at, body)| self.deliver(body, bodies.len() - at))
+        for body in message::bodies(&values)? {
+            self.outbox.push(String::from_utf8(body)?);
+        }
+        self.deliver()
+    }
+
+    fn save(&self) -> Result<Vec<u8>, BoxError> {
+        Ok(serde_json::to_vec(&self.outbox)?)
+    }
+
+    fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
+        self.outbox = saved.map_or_else(|| Ok(Outbox::new()), serde_json::from_slice)?;
+        self.outbox.is_kept = true;
+        Ok(())
+    }
+
+    fn resume(&mut self) -> Result<(), BoxError> {
+        self.deliver()
+    }
+
+    fn finish(&mut self) -> Result<(), BoxError> {
+        self.courier.as_ref().map_or(Ok(()), |courier| courier.check_delivered(&self.outbox))
     }
 }
 
 impl fmt::Debug for Webhook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Webhook").field("url", &self.url).finish_non_exhaustive()
-    }
-}
-
-impl Open {
-    fn post(&self, id: &str, body: &[u8]) -> Result<(), Miss> {
-        let now_secs = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let mut request = self.agent.post(&self.url).header(ID, id).header(TIMESTAMP, now_secs);
-        if let Some(signer) = &self.signer {
-            request = request.header(SIGNATURE, signer.sign(id, now_secs, body));
-        }
-        let request = self.headers.iter().fold(request, |it, (name, value)| it.header(name, value));
-        let mut response = request
-            .send(body)
-            .map_err(|error| Miss { reason: describe(error), retry_after: Some(Duration::ZERO) })?;
-        let mut answer = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).reader();
-        // The status decides, whatever becomes of the rest.
-        let _ = io::copy(&mut answer, &mut io::sink());
-        let status = response.status();
-        if status.is_success() {
-            return Ok(());
-        }
-        let may_pass = status.is_server_error()
-            || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-        let retry_after = may_pass.then(|| asked_pause(response.headers()).unwrap_or_default());
-        let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
-        Err(Miss { reason: format!("it answered {status}{note}"), retry_after })
-    }
-
-    fn give_up(&mut self, body: &[u8], reason: &str) -> Result<(), BoxError> {
-        let Outage { system, monitor, .. } = &self.outage;
-        let Some(file) = &mut self.dead_letters else {
-            return Err(format!("{system}: {reason}; name a `dead_letter` file to go on").into());
-        };
-        file.keep(&[format!(
-            r#"{{"reason":{},"event":{}}}"#,
-            json!(reason),
-            str::from_utf8(body)?
-        )])?;
-        let message = format!("{system}: {reason}; the event is in {}", file.path().display());
-        monitor.report(ReportKind::Rejected, message);
-        Ok(())
     }
 }
 
@@ -318,19 +242,6 @@ pub(crate) fn sink(keys: &mut Keys<'_>) -> Result<RowSink, String> {
     Ok(Box::new(hook))
 }
 
-/// `Retry-After` is seconds or a date. A date is on the server's clock, which `Date` shows.
-fn asked_pause(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
-    let pause = match text(RETRY_AFTER)?.parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()?
-        }
-    };
-    Some(pause.min(LONGEST_ASKED_PAUSE))
-}
-
 fn parse(url: &str) -> Result<Uri, &'static str> {
     let is_sound = |url: &Uri| {
         matches!(url.scheme_str(), Some("http" | "https"))
@@ -344,54 +255,9 @@ fn header_name(name: &str) -> Result<HeaderName, String> {
     parsed.ok_or_else(|| format!("`{}` is not a header that can be set", abridge(name)))
 }
 
-fn tls_config(settings: &Tls) -> Result<TlsConfig, String> {
-    let tls::Loaded { roots, chain, .. } = tls::load(settings)?;
-    let [roots, chain] = [roots, chain]
-        .map(|all| Vec::from_iter(all.iter().map(|der| Certificate::from_der(der).to_owned())));
-    let identity = settings.key_file.as_deref().filter(|_| !chain.is_empty()).map(|path| {
-        let key = tls::read_key(path, |pem| PrivateKey::from_pem(pem))?;
-        Ok::<_, String>(ClientCert::new_with_certs(&chain, key))
-    });
-    Ok(TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(bfsiena_transport::provider())
-        .root_certs(RootCerts::new_with_certs(&roots))
-        .client_cert(identity.transpose()?)
-        .build())
-}
-
-/// Some of ureq's errors quote the URL, whose path may be a token.
-fn describe(error: ureq::Error) -> String {
-    match error {
-        ureq::Error::Io(error) => error.to_string(),
-        ureq::Error::Rustls(error) => error.to_string(),
-        ureq::Error::Timeout(_) => "it did not answer in time".into(),
-        ureq::Error::HostNotFound => "the host is unknown".into(),
-        ureq::Error::Protocol(_) => "its answer is not HTTP".into(),
-        _ => "the request failed".into(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date_in_any_of_its_forms() {
-        for (value, seconds) in [
-            ("120", Some(120)),
-            ("Sun, 06 Nov 1994 08:51:07 GMT", Some(90)),
-            ("Sunday, 06-Nov-94 08:51:07 GMT", Some(90)),
-            ("Sun Nov  6 08:51:07 1994", Some(90)),
-            ("Sun, 06 Nov 1994 08:00:00 GMT", None),
-            ("86400", Some(3600)),
-            ("soon", None),
-        ] {
-            let headers = [(DATE, "Sun, 06 Nov 1994 08:49:37 GMT"), (RETRY_AFTER, value)];
-            let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
-            let pause = asked_pause(&HeaderMap::from_iter(headers));
-            assert_eq!(pause, seconds.map(Duration::from_secs), "{value}");
-        }
-    }
 
     #[test]
     fn a_secret_url_is_a_credential() {

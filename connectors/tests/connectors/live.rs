@@ -84,6 +84,10 @@ impl Live {
         find().unwrap()
     }
 
+    pub fn times_reported(&self, part: &str) -> usize {
+        self.reports.lock().unwrap().iter().filter(|it| it.contains(part)).count()
+    }
+
     /// Waits until the first operator, a source, has passed on this many events.
     #[track_caller]
     pub fn until_taken(&self, count: u64) {

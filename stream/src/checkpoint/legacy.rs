@@ -20,7 +20,8 @@ pub struct Legacy {
     pub(crate) trails: Vec<String>,
     /// One for each step that keeps anything, in their order.
     pub(crate) parts: Vec<ByteBuf>,
-    /// Whose each part is. A checkpoint without them has no part for a [`Role::Merge`].
+    /// Whose each part is. A checkpoint without them has no part for a [`Role::Merge`] or
+    /// a [`Role::Sending`].
     #[serde(default)]
     pub(crate) owners: Vec<Owner>,
 }
@@ -38,6 +39,15 @@ pub(crate) enum Role {
     Merge,
     /// How far results have been delivered, or a queue's messages acknowledged.
     Delivery,
+    /// What a [`Sink`](crate::Sink) saves.
+    Sending,
+}
+
+impl Role {
+    /// Whether it is kept only where checkpoints are.
+    pub fn needs_folder(self) -> bool {
+        matches!(self, Self::Delivery | Self::Sending)
+    }
 }
 
 /// A legacy, divided among the steps of its heir.
@@ -72,7 +82,8 @@ impl Legacy {
         let new_shape = shape(plan);
         let is_same = old_shape == new_shape || old.as_ref().map(shape) == Some(new_shape);
         if is_same && owners.is_empty() {
-            owners = steps.iter().filter(|(_, role)| *role != Role::Merge).cloned().collect();
+            let has_part = |(_, role): &&Owner| !matches!(role, Role::Merge | Role::Sending);
+            owners = steps.iter().filter(has_part).cloned().collect();
         }
         let mut shares = Shares::default();
         let is_whole = owners.len() == parts.len();
@@ -125,6 +136,7 @@ fn adapt(mut shares: Shares, old: &Plan, new: &Plan) -> Shares {
             (Role::Delivery, _) => {
                 before.op.kind() == after.op.kind() && file(before) == file(after)
             }
+            (Role::Sending, _) => connector(before) == connector(after),
             (_, Some(_)) => timing(old, before) == timing(new, after),
             _ => fitting.contains(name.as_str()),
         }
@@ -175,6 +187,10 @@ fn timing(plan: &Plan, node: &Node) -> (Option<Vec<String>>, Option<String>, boo
 
 fn group(node: &Node) -> Option<&str> {
     if let Op::Subscribe { group, .. } = &node.op { group.as_deref() } else { None }
+}
+
+fn connector(node: &Node) -> Option<&str> {
+    if let Op::Produce { endpoint } = &node.op { Some(&endpoint.connector) } else { None }
 }
 
 fn file(node: &Node) -> Option<&std::path::Path> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_bytes::ByteBuf;
 
 use super::{Desk, Setup, Step, Work};
-use crate::checkpoint::{Folder, Kept, Legacy, Role, Testament};
+use crate::checkpoint::{Folder, Kept, Legacy, Testament};
 use crate::error::catching;
 use crate::trail::Trails;
 use crate::{BoxError, Error, Plan};
@@ -51,7 +51,7 @@ impl Setup {
     /// the operators whose state did not fit.
     pub fn restore(&mut self, descent: Descent) -> Result<Vec<String>, Error> {
         let Descent { plan, trails, folder, legacy, may_differ } = descent;
-        let takes_part = |step: &dyn Kept| folder.is_some() || step.role() != Role::Delivery;
+        let takes_part = |step: &dyn Kept| folder.is_some() || !step.role().needs_folder();
         let mut owners = Vec::new();
         self.each_kept(|name, step| {
             owners.extend(takes_part(step).then(|| (name.into(), step.role())));
@@ -113,9 +113,8 @@ impl Setup {
         let keeping = self.keeping.lock();
         let Some(Keeping { testament, folder: None }) = &*keeping else { return Ok(None) };
         let mut collection = Collection::default();
-        self.each_kept(|_, step| match step.role() {
-            Role::Delivery => Ok(()),
-            _ => collection.add(step, true),
+        self.each_kept(|_, step| {
+            if step.role().needs_folder() { Ok(()) } else { collection.add(step, true) }
         })?;
         Ok(Some(testament.with(collection.parts)))
     }

@@ -5,6 +5,7 @@ mod publish;
 mod show;
 mod write;
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
@@ -12,7 +13,7 @@ use std::sync::mpsc::SyncSender;
 use parking_lot::Mutex;
 
 pub use self::publish::Publish;
-use crate::checkpoint::Kept;
+use crate::checkpoint::{Kept, Role};
 use crate::engine::{Bundle, Epoch, Flow, Ordered};
 use crate::stream::Tap;
 use crate::{BoxError, Chain, Monitor, Plain, Row, Stream};
@@ -35,7 +36,7 @@ use crate::{BoxError, Chain, Monitor, Plain, Row, Stream};
 /// assert!(pipeline.run().unwrap_err().to_string().contains("no room for [7]"));
 /// ```
 pub trait Sink<T>: Send + 'static {
-    /// Called once, before any other use. An error keeps the pipeline from starting.
+    /// Called once, before any value. An error keeps the pipeline from starting.
     #[expect(unused_variables, reason = "the name is for the documentation")]
     fn open(&mut self, monitor: Monitor) -> Result<(), BoxError> {
         Ok(())
@@ -44,6 +45,24 @@ pub trait Sink<T>: Send + 'static {
     /// Takes the next values. There is at least one. When this returns they count as delivered: a
     /// checkpoint may pass them, and a source acknowledge what they came of.
     fn write(&mut self, values: Vec<T>) -> Result<(), BoxError>;
+
+    /// What a checkpoint keeps for it, as of the last write: say, the count behind its ids, or
+    /// values that a stop has kept it from sending.
+    fn save(&self) -> Result<Vec<u8>, BoxError> {
+        Ok(Vec::new())
+    }
+
+    /// Called once before any write, and only if the pipeline has checkpoints, with what was
+    /// [saved](Self::save) last if anything was.
+    #[expect(unused_variables, reason = "the name is for the documentation")]
+    fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Called once when the pipeline runs, before any write, to send what has been restored.
+    fn resume(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
 
     /// No more will come: the pipeline has ended, been stopped, or failed.
     fn finish(&mut self) -> Result<(), BoxError> {
@@ -58,6 +77,18 @@ impl<T, S: Sink<T> + ?Sized> Sink<T> for Box<S> {
 
     fn write(&mut self, values: Vec<T>) -> Result<(), BoxError> {
         (**self).write(values)
+    }
+
+    fn save(&self) -> Result<Vec<u8>, BoxError> {
+        (**self).save()
+    }
+
+    fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
+        (**self).restore(saved)
+    }
+
+    fn resume(&mut self) -> Result<(), BoxError> {
+        (**self).resume()
     }
 
     fn finish(&mut self) -> Result<(), BoxError> {
@@ -79,28 +110,28 @@ impl<T> Collected<T> {
 impl<T: Send + 'static, C: Chain<T>> Stream<T, C> {
     /// Ends the stream in a sink of the application's own.
     pub fn sink(self, sink: impl Sink<T>) {
-        self.enter("sink").end_in(Own(Some(sink)));
+        self.enter("sink").end_in(Own::new(sink));
     }
 
     /// Calls a closure with each value, in order.
     pub fn for_each(self, mut take: impl FnMut(T) + Send + 'static) {
-        self.enter("for_each").end_in(Own(Some(Each(move |value| {
+        self.enter("for_each").end_in(Own::new(Each(move |value| {
             take(value);
             Ok(())
-        }))));
+        })));
     }
 
     /// Sends the values to a channel, and waits while it is full. If its receiver is gone, the
     /// pipeline fails. The sender is dropped when the pipeline ends.
     pub fn send(self, channel: SyncSender<T>) {
         let send = move |value| channel.send(value).or(Err("the channel is closed".into()));
-        self.enter("send").end_in(Own(Some(Each(send))));
+        self.enter("send").end_in(Own::new(Each(send)));
     }
 
     /// Gathers the values in memory, without a limit.
     pub fn collect(self) -> Collected<T> {
         let values = Arc::new(Mutex::new(Vec::new()));
-        self.enter("collect").end_in(Own(Some(Collected(values.clone()))));
+        self.enter("collect").end_in(Own::new(Collected(values.clone())));
         Collected(values)
     }
 
@@ -172,21 +203,54 @@ impl<T: Send + 'static, D: Drain<T>> Ordered for End<T, D> {
     }
 }
 
-/// The sink is dropped when it has finished, so that a channel closes with its pipeline.
-struct Own<S>(Option<S>);
+struct Own<T, S> {
+    /// It is dropped when it has finished, so that a channel closes with its pipeline.
+    sink: Option<S>,
+    is_resumed: bool,
+    values: PhantomData<fn(T)>,
+}
 
-impl<T: 'static, S: Sink<T>> Drain<T> for Own<S> {
+impl<T, S> Own<T, S> {
+    fn new(sink: S) -> Self {
+        Self { sink: Some(sink), is_resumed: false, values: PhantomData }
+    }
+}
+
+impl<T: 'static, S: Sink<T>> Drain<T> for Own<T, S> {
     fn open(&mut self, monitor: Monitor) -> Result<(), BoxError> {
-        self.0.as_mut().map_or(Ok(()), |sink| sink.open(monitor))
+        self.sink.as_mut().map_or(Ok(()), |sink| sink.open(monitor))
     }
 
     fn take(&mut self, bundle: Bundle<T>, _: &mut Epoch) -> Result<(), BoxError> {
+        let Some(sink) = &mut self.sink else { return Ok(()) };
+        if !std::mem::replace(&mut self.is_resumed, true) {
+            sink.resume()?;
+        }
         let values = bundle.records.into_iter().map(Row::marked).collect::<Result<Vec<T>, _>>()?;
-        self.0.as_mut().filter(|_| !values.is_empty()).map_or(Ok(()), |sink| sink.write(values))
+        if values.is_empty() { Ok(()) } else { sink.write(values) }
+    }
+
+    fn kept(&mut self) -> Option<&mut dyn Kept> {
+        Some(self)
     }
 
     fn finish(&mut self) -> Result<(), BoxError> {
-        self.0.take().map_or(Ok(()), |mut sink| sink.finish())
+        self.sink.take().map_or(Ok(()), |mut sink| sink.finish())
+    }
+}
+
+impl<T, S: Sink<T>> Kept for Own<T, S> {
+    fn role(&self) -> Role {
+        Role::Sending
+    }
+
+    fn restore(&mut self, saved: Option<&[u8]>) -> Result<(), BoxError> {
+        let saved = saved.filter(|saved| !saved.is_empty());
+        self.sink.as_mut().map_or(Ok(()), |sink| sink.restore(saved))
+    }
+
+    fn save(&mut self) -> Result<Vec<u8>, BoxError> {
+        self.sink.as_ref().map_or(Ok(Vec::new()), S::save)
     }
 }
 

@@ -142,6 +142,17 @@ fn a_pipeline_file_keys_its_results_and_sets_the_unreadable_aside() {
 }
 
 #[test]
+fn an_odd_value_is_repaired_with_one_warning_for_its_kind() {
+    let (_mock, address) = cluster();
+    let odd = [r#"{"n":0,"t":NaN}"#, r#"{"n":1,"t":-Infinity}"#, r#"{"n":9,"n":2}"#];
+    produce(&address, "in", odd.map(|body| (0, body.into())));
+    let (live, seen) = consume(Kafka::at([&address]).source("in", "g"));
+    seen.expect(0..3);
+    live.reported("keeps its last value");
+    assert_eq!(live.times_reported("is read as null"), 1);
+}
+
+#[test]
 fn an_unreadable_message_is_committed_only_with_an_exact_copy() {
     let (mock, address) = cluster();
     mock.create_topic("in.dead", PARTITIONS, 1).unwrap();

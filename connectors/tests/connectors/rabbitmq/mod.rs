@@ -70,10 +70,11 @@ fn unreadable_messages_are_moved(server: &Server) {
     let unreadable: [&[u8]; 3] = [b"{\"n\":", b"\xff\xfe", b"[1]"];
     peer.publish(
         "mixed",
-        &[&[br#"{"n":0}"#.as_slice()], &unreadable[..], &[br#"{"n":1}"#]].concat(),
+        &[&[br#"{"n":0}"#.as_slice()], &unreadable[..], &[br#"{"n":1,"t":NaN}"#]].concat(),
     );
     let (live, seen) = consume(&plain(server), "mixed");
     seen.expect(0..2);
+    assert_eq!(live.times_reported("is read as null"), 1);
     live.reported("is moved to `mixed.dead`");
     assert_eq!(live.stop().unwrap().reports()[&ReportKind::Rejected], 3);
     assert_eq!(peer.take_all("mixed.dead"), unreadable);
