@@ -15,7 +15,7 @@ use indicatif::ProgressBar;
 use jiff::tz::TimeZone;
 
 use crate::exit::{Finished, Outcome, Stopped};
-use crate::{filters, stderr};
+use crate::{filters, rejected, stderr};
 
 /// A smaller file is read before anyone would miss a progress bar.
 const PROGRESS_FROM_BYTES: u64 = 1 << 20;
@@ -105,7 +105,7 @@ impl InputArgs {
         check_files(files)?;
         let stdin = [PathBuf::from("-")];
         let options = self.options();
-        let mut rejected = 0;
+        let mut has_rejected = false;
         for path in if files.is_empty() { &stdin } else { files } {
             let name = if is_stdin(path) { "stdin".into() } else { path.to_string_lossy() };
             let (reader, progress) =
@@ -113,16 +113,9 @@ impl InputArgs {
             let result = read_one(&name, reader, &mut each);
             progress.finish_and_clear();
             each(Item::Idle)?;
-            rejected += result?;
+            has_rejected |= result?;
         }
-        if rejected == 0 {
-            return Ok(Finished::Complete);
-        }
-        stderr::line(format_args!(
-            "{rejected} row{} rejected",
-            if rejected == 1 { "" } else { "s" }
-        ));
-        Ok(Finished::WithLoss)
+        Ok(if has_rejected { Finished::WithLoss } else { Finished::Complete })
     }
 
     /// How times are read.
@@ -184,27 +177,27 @@ pub fn is_live(files: &[PathBuf]) -> bool {
     files.is_empty() || files.iter().any(|path| is_stdin(path) || !path.is_file())
 }
 
-/// Returns the number of rejected rows.
+/// Returns whether it rejected a row.
 fn read_one(
     input: &str,
     mut reader: Reader,
     each: &mut impl FnMut(Item<'_>) -> Result<(), Stopped>,
-) -> Result<u64, Stopped> {
-    let mut rejected = 0;
+) -> Result<bool, Stopped> {
+    let mut has_rejected = false;
     loop {
         if !reader.is_ready() {
             each(Item::Idle)?;
         }
         match reader.next() {
-            None => return Ok(rejected),
+            None => return Ok(has_rejected),
             Some(Ok(row)) => each(Item::Event(row.event, Place { input, line: row.line }))?,
             Some(Err(error)) => {
                 let message = format!("{input}: {error}");
                 match error.kind() {
                     ErrorKind::Warning => stderr::warning(message),
                     ErrorKind::Rejected => {
-                        rejected += 1;
-                        stderr::line(format_args!("rejected: {message}"));
+                        has_rejected = true;
+                        rejected::row(message);
                     }
                     ErrorKind::BadOption => return Err(Stopped::Usage(message)),
                     _ => return Err(Stopped::Failed(message)),

@@ -1,4 +1,5 @@
-//! Warns of the names that no event has, and of the types that never agree.
+//! Warns of the names that no event has, of the types that never agree, and of text that is
+//! compared as such though it holds numbers or times.
 
 use std::time::Instant;
 
@@ -28,8 +29,7 @@ impl Lookout {
 
     /// No event is waiting, and there may never be an end.
     pub fn pause(&mut self) {
-        if !self.survey.is_settled()
-            && self.survey.events() > 0
+        if self.survey.events() > 0
             && self.first_pause.get_or_insert_with(Instant::now).elapsed() >= LIVE_PATIENCE
         {
             self.speak(&format!("{} so far", self.events));

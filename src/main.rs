@@ -10,6 +10,7 @@ mod input;
 mod lookout;
 mod output;
 mod plain;
+mod rejected;
 mod runtime;
 mod stderr;
 mod table;
@@ -32,5 +33,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    exit::report(Cli::parse().command.run())
+    let outcome = Cli::parse().command.run();
+    rejected::sum_up();
+    exit::report(outcome)
 }

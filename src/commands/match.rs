@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bfsiena_model::ast::Expr;
 use bfsiena_model::survey::Expectations;
 use bfsiena_model::{EventRef, Filter, Records};
 use bfsiena_routing::{Index, Indexing, Scratch};
@@ -115,8 +116,22 @@ fn read<'a>(
     filters: impl IntoIterator<Item = &'a Filter>,
     mut each: impl FnMut(Item<'_>) -> Result<(), Stopped>,
 ) -> Outcome {
-    let mut expectations = Expectations::default();
-    filters.into_iter().for_each(|filter| expectations.add_condition(filter.expr()));
+    let mut expectations = Expectations::default().reading_times(args.input.times());
+    let mut envelope_name = None;
+    for filter in filters {
+        expectations.add_condition(filter.expr());
+        filter.expr().visit(&mut |node| {
+            if let Expr::Envelope(_) = node {
+                envelope_name.get_or_insert_with(|| node.to_string());
+            }
+        });
+    }
+    if let Some(name) = envelope_name {
+        stderr::warning(format_args!(
+            "files have no `{name}`, since an event gets that when it is published; name an \
+             attribute in its place"
+        ));
+    }
     let mut lookout = Lookout::new(&expectations, "event that was read");
     let is_live = input::is_live(&args.files);
     let finished = args.input.read(&args.files, |item| {

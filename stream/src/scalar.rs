@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use bfsiena_model::{Datum, EventError, Number, Value, Writer, time};
+use bfsiena_model::time::Reading;
+use bfsiena_model::{Datum, EventError, Number, Value, Writer};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -47,18 +47,18 @@ impl Scalar {
     }
 
     /// The value as `min`, `max` and sorting rank it. Events hold times as text, whose own order is
-    /// wrong once offsets or fractions of a second differ.
+    /// wrong once offsets or fractions of a second differ, or the year comes last.
     #[inline]
-    pub fn ranked(datum: Datum<'_>, zone: &TimeZone) -> Self {
+    pub fn ranked(datum: Datum<'_>, times: &Reading) -> Self {
         let Datum::String(text) = &datum else { return datum.into() };
-        time::from_year_first(text, zone).map_or_else(|| datum.into(), Self::Time)
+        times.ranked(text).map_or_else(|| datum.into(), Self::Time)
     }
 
     /// The order of two values, each [`ranked`](Self::ranked).
     #[inline]
-    pub fn cmp_ranked(&self, other: &Self, zone: &TimeZone) -> Ordering {
+    pub fn cmp_ranked(&self, other: &Self, times: &Reading) -> Ordering {
         let time = |value: &Self| match value {
-            Self::String(text) => time::from_year_first(text, zone).map(Self::Time),
+            Self::String(text) => times.ranked(text).map(Self::Time),
             _ => None,
         };
         time(self).as_ref().unwrap_or(self).cmp(time(other).as_ref().unwrap_or(other))

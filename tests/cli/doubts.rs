@@ -86,7 +86,7 @@ fn a_pipeline_names_the_node() {
 
 #[test]
 fn what_only_the_last_of_many_events_has_raises_no_doubt() {
-    let events = "{\"n\":\"1\"}\n".repeat(100_000) + r#"{"n":1,"rare":2}"#;
+    let events = "{\"n\":\"none\"}\n".repeat(100_000) + r#"{"n":1,"rare":2}"#;
     let files = [("in", &*events)];
     with_files(&files, &["match", "rare > 5 AND n > 5", "in"]).check(0, &[], &[]);
     let sql = "SELECT rare FROM events WHERE rare > 5 AND n > 5";

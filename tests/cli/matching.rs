@@ -141,3 +141,11 @@ fn a_closed_stdout_ends_the_command_quietly() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
+
+#[test]
+fn many_rejected_rows_are_counted_and_not_named() {
+    let folder = folder(&[("a.csv", &format!("n,s\n{}", "x,a\n".repeat(2500)))]);
+    let done = run(&folder, &["match", "TRUE", "a.csv", "--type", "n=int"], "");
+    done.check(3, &[], &["a.csv: line 101: ", "1000 rows so far", "2500 rows rejected"]);
+    assert_eq!(done.stderr.lines().count(), 103);
+}

@@ -14,6 +14,7 @@ use super::error::{abridge, abridge_to};
 use super::limits::MAX_QUANTIFIER_STEPS;
 use super::place::Coordinate;
 use super::program::{Evaluator, NodeId, Program};
+use super::survey::hazard::{date_cure, is_date};
 use super::text::Words;
 use super::types::Type;
 use super::{Filter, function, print};
@@ -277,6 +278,13 @@ impl<'a> Explainer<'a> {
         if let Some(wanted) = types.clone().next()
             && types.all(|other| other != value.type_of())
         {
+            if let (Datum::Number(_), Some(Datum::String(text))) = (&value, candidates.first())
+                && is_date(text)
+                && text.parse::<u64>().is_err()
+            {
+                let name = abridge(&subject.to_string()).into_owned();
+                return self.hint(format!("{name} is a number, not text; {}", date_cure(text)));
+            }
             return self.expect(at, subject, wanted);
         }
         let Datum::String(text) = &value else { return };
@@ -302,7 +310,9 @@ impl<'a> Explainer<'a> {
             return;
         }
         let name = abridge(&subject.to_string()).into_owned();
-        let advice = match wanted.cast().filter(|&to| function::cast(value, to).is_some()) {
+        let fits = |&to: &CastType| function::cast(value.clone(), to).is_some();
+        let time = (wanted == Type::Number).then_some(CastType::Time);
+        let advice = match wanted.cast().into_iter().chain(time).find(fits) {
             Some(to) => format!("; try CAST({name} AS {})", to.name()),
             None if found == Type::Array => format!("; try `... IN {name}`, or ANY"),
             None => String::new(),

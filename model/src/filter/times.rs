@@ -3,11 +3,14 @@
 
 use jiff::Timestamp;
 
-use super::ast::{AttributePath, CastType, Expr, Literal, Operator, Step};
+use super::ast::{AttributePath, CastType, Comparison, Expr, Literal, Operator, Step};
 use super::datum::Datum;
 use super::function;
 use super::types::Type;
-use crate::time::Reading;
+use crate::time::{self, Reading};
+
+/// No date is spelt in fewer, though the pattern `%s` would read any number.
+const SHORTEST_DATE_BYTES: usize = 6;
 
 impl Expr {
     /// `CAST(self AS time)`, unless it is a time already.
@@ -26,12 +29,14 @@ impl Expr {
     pub fn reading_times(&self, reading: &Reading, times: &[AttributePath]) -> Option<Self> {
         let is_concerned = |node: &Self| match node {
             Self::Path(path) => times.contains(path),
+            Self::Literal(literal) if literal.by_pattern(reading).is_some() => true,
             _ => node.known_type() == Some(Type::Time),
         };
         if !self.contains(is_concerned) {
             return None;
         }
         let mut expr = self.clone();
+        expr.read_literals(reading, times);
         expr.cast_attributes(times);
         // The parser casts what those attributes meet.
         let mut expr = Self::parse(&expr.to_string()).unwrap_or(expr);
@@ -48,6 +53,36 @@ impl Expr {
         };
         let Self::Literal(literal) = &**operand else { return None };
         function::to_time(&literal.into(), reading)
+    }
+
+    /// Text in the format is a time where its order counts, or where it meets a time.
+    fn read_literals(&mut self, reading: &Reading, times: &[AttributePath]) {
+        let is_time = |operand: &Self| match operand {
+            Self::Path(path) => times.contains(path),
+            _ => operand.known_type() == Some(Type::Time),
+        };
+        let read = |literal: &mut Literal| {
+            if let Some(time) = literal.by_pattern(reading) {
+                *literal = Literal::Time(time);
+            }
+        };
+        let wants_times = match self {
+            Self::InSet(value, set) if is_time(value) => {
+                set.iter_mut().for_each(read);
+                false
+            }
+            Self::Compare(Comparison::Eq | Comparison::Ne, _)
+            | Self::InList(..)
+            | Self::Arithmetic(Operator::Subtract, _) => self.operands().into_iter().any(is_time),
+            Self::Compare(..) | Self::Between(_) => true,
+            _ => false,
+        };
+        for operand in self.operands_mut() {
+            match operand {
+                Self::Literal(literal) if wants_times => read(literal),
+                _ => operand.read_literals(reading, times),
+            }
+        }
     }
 
     fn cast_attributes(&mut self, times: &[AttributePath]) {
@@ -107,6 +142,13 @@ impl Literal {
     /// Whether `CAST` makes a time of it.
     pub(super) fn reads_as_time(&self) -> bool {
         function::to_time(&Datum::from(self), &Reading::default()).is_some()
+    }
+
+    /// The time that it spells in the format. With the year first, it keeps its usual meaning.
+    fn by_pattern(&self, reading: &Reading) -> Option<Timestamp> {
+        let Self::String(text) = self else { return None };
+        let time = reading.by_pattern(text).filter(|_| text.len() >= SHORTEST_DATE_BYTES)?;
+        time::from_year_first(text, reading.zone()).is_none().then_some(time)
     }
 
     fn is_text_of_time(&self) -> bool {

@@ -126,15 +126,16 @@ pub(super) fn convert(number: Number, to: ColumnType) -> Option<Number> {
 }
 
 /// Says that a cell is not of the type that it is told to have.
-pub(super) fn misfit(column: &str, cell: &str, to: ColumnType) -> String {
+pub(super) fn misfit(column: &str, cell: &str, to: ColumnType, times: &Reading) -> String {
+    let spelt = times.format.as_ref().map(|format| format!("a time in the format '{format}'"));
     let expected = match to {
         ColumnType::String => "text",
         ColumnType::Int => "an integer",
         ColumnType::Float => "a number",
         ColumnType::Bool => "true or false",
-        ColumnType::Time => {
-            "a time like 2026-01-31 09:30 (day and month are never guessed); see --time-format"
-        }
+        ColumnType::Time => spelt.as_deref().unwrap_or(
+            "a time like 2026-01-31 09:30 (day and month are never guessed); see --time-format",
+        ),
     };
     let is_numeric = matches!(to, ColumnType::Int | ColumnType::Float);
     let needs_mark = is_numeric && fits_some_mark(cell) && cell.parse::<f64>().is_err();

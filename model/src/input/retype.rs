@@ -105,7 +105,9 @@ impl<'a> Retyper<'a> {
                     self.has_doubted = self.doubt.is_some();
                 }
                 let time = self.options.times.number(count);
-                let time = time.ok_or_else(|| misfit(&self.path, &value.to_string(), to))?;
+                let time = time.ok_or_else(|| {
+                    misfit(&self.path, &value.to_string(), to, &self.options.times)
+                })?;
                 return Ok(writer.string(&time.to_string())?);
             }
             Value::String(text) => (text, self.options.decimal_mark),
@@ -116,7 +118,7 @@ impl<'a> Retyper<'a> {
             }
         };
         if !write_as(to, cell, mark, &self.options.times, writer)? {
-            return Err(misfit(&self.path, cell, to).into());
+            return Err(misfit(&self.path, cell, to, &self.options.times).into());
         }
         Ok(())
     }

@@ -52,6 +52,10 @@ pub enum FormatError {
 }
 
 impl Format {
+    pub(super) fn is_pattern(&self) -> bool {
+        self.kind == Kind::Pattern
+    }
+
     pub(super) fn read_text(&self, text: &str, zone: &TimeZone) -> Option<Timestamp> {
         match self.kind {
             Kind::Pattern => resolve(&strtime::parse(self.spelling.as_str(), text).ok()?, zone),

@@ -4,6 +4,7 @@
 mod count;
 mod duration;
 mod format;
+mod look;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -11,11 +12,12 @@ mod year_first;
 mod zone;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 
 pub use self::count::{DATE_DIGITS, DOUBTFUL_BEFORE_US, doubt, from_number, micros_from_number};
 pub use self::duration::{DurationError, duration};
 pub use self::format::{Format, FormatError};
+pub(crate) use self::look::Look;
 use self::year_first::YearFirst;
 pub use self::zone::{zone, zone_name};
 use crate::Number;
@@ -48,7 +50,21 @@ impl Reading {
         }
     }
 
-    fn zone(&self) -> &TimeZone {
+    /// The time by which `min`, `max` and sorting rank text. Digits alone are none, unless the
+    /// format's pattern says so, and other text is refused at a glance.
+    #[inline]
+    pub fn ranked(&self, text: &str) -> Option<Timestamp> {
+        let named = || look::may_name_month(text).then(|| from_text(text, self.zone()))?;
+        self.by_pattern(text).or_else(|| from_year_first(text, self.zone())).or_else(named)
+    }
+
+    /// Reads text only if the format is a pattern, and the text follows it.
+    #[inline]
+    pub(crate) fn by_pattern(&self, text: &str) -> Option<Timestamp> {
+        self.format.as_ref().filter(|it| it.is_pattern())?.read_text(text.trim(), self.zone())
+    }
+
+    pub(crate) fn zone(&self) -> &TimeZone {
         static UTC: TimeZone = TimeZone::UTC;
         self.zone.as_ref().unwrap_or(&UTC)
     }
@@ -87,6 +103,11 @@ pub fn micros_from_text(text: &str, zone: &TimeZone) -> Option<i64> {
 pub fn from_zoned_text(text: &str) -> Option<Timestamp> {
     let elsewhere = TimeZone::fixed(jiff::tz::offset(1));
     from_text(text, &TimeZone::UTC).filter(|&time| from_text(text, &elsewhere) == Some(time))
+}
+
+/// The offset that a time with the year first names, if any. `None` for all other text.
+pub(crate) fn year_first_offset(text: &str) -> Option<Option<Offset>> {
+    YearFirst::parse(text).map(|fields| fields.offset)
 }
 
 /// Whether text spells a date with a time of day.

@@ -8,7 +8,7 @@ use jiff::tz::{Offset, TimeZone};
 pub(super) struct YearFirst {
     date: (i32, i32, i32),
     time: (i32, i32, i32, i32),
-    offset: Option<Offset>,
+    pub offset: Option<Offset>,
 }
 
 impl YearFirst {

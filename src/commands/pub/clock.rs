@@ -98,15 +98,19 @@ impl Clock {
         if self.declared.is_some() { self.client.withdraw_watermark().await } else { Ok(()) }
     }
 
-    fn read(&self, event: EventRef<'_>) -> Result<i64, &'static str> {
+    fn read(&self, event: EventRef<'_>) -> Result<i64, String> {
         let time = match self.attribute.get(event) {
             Some(Value::String(text)) => self.times.text(text),
             Some(Value::Number(count)) => self.times.number(count),
             _ => None,
         };
-        match time.ok_or("is missing or unreadable (see --time-format)")? {
+        let unreadable = || match &self.times.format {
+            Some(format) => format!("is missing or not in the format '{format}'"),
+            None => "is missing or unreadable (see --time-format)".into(),
+        };
+        match time.ok_or_else(unreadable)? {
             time if time.duration_since(Timestamp::now()) > MAX_LEAD => {
-                Err("is over 5 minutes in the future")
+                Err("is over 5 minutes in the future".into())
             }
             time => Ok(time.as_microsecond()),
         }

@@ -199,13 +199,13 @@ impl Publisher {
             Ok(()) => self.published += 1,
             Err(Error::NotAdvertised) => {
                 self.has_rejected = true;
-                stderr::line(format_args!("rejected: {place}: it does not match --advertise"));
+                crate::rejected::row(format_args!("{place}: it does not match --advertise"));
                 return Ok(());
             }
             Err(error @ Error::Forbidden { .. }) => {
                 self.has_rejected = true;
-                stderr::line(format_args!(
-                    "rejected: {place}: {}",
+                crate::rejected::row(format_args!(
+                    "{place}: {}",
                     crate::plain::plain(&error.to_string())
                 ));
                 return Ok(());

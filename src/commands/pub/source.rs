@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::amend::Amender;
 use crate::exit::{Finished, Outcome, Stopped};
 use crate::input::{InputArgs, Item, Place};
-use crate::stderr;
+use crate::rejected;
 
 /// A batch goes at this size, and sooner if the input has nothing more just now.
 const BATCH_BYTES: usize = 128 << 10;
@@ -93,7 +93,7 @@ impl Batcher {
             Ok(()) => self.batch.lines.push(place.line),
             Err(error) => {
                 self.has_rejected = true;
-                stderr::line(format_args!("rejected: {place}: {error}"));
+                rejected::row(format_args!("{place}: {error}"));
             }
         }
         if self.batch.records.len() < BATCH_BYTES { Ok(()) } else { self.send() }

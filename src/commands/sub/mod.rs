@@ -135,12 +135,16 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    /// Looks for the attributes that the options name.
-    fn lookout(&self) -> Lookout {
+    /// Looks for the attributes that the options name, and at the text that the filters order.
+    fn lookout(&self, wanted: &Wanted) -> Lookout {
         let key = self.key.as_deref().and_then(|key| parse_path(key).ok());
         let mut expectations = Expectations::default();
         for path in self.print.select.iter().flat_map(Selection::paths).chain(&key) {
             expectations.add_path(path);
+        }
+        match wanted {
+            Wanted::One(filter) => expectations.add_passed(filter.expr()),
+            Wanted::Set(set) => set.iter().for_each(|it| expectations.add_passed(it.filter.expr())),
         }
         Lookout::new(&expectations, "event that came")
     }
@@ -180,6 +184,7 @@ async fn subscribe(args: Args, wanted: Wanted) -> Outcome {
     let start = args.since.map_or_else(SystemTime::now, Since::time);
     let sampler =
         wanted.sampler(&client, if args.snapshot { SystemTime::UNIX_EPOCH } else { start });
+    let lookout = args.lookout(&wanted);
     let mut subscribe = wanted.subscribe(&client).on_slow(args.on_slow).deadline(args.deadline);
     if let Some(key) = &args.key {
         subscribe = subscribe.key(key);
@@ -217,7 +222,6 @@ async fn subscribe(args: Args, wanted: Wanted) -> Outcome {
     announce(subscription.ready())?;
 
     let is_member = args.is_member();
-    let lookout = args.lookout();
     let printer = Printer::new(args.print);
     let mut follower = Follower::new(client, subscription, args.until, printer, lookout);
     if let Some(sampler) = sampler {

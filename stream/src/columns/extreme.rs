@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use jiff::tz::TimeZone;
+use bfsiena_model::time::Reading;
 
 use crate::scalar::Scalar;
 use crate::{Aggregate, Combine, Time};
@@ -10,13 +10,12 @@ use crate::{Aggregate, Combine, Time};
 /// Keeps the value that ranks in this order to the others, as it was spelt.
 pub(super) struct Extreme {
     pub order: Ordering,
-    /// The zone of times that name none.
-    pub zone: TimeZone,
+    pub times: Reading,
 }
 
 impl Extreme {
     pub fn new(order: Ordering) -> Self {
-        Self { order, zone: TimeZone::UTC }
+        Self { order, times: Reading::default() }
     }
 }
 
@@ -33,7 +32,7 @@ impl Aggregate<Scalar> for Extreme {
         let wins = |best: &Scalar| match (value, best) {
             (Scalar::Number(_), Scalar::Number(_)) => value.cmp(best) == self.order,
             // Of two spellings of one time, the same wins whichever comes first.
-            _ => value.cmp_ranked(best, &self.zone).then_with(|| value.cmp(best)) == self.order,
+            _ => value.cmp_ranked(best, &self.times).then_with(|| value.cmp(best)) == self.order,
         };
         if best.as_ref().is_none_or(wins) {
             *best = Some(value.clone());

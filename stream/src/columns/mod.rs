@@ -11,8 +11,8 @@ mod tests;
 use std::collections::BTreeMap;
 
 use bfsiena_model::ast::Call;
+use bfsiena_model::time::Reading;
 use bfsiena_model::{Datum, Program};
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use self::arguments::{Arguments, Skip};
@@ -51,13 +51,13 @@ pub struct Results {
 }
 
 impl Columns {
-    /// Times that name no zone are in `zone`.
-    pub fn new(calls: &[Call], zone: &TimeZone) -> Result<Self, String> {
+    /// `min` and `max` read text by `times`.
+    pub fn new(calls: &[Call], times: &Reading) -> Result<Self, String> {
         let (mut this, mut arguments) = (Self::default(), Vec::new());
         for (index, call) in calls.iter().enumerate() {
             let (mut function, inputs) = call::bind(call)?;
             if let Function::Extreme(extreme) = &mut function {
-                extreme.zone = zone.clone();
+                extreme.times = times.clone();
             }
             let mut inputs = inputs.into_iter();
             let first = inputs.next();

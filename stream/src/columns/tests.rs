@@ -24,7 +24,7 @@ fn json(value: &Scalar) -> Result<String, EventError> {
 
 fn run(calls: &[&str], values: &str) -> Results {
     let calls: Vec<_> = calls.iter().map(|call| Call::parse(call).unwrap()).collect();
-    let (columns, rows) = (Columns::new(&calls, &TimeZone::UTC).unwrap(), rows(values));
+    let (columns, rows) = (Columns::new(&calls, &Reading::default()).unwrap(), rows(values));
     let results = columns.finish(&state_of(&columns, &rows));
     for seed in (0..5).filter(|_| columns.combines()) {
         let combined = columns.finish(&split(&columns, &rows, &mut fastrand::Rng::with_seed(seed)));

@@ -1,4 +1,5 @@
-//! Warns of the names that no row has, and of the types that never agree.
+//! Warns of the names that no row has, of the types that never agree, and of text that is
+//! compared as such though it holds numbers or times.
 //!
 //! A lookout stands before each operator that reads attributes, and looks at rows until all that
 //! the operator expects has been seen. It speaks at the end, or on a live source after a while.
@@ -9,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use bfsiena_model::survey::{Expectations, LIVE_PATIENCE, Names, Survey, Wording};
+use bfsiena_model::time::Reading;
 use parking_lot::Mutex;
 
 use crate::engine::{Epoch, Meta, Monitor, Ordered, Pace};
@@ -40,6 +42,7 @@ struct Herald {
     shared: Arc<Lookouts>,
     node: Node,
     is_live: bool,
+    /// It is taken away to speak, which is done once.
     monitor: Option<Monitor>,
 }
 
@@ -49,8 +52,14 @@ impl Lookouts {
     }
 
     /// Watches what a source reads, before it applies its filter.
-    pub fn at_source(self: &Arc<Self>, node: &Node, input: Input<Row>) -> Input<Row> {
-        let lookout = self.post(node, &node.op.expects(0), input.site(), input.is_live());
+    pub fn at_source(
+        self: &Arc<Self>,
+        node: &Node,
+        input: Input<Row>,
+        times: &Reading,
+    ) -> Input<Row> {
+        let expectations = node.op.expects(0).reading_times(times.clone());
+        let lookout = self.post(node, &expectations, input.site(), input.is_live());
         let (shared, named_rows) = (self.clone(), AtomicUsize::new(0));
         input.inspecting(Box::new(move |rows| {
             if named_rows.load(Relaxed) < NAMING_ROWS {
@@ -63,12 +72,13 @@ impl Lookouts {
     }
 
     /// Watches the inputs of an operator.
-    pub fn before(self: &Arc<Self>, node: &Node, inputs: &[Stream<Row>]) {
+    pub fn before(self: &Arc<Self>, node: &Node, inputs: &[Stream<Row>], times: &Reading) {
         for (index, Stream { site, tap }) in inputs.iter().enumerate() {
             let graph = site.graph.lock();
             let is_live = site.sources.iter().any(|&at| graph.inlets[at].pace == Pace::Live);
             drop(graph);
-            let Some(lookout) = self.post(node, &node.op.expects(index), site, is_live) else {
+            let expectations = node.op.expects(index).reading_times(times.clone());
+            let Some(lookout) = self.post(node, &expectations, site, is_live) else {
                 continue;
             };
             let slot = tap.slot;
@@ -123,10 +133,10 @@ impl Lookout {
 }
 
 impl Herald {
-    fn speak(&self, when: &str) {
-        if self.lookout.first_row.get().is_none() || self.lookout.is_done.swap(true, Relaxed) {
-            return;
-        }
+    fn speak(&mut self, when: &str) {
+        let has_rows = self.lookout.first_row.get().is_some();
+        let Some(monitor) = self.monitor.take_if(|_| has_rows) else { return };
+        self.lookout.is_done.store(true, Relaxed);
         let is_source = self.node.op.is_source();
         // A subscription gets only the events that match, so it cannot speak of all.
         let is_file = matches!(self.node.op, Op::Read { .. });
@@ -139,8 +149,7 @@ impl Herald {
         });
         drop(names);
         for doubt in doubts {
-            let is_new = self.shared.told.lock().insert(doubt.path.clone());
-            if let Some(monitor) = self.monitor.as_ref().filter(|_| is_new) {
+            if self.shared.told.lock().insert(doubt.path.clone()) {
                 monitor.report(ReportKind::Warning, doubt.to_string());
             }
         }

@@ -95,6 +95,8 @@ struct Compiler<'a> {
     /// It stands in for the sources and the sinks.
     preview: Option<&'a Preview<'a>>,
     lookouts: Arc<Lookouts>,
+    /// How each node reads times, by its name.
+    times: HashMap<String, Reading>,
     /// How many nodes read each port.
     readers: HashMap<&'a str, usize>,
     /// For each port, a stream for each reader that has not taken its own.
@@ -109,7 +111,8 @@ impl<'a> Compiler<'a> {
         }
         let (connectors, streams) = Default::default();
         let lookouts = Lookouts::new(plan);
-        Self { plan, graph, client, connectors, preview: None, lookouts, readers, streams }
+        let times = plan.readings();
+        Self { plan, graph, client, connectors, preview: None, lookouts, times, readers, streams }
     }
 
     /// The plan must have been checked.
@@ -147,7 +150,7 @@ impl<'a> Compiler<'a> {
         graph.within = Some(graph.add(node.name.clone(), node.op.clone(), ports));
         drop(graph);
         inputs.iter_mut().for_each(|input| input.site.enter(node.op.kind()));
-        self.lookouts.before(node, &inputs);
+        self.lookouts.before(node, &inputs, &self.times[&node.name]);
         inputs
     }
 
@@ -218,7 +221,8 @@ impl<'a> Compiler<'a> {
             input = until.iter().fold(input, |input, until| input.until(until.time()));
         }
         let site = input.site().clone();
-        let (events, late) = self.lookouts.at_source(node, input).stream_and_late();
+        let times = &self.times[&node.name];
+        let (events, late) = self.lookouts.at_source(node, input, times).stream_and_late();
         if let Some(client) = self.client.or(self.preview.and_then(Preview::client)) {
             silence::watch(self.plan, node, client, &site);
         }
@@ -234,6 +238,7 @@ impl<'a> Compiler<'a> {
             preview.sink(node, input);
             return Ok(());
         }
+        let times = &self.times[&node.name];
         let output = match &node.op {
             Op::Filter { condition } => rows::filter(input, Program::parse(condition)?),
             Op::Map { columns, keep } => rows::map(input, columns, *keep)?,
@@ -262,11 +267,15 @@ impl<'a> Compiler<'a> {
                 by_key(input, key)?.changes(move |row| Scalar::from(value.value(row.view())))
             }
             Op::Shed { key, rate, per } => by_key(input, key)?.shed(*rate, *per),
-            Op::Reduce { key, aggregates } => window::reduce(by_key(input, key)?, aggregates)?,
-            Op::Window { key, window, aggregates } => {
-                window::window(input, key, *window, aggregates)?
+            Op::Reduce { key, aggregates } => {
+                window::reduce(by_key(input, key)?, aggregates, times)?
             }
-            Op::Sort { by, limit, window } => window::sort(input, by, *limit, *window)?,
+            Op::Window { key, window, aggregates } => {
+                window::window(input, key, *window, aggregates, times)?
+            }
+            Op::Sort { by, limit, window } => {
+                window::sort(input, by, *limit, *window, times.clone())?
+            }
             Op::Join(join) => join::interval([input, next()?], join)?,
             Op::Lookup { key, table_key, into, left } => {
                 join::lookup(by_key(input, key)?, by_key(next()?, table_key)?, into, *left)

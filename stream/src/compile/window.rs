@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use bfsiena_model::ast::Call;
+use bfsiena_model::time::Reading;
 use bfsiena_model::{EventError, Writer};
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
@@ -22,10 +23,11 @@ pub fn window(
     key: &plan::Columns,
     window: plan::Window,
     aggregates: &plan::Columns,
+    times: &Reading,
 ) -> Result<Stream<Row>, BoxError> {
     let zone = input.site.graph.lock().zone.clone();
     let (key_names, key): (Vec<_>, Vec<_>) = key.iter().cloned().unzip();
-    let (columns, aggregates) = (parse(aggregates, &zone)?, aggregates.clone());
+    let (columns, aggregates) = (parse(aggregates, times)?, aggregates.clone());
     let keyed = by_key(input, &key)?;
     let results = match columns.combines() {
         true => keyed.windows(Window(window), columns, key.is_empty().then(RowKey::new)),
@@ -57,9 +59,9 @@ pub fn window(
 pub fn reduce(
     input: ByKey<impl Chain<(RowKey, Row)>>,
     aggregates: &plan::Columns,
+    times: &Reading,
 ) -> Result<Stream<Row>, BoxError> {
-    let zone = input.0.site.graph.lock().zone.clone();
-    let (columns, aggregates) = (parse(aggregates, &zone)?, aggregates.clone());
+    let (columns, aggregates) = (parse(aggregates, times)?, aggregates.clone());
     let names: Vec<_> = aggregates.iter().map(|(name, _)| name.clone()).collect();
     Ok(input.running(columns).parallel(move |bundle, epoch| {
         let mut rows = Rows::default();
@@ -80,13 +82,13 @@ pub fn sort(
     by: &[Order],
     limit: Option<u64>,
     window: Option<plan::Window>,
+    times: Reading,
 ) -> Result<Stream<Row>, BoxError> {
     let (terms, by) = (parse_all(by.iter().map(|order| &order.value))?, by.to_vec());
     let limit = limit.map(|limit| limit.try_into().unwrap_or(usize::MAX));
-    let zone = input.site.graph.lock().zone.clone();
     let ranked = input.fuse(move |row| {
         let rank: RowKey =
-            terms.iter().map(|term| Scalar::ranked(term.value(row.view()), &zone)).collect();
+            terms.iter().map(|term| Scalar::ranked(term.value(row.view()), &times)).collect();
         (rank, Row::detach(row))
     });
     let compare = move |(a, _): &(RowKey, Row), (b, _): &(RowKey, Row)| {
@@ -118,9 +120,9 @@ fn compare(order: &Order, a: &Scalar, b: &Scalar) -> Ordering {
     if is_reversed { b.cmp(a) } else { a.cmp(b) }
 }
 
-fn parse(aggregates: &plan::Columns, zone: &TimeZone) -> Result<Columns, BoxError> {
+fn parse(aggregates: &plan::Columns, times: &Reading) -> Result<Columns, BoxError> {
     let calls: Result<Vec<_>, _> = aggregates.iter().map(|(_, call)| Call::parse(call)).collect();
-    Ok(Columns::new(&calls?, zone)?)
+    Ok(Columns::new(&calls?, times)?)
 }
 
 fn report_skipped(results: &Results, aggregates: &plan::Columns, epoch: &mut Epoch) {

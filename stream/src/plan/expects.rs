@@ -33,7 +33,7 @@ impl Op {
             Self::Window { key, aggregates, .. } => {
                 all.values(key.iter().map(|(_, text)| text)).calls(aggregates)
             }
-            Self::Sort { by, .. } => all.values(by.iter().map(|order| &order.value)),
+            Self::Sort { by, .. } => all.ranked(by.iter().map(|order| &order.value)),
             Self::Lookup { key, table_key, .. } => {
                 all.values(if input == 0 { key } else { table_key })
             }
@@ -107,10 +107,21 @@ impl Gathered {
         self
     }
 
+    fn ranked<'a>(&mut self, texts: impl IntoIterator<Item = &'a String>) -> &mut Self {
+        let values = texts.into_iter().filter_map(|text| Expr::parse(text).ok());
+        values.for_each(|value| self.0.add_ranked(&value));
+        self
+    }
+
     /// An aggregate reports values of the wrong type itself.
     fn calls(&mut self, aggregates: &[(String, String)]) -> &mut Self {
-        let calls = aggregates.iter().filter_map(|(_, text)| Call::parse(text).ok());
-        calls.flat_map(|call| call.arguments).for_each(|argument| self.0.add_value(&argument));
+        for call in aggregates.iter().filter_map(|(_, text)| Call::parse(text).ok()) {
+            let add = match call.name.as_str() {
+                "min" | "max" => Expectations::add_ranked,
+                _ => Expectations::add_value,
+            };
+            call.arguments.iter().for_each(|argument| add(&mut self.0, argument));
+        }
         self
     }
 }

@@ -1,6 +1,8 @@
 //! Writes a plan's zone and its sources' formats into its expressions. Each then means the same
 //! wherever it goes: to an operator, to a broker as part of a filter, or into an export.
 
+use std::collections::HashMap;
+
 use bfsiena_model::Type;
 use bfsiena_model::ast::{AttributePath, Call, Expr, Step};
 use bfsiena_model::input::ColumnType;
@@ -38,6 +40,17 @@ impl Plan {
 
     /// The plan with all that it knows of times spelt out. Doing so again changes nothing.
     pub(crate) fn with_times_spelt_out(&self) -> Self {
+        self.trace_times().0
+    }
+
+    /// How the times in each node's output are read, by the node's name.
+    pub(crate) fn readings(&self) -> HashMap<String, Reading> {
+        let (plan, outputs) = self.trace_times();
+        plan.nodes.into_iter().zip(outputs).map(|(node, it)| (node.name, it.reading)).collect()
+    }
+
+    /// The plan with its times spelt out, and what is known of each node's output.
+    fn trace_times(&self) -> (Self, Vec<Times>) {
         let zone = self.time_zone.as_deref().and_then(|name| time::zone(name).ok());
         let reading = Reading { zone: zone.filter(|it| *it != TimeZone::UTC), format: None };
         let unknown = Times { reading, attributes: Vec::new() };
@@ -50,7 +63,7 @@ impl Plan {
             let others: Vec<_> = inputs.collect();
             outputs[node] = spell_out(&mut plan.nodes[node].op, first, &others);
         }
-        plan
+        (plan, outputs)
     }
 }
 

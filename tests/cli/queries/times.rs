@@ -133,3 +133,54 @@ fn a_hop_in_flinks_order_is_warned_of() {
     check(sql, &[], "t\n2026-01-01 00:05\n2026-01-01 00:15\n", &[r#"{"n":1}"#], &said);
     check(sql, &[], "t\n2026-01-01 00:15\n", &[], &said);
 }
+
+#[test]
+fn times_with_the_year_last_rank_by_their_instants() {
+    let apache = ["22/Oct/2026:02:00:00 +0200", "01/Nov/2026:10:00:00 +0100"];
+    let mail = ["Thu, 22 Oct 2026 02:00:00 GMT", "Sun, 01 Nov 2026 10:00:00 GMT"];
+    let german = ["27.03.2026 01:00", "01.04.2026 00:00"];
+    for ([early, late], options) in [(apache, &[][..]), (mail, &[]), (german, &GERMAN)] {
+        let rows = [early, late].map(|time| format!(r#"{{"t":"{time}"}}"#));
+        let input = format!("{}\n{}\n", rows[1], rows[0]);
+        check("SELECT t FROM events ORDER BY t", options, &input, &[&rows[0], &rows[1]], &[]);
+        let ends = format!(r#"{{"a":"{early}","z":"{late}"}}"#);
+        check("SELECT min(t) AS a, max(t) AS z FROM events", options, &input, &[&ends], &[]);
+    }
+}
+
+#[test]
+fn text_in_the_format_is_compared_as_a_time() {
+    let (input, row) = ("t,n\n27.03.2026 01:00,1\n02.04.2026 00:00,2\n", r#"{"n":2}"#);
+    let typed = [GERMAN[0], GERMAN[1], "--type", "t=time"];
+    for (condition, options) in [
+        ("t >= '01.04.2026 00:00'", &GERMAN[..]),
+        ("t BETWEEN '28.03.2026 00:00' AND '03.04.2026 00:00'", &GERMAN),
+        ("t = '02.04.2026 00:00'", &typed),
+        ("t IN ('02.04.2026 00:00', '01.04.2026 00:00')", &typed),
+    ] {
+        check(&format!("SELECT n FROM events WHERE {condition}"), options, input, &[row], &[]);
+    }
+    let late = r#"{"t":"02.04.2026 00:00","n":2}"#;
+    let filter = "t >= '01.04.2026 00:00'";
+    run(".", &["match", filter, GERMAN[0], GERMAN[1]], input).check(0, &[late], &[]);
+    let said = [r#""x" in "t" is not a time in the format '%d.%m.%Y %H:%M'"#];
+    run(".", &[&["match", filter, "--format", "csv"][..], &typed].concat(), "t,n\nx,1\n").check(
+        3,
+        &[],
+        &said,
+    );
+}
+
+#[test]
+fn text_that_holds_numbers_or_times_draws_a_warning() {
+    let input = "{\"d\":\"999\"}\n{\"d\":\"1999\"}\n".repeat(6000);
+    let said = ["`d` holds numbers as text", "--type d=float"];
+    check("SELECT max(d) AS d FROM events", &[], &input, &[r#"{"d":"999"}"#], &said);
+    check("SELECT d FROM events ORDER BY d DESC LIMIT 1", &[], &input, &[r#"{"d":"999"}"#], &said);
+    let (filter, event) = ("t >= '2026-05-01'", r#"{"t":"2026-04-30T23:00:00Z"}"#);
+    let (sql, said) = (format!("SELECT t FROM events WHERE {filter}"), ["TIMESTAMP '2026-05-01'"]);
+    check(&sql, &BERLIN, event, &[], &said);
+    check(&sql, &[], event, &[], &[]);
+    run(".", &["match", filter, BERLIN[0], BERLIN[1]], event).check(0, &[], &said);
+    run(".", &["match", "$time > TIMESTAMP '2026-01-01'"], event).check(0, &[], &["no `$time`"]);
+}

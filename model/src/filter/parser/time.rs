@@ -13,9 +13,11 @@ use crate::filter::error::abridge;
 use crate::filter::lexer::{Kind, unquote};
 use crate::filter::limits::MAX_QUANTIFIER_DEPTH;
 use crate::filter::types::Type;
-use crate::time::{self, DurationError, Reading};
+use crate::time::{self, DurationError, Look, Reading};
 
 const SPELLING_HINT: &str = "write the year first, as in '2026-01-31' or '2026-01-31T12:00:00Z'";
+const NEAR_HINT: &str = "write a day and an hour that exist, as in '2026-01-31 12:00', and a zone \
+                         as an offset such as +01:00 or with --time-zone";
 
 impl Parser<'_> {
     /// The text after `TIMESTAMP`.
@@ -79,6 +81,11 @@ impl Parser<'_> {
             _ => operand.may_be_time(),
         };
         if !operands.iter().any(is_time) {
+            if is_ordering && let Some(near) = operands.iter().find(|it| is_nearly_time(it)) {
+                let near = near.to_string();
+                let message = format!("{} is not a time, so this compares text", abridge(&near));
+                self.warn(span, message, NEAR_HINT);
+            }
             return self.measure_differences(operands);
         }
         let Some(unfit) = operands.iter().find(|operand| !may_read_as_time(operand)) else {
@@ -198,6 +205,12 @@ impl Parser<'_> {
         self.expect(Kind::String, "text in single quotes")?;
         read(&unquote(self.text(token))).map_err(|cause| self.error(token.span(), cause))
     }
+}
+
+/// Text with the year last is left to the survey, since a command's format may yet read it.
+fn is_nearly_time(expr: &Expr) -> bool {
+    let Expr::Literal(literal @ Literal::String(text)) = expr else { return false };
+    Look::of(text) == Some(Look::YearFirst) && !literal.reads_as_time()
 }
 
 fn may_read_as_time(expr: &Expr) -> bool {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::expect::{Expectation, Types, Want};
+use super::hazard::{Use, date_cure};
 use super::trail::{Leg, Trail};
 use super::{Names, Seen, Survey};
 use crate::filter::error::abridge_to;
@@ -12,7 +13,8 @@ use crate::filter::{Type, print};
 const MAX_DOUBTS: usize = 20;
 const MAX_LISTED_NAMES: usize = 12;
 
-/// An attribute that no event had, or never with the type that was needed.
+/// An attribute that no event had, or never with the type that was needed, or whose text is
+/// taken for less than it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Doubt {
     /// The attribute's path.
@@ -49,7 +51,7 @@ impl Survey {
             let lack = match seen.types.is_empty() {
                 _ if seen.is_met || is_told => None,
                 true => absence(trail, want, &names, wording),
-                false => mismatch(trail, want, seen, wording),
+                false => mismatch(trail, want, seen, self.hazards.date_against(trail), wording),
             };
             if let Some(lack) = lack {
                 let message = format!("no {} has {lack}", wording.events);
@@ -57,7 +59,20 @@ impl Survey {
                 told = Some(trail);
             }
         }
+        for (trail, usage, message) in self.hazards.warnings() {
+            let path = trail.to_string();
+            let is_provided_for = *usage == Use::AsNumber && self.wants_text(trail);
+            let is_new = doubts.iter().all(|doubt| doubt.path != path);
+            if is_new && !is_provided_for && doubts.len() < MAX_DOUBTS {
+                doubts.push(Doubt { path, message });
+            }
+        }
         doubts
+    }
+
+    /// As in `n = 5 OR n = '5'`.
+    fn wants_text(&self, trail: &Trail) -> bool {
+        self.expectations.iter().any(|it| it.trail == *trail && it.want == Want::of(Type::String))
     }
 }
 
@@ -89,7 +104,14 @@ fn absence(trail: &Trail, want: &Want, names: &Names, wording: Wording<'_>) -> O
     Some(format!("{}{hint}", quote(trail)))
 }
 
-fn mismatch(trail: &Trail, want: &Want, seen: &Seen, wording: Wording<'_>) -> Option<String> {
+/// `date` is one that the attribute is ordered against.
+fn mismatch(
+    trail: &Trail,
+    want: &Want,
+    seen: &Seen,
+    date: Option<&str>,
+    wording: Wording<'_>,
+) -> Option<String> {
     let (name, found) = (quote(trail), list(seen.types));
     if seen.types.first() == Type::Null {
         return wording.upstream.is_none().then(|| format!("anything but null in {name}"));
@@ -99,7 +121,13 @@ fn mismatch(trail: &Trail, want: &Want, seen: &Seen, wording: Wording<'_>) -> Op
             let hint = match wanted.first().cast() {
                 _ if seen.types.first() == Type::Bool => "; compare it with TRUE or FALSE".into(),
                 _ if seen.types.first() == Type::Array => "; look into it with IN or ANY".into(),
+                _ if let Some(date) = date.filter(|_| wanted.has(Type::String)) => {
+                    format!("; {}", date_cure(date))
+                }
                 _ if trail.legs.contains(&Leg::Each) => String::new(),
+                _ if seen.is_time && wanted.has(Type::Number) => {
+                    format!("; try {}", quote(format_args!("CAST({trail} AS time)")))
+                }
                 Some(to) if seen.can_cast => {
                     format!("; try {}", quote(format_args!("CAST({trail} AS {})", to.name())))
                 }
@@ -122,6 +150,6 @@ fn list(types: Types) -> String {
     types.iter().map(|member| member.to_string()).collect::<Vec<_>>().join(" or ")
 }
 
-fn quote(text: impl fmt::Display) -> String {
+pub(super) fn quote(text: impl fmt::Display) -> String {
     format!("`{}`", abridge_to(100, &text.to_string()))
 }

@@ -5,14 +5,22 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::hazard::{self, Hazards, Use};
 use super::trail::Trail;
 use crate::Datum;
 use crate::filter::Type;
-use crate::filter::ast::{AttributePath, CastType, Expr, Function};
+use crate::filter::ast::{AttributePath, CastType, Comparison, Expr, Function, Literal};
+use crate::time::Reading;
 
 /// The attributes that some expressions read, each with the types that they need there.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Expectations(BTreeSet<Expectation>);
+#[serde(transparent)]
+pub struct Expectations {
+    all: BTreeSet<Expectation>,
+    /// A broker's sample does not look for these.
+    #[serde(skip)]
+    pub(super) hazards: Hazards,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Expectation {
@@ -49,9 +57,30 @@ impl Expectations {
         self.add(value, Want::Presence);
     }
 
+    /// Adds those of an expression by which `min`, `max` or sorting rank.
+    pub fn add_ranked(&mut self, value: &Expr) {
+        self.add_value(value);
+        if let Expr::Path(path) = value {
+            self.hazards.add(Trail::of(path), Use::Ranked);
+        }
+    }
+
+    /// Adds what is worth watching in events that have already passed this filter.
+    pub fn add_passed(&mut self, filter: &Expr) {
+        let all = std::mem::take(&mut self.all);
+        self.add_condition(filter);
+        self.all = all;
+    }
+
+    /// The same, for events whose times are read in this way.
+    pub fn reading_times(mut self, reading: Reading) -> Self {
+        self.hazards.reading = reading;
+        self
+    }
+
     /// Adds that there is a value at `path`.
     pub fn add_path(&mut self, path: &AttributePath) {
-        self.0.insert(Expectation { trail: Trail::of(path), want: Want::Presence });
+        self.all.insert(Expectation { trail: Trail::of(path), want: Want::Presence });
     }
 
     /// Those that lie beneath the attribute `name`, as if that were the event.
@@ -60,31 +89,33 @@ impl Expectations {
             let want = if let Want::TypeOf(_) = it.want { Want::Presence } else { it.want.clone() };
             Some(Expectation { trail: Trail::from_legs(&it.trail.legs)?, want })
         });
-        Self(inner.collect())
+        Self { all: inner.collect(), hazards: self.hazards.beneath(name) }
     }
 
     /// Whether the expressions read no attribute.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.all.is_empty()
     }
 
     /// Keeps the first `count`.
     pub fn truncate(&mut self, count: usize) {
-        self.0 = std::mem::take(&mut self.0).into_iter().take(count).collect();
+        self.all = std::mem::take(&mut self.all).into_iter().take(count).collect();
     }
 
     /// Those of one trail follow one another.
     pub(super) fn iter(&self) -> impl Iterator<Item = &Expectation> {
-        self.0.iter()
+        self.all.iter()
     }
 
     fn add(&mut self, expr: &Expr, want: Want) {
-        Walk { found: &mut self.0, variables: Vec::new() }.expr(expr, want);
+        let Self { all: found, hazards } = self;
+        Walk { found, hazards, variables: Vec::new() }.expr(expr, want);
     }
 }
 
 struct Walk<'a> {
     found: &'a mut BTreeSet<Expectation>,
+    hazards: &'a mut Hazards,
     /// The variables of the enclosing quantifiers, each with its array's trail if that has one.
     variables: Vec<(SmolStr, Option<Trail>)>,
 }
@@ -95,7 +126,11 @@ impl Walk<'_> {
         use Function::*;
         match expr {
             Expr::Path(_) | Expr::Variable(_) => {
-                self.found.extend(self.trail(expr).map(|trail| Expectation { trail, want }));
+                let Some(trail) = self.trail(expr) else { return };
+                if want == Want::of(Type::Number) {
+                    self.hazards.add(trail.clone(), Use::AsNumber);
+                }
+                self.found.insert(Expectation { trail, want });
             }
             Expr::Not(operand) => match &**operand {
                 Expr::IsNull(value) | Expr::IsMissing(value) => self.expr(value, Want::Presence),
@@ -105,11 +140,18 @@ impl Walk<'_> {
             Expr::IsNull(_) | Expr::IsMissing(_) | Expr::Call(Coalesce, _) => {
                 self.operands(expr, &Want::Nothing);
             }
-            Expr::Compare(_, sides) => self.compare(&sides[0], &sides[1]),
+            Expr::Compare(comparison, sides) => {
+                self.compare(&sides[0], &sides[1]);
+                if !matches!(comparison, Comparison::Eq | Comparison::Ne) {
+                    self.order(&sides[0], &sides[1]);
+                }
+            }
             Expr::Between(operands) => {
                 let [value, low, high] = &**operands;
                 self.compare(value, low);
                 self.expr(high, self.like(value));
+                self.order(value, low);
+                self.order(value, high);
             }
             Expr::InSet(value, set) => {
                 let types: Types = set.iter().map(|item| Datum::from(item).type_of()).collect();
@@ -171,6 +213,21 @@ impl Walk<'_> {
         self.expr(right, if is_pair { Want::Presence } else { self.like(left) });
     }
 
+    fn order(&mut self, left: &Expr, right: &Expr) {
+        let (value, usage) = match (left, right) {
+            (value, Expr::Literal(Literal::String(text)))
+            | (Expr::Literal(Literal::String(text)), value) => {
+                (value, hazard::is_date(text).then(|| Use::AgainstDate(text.clone())))
+            }
+            _ => (left, self.trail(right).map(Use::Against)),
+        };
+        if let Some(usage) = usage
+            && let Some(trail) = self.trail(value)
+        {
+            self.hazards.add(trail, usage);
+        }
+    }
+
     /// What a value must be to be compared with `other`.
     fn like(&self, other: &Expr) -> Want {
         match other.known_type() {
@@ -193,7 +250,7 @@ impl Walk<'_> {
 }
 
 impl Want {
-    fn of(wanted: Type) -> Self {
+    pub fn of(wanted: Type) -> Self {
         Self::OneOf([wanted].into_iter().collect())
     }
 }

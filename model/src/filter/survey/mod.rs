@@ -6,9 +6,11 @@
 //!
 //! One event that meets an expectation settles it, and a survey whose expectations are all settled
 //! looks at no further event. So a filter that fits its events pays only for the first few.
+//! Text that may hold numbers or times is watched for longer, by `hazard`.
 
 mod doubt;
 mod expect;
+pub(super) mod hazard;
 mod names;
 #[cfg(test)]
 mod tests;
@@ -22,9 +24,10 @@ use serde::{Deserialize, Serialize};
 pub use self::doubt::{Doubt, Wording};
 pub use self::expect::Expectations;
 use self::expect::{Expectation, Types, Want};
+use self::hazard::{Hazards, WATCHED_EVENTS};
 pub use self::names::{Names, nearest};
 use super::{Datum, Type, function};
-use crate::time::Reading;
+use crate::time::{Look, Reading};
 use crate::{EventRef, Object, RawValue};
 
 /// How long after the first event of a live input it is time to say what has not been seen.
@@ -34,6 +37,9 @@ pub const LIVE_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Survey {
     expectations: Vec<Expectation>,
     findings: Findings,
+    hazards: Hazards,
+    /// How many more events the hazards are watched for.
+    watch_left: u64,
     /// The expectations that no event has met, by the top-level name that they begin with.
     open: HashMap<Box<[u8]>, Vec<usize>>,
     /// The names of the last event, which are usually those of the next.
@@ -59,11 +65,16 @@ struct Seen {
     other_types: Types,
     /// Whether `CAST` would have given some value the wanted type.
     can_cast: bool,
+    /// Whether its first text was a time.
+    #[serde(default)]
+    is_time: bool,
 }
 
 impl Survey {
     /// A survey that has seen no event.
     pub fn new(expectations: &Expectations) -> Self {
+        let hazards = expectations.hazards.clone();
+        let watch_left = if hazards.is_empty() { 0 } else { WATCHED_EVENTS };
         let expectations: Vec<_> = expectations.iter().cloned().collect();
         let mut open = HashMap::<_, Vec<_>>::default();
         for (index, expectation) in expectations.iter().enumerate() {
@@ -71,13 +82,21 @@ impl Survey {
         }
         let seen = vec![Seen::default(); expectations.len()];
         let findings = Findings { seen, ..Findings::default() };
-        Self { expectations, findings, open, shape: Vec::new(), awaited: Vec::new() }
+        Self {
+            expectations,
+            findings,
+            hazards,
+            watch_left,
+            open,
+            shape: Vec::new(),
+            awaited: Vec::new(),
+        }
     }
 
-    /// Whether every expectation has been met, so that no event can change the outcome.
+    /// Whether no further event can change the outcome.
     #[inline]
     pub fn is_settled(&self) -> bool {
-        self.open.is_empty()
+        self.open.is_empty() && self.watch_left == 0
     }
 
     /// How many events it looked at before it was settled.
@@ -109,6 +128,7 @@ impl Survey {
         for (seen, other) in seen.iter_mut().zip(other.seen) {
             seen.is_met |= other.is_met;
             seen.can_cast |= other.can_cast;
+            seen.is_time |= other.is_time;
             seen.types.add_all(other.types);
             seen.other_types.add_all(other.other_types);
         }
@@ -116,6 +136,13 @@ impl Survey {
 
     fn examine(&mut self, attributes: Object<'_>) {
         self.findings.events += 1;
+        if self.watch_left > 0 {
+            self.watch_left -= 1;
+            self.hazards.observe(attributes);
+        }
+        if self.open.is_empty() {
+            return;
+        }
         self.findings.names.learn(attributes);
         if attributes.shape() != self.shape {
             attributes.shape().clone_into(&mut self.shape);
@@ -154,6 +181,11 @@ impl Seen {
         let reading = Reading { format, zone: None };
         trail.values(top, &mut |value| {
             let value = Datum::from_raw(value);
+            if let Datum::String(text) = &value
+                && !self.types.has(Type::String)
+            {
+                self.is_time = Look::of(text).is_some() || reading.ranked(text).is_some();
+            }
             self.types.add(value.type_of());
             match want {
                 Want::Nothing | Want::Presence => self.is_met = true,

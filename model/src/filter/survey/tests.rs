@@ -99,7 +99,7 @@ fn a_filter_that_could_match_raises_no_doubt() {
 
 #[test]
 fn one_late_event_settles_it_and_no_further_one_is_looked_at() {
-    let mut events = [r#"{"a":{"n":"1"}}"#, r#"{"b":1}"#].repeat(20_000);
+    let mut events = [r#"{"a":{"n":"x"}}"#, r#"{"b":1}"#].repeat(20_000);
     assert_eq!(lacks(&survey("a.n > 5", &events)).len(), 1);
     events.extend([r#"{"a":{"n":1}}"#, "{}"]);
     let survey = survey("a.n > 5", &events);
@@ -115,4 +115,76 @@ fn findings_from_elsewhere_count_as_its_own() {
         whole.merge(serde_json::from_str(&sent).unwrap());
     }
     assert_eq!((whole.events(), lacks(&whole)), (2, vec!["`temp`; did you mean `Temp`?".into()]));
+}
+
+/// The warnings about events with these values of `v`, for a filter or else for ranking by `v`.
+fn hazards(filter: &str, zone: &str, values: &[&str]) -> String {
+    let reading = Reading { zone: crate::time::zone(zone).ok(), format: None };
+    let mut expectations = Expectations::default().reading_times(reading);
+    let expr = crate::ast::Expr::parse(filter).unwrap();
+    match filter {
+        "v" => expectations.add_ranked(&expr),
+        _ => expectations.add_condition(&expr),
+    }
+    let mut survey = Survey::new(&expectations);
+    for value in values {
+        let json = format!(r#"{{"v":{},"w":"2026-05-01T10:00:00Z"}}"#, value.replace('\'', "\""));
+        survey.observe(Event::from_json(&json).unwrap().view());
+    }
+    lacks(&survey).join("\n")
+}
+
+#[test]
+fn text_whose_order_may_be_wrong_is_told_with_the_cure() {
+    let (day, stamp) = ("v >= '2026-05-01'", "write `TIMESTAMP '2026-05-01'`");
+    for (filter, zone, values, cure) in [
+        (day, "UTC", &["'2026/01/01 00:47'"][..], stamp),
+        (day, "UTC", &["'2026-1-1'"], stamp),
+        (day, "UTC", &["'1792627203482721'"], stamp),
+        (day, "UTC", &["'01/Nov/2026:10:00:00 +0100'"], stamp),
+        (day, "UTC", &["'27.03.2026 01:00'"], "'`, and give --time-format"),
+        (day, "Europe/Berlin", &["'2026-04-30T23:00:00Z'"], stamp),
+        (day, "UTC", &["1517966773840"], stamp),
+        ("'2026-05' <= v", "UTC", &["'2026/01/01'"], stamp),
+        ("v BETWEEN '01.04.2026' AND '02.04.2026'", "UTC", &["'27.03.2026'"], "the year first"),
+        ("v < w", "UTC", &["'2026-05-01T11:00:00+02:00'"], "`CAST(w AS time)`"),
+        ("v < w", "UTC", &["'2026-05-01 11:00:00Z'"], "`CAST(v AS time)`"),
+        ("v - w > 60", "UTC", &["'2026-05-01 11:00'"], "try `CAST(v AS time)`"),
+        ("v > 1000", "UTC", &["'1577'", "5"], "try `CAST(v AS float)`"),
+        ("v IN (1, 2)", "UTC", &["5", "'n/a'", "'n/a'", "'1'"], "try `CAST(v AS float)`"),
+        ("v", "UTC", &["'999'", "'1999'"], "`CAST(v AS float)` or `--type v=float`"),
+        ("v", "UTC", &["'-1'", "'-2'"], "`--type v=float`"),
+        ("v", "UTC", &["'27.03.2026'"], "`--type v=time`, and give --time-format"),
+    ] {
+        let said = hazards(filter, zone, values);
+        assert!(said.contains(cure), "{filter} on {values:?}: {said}");
+    }
+}
+
+#[test]
+fn text_whose_order_is_right_raises_no_doubt() {
+    let day = "v >= '2026-05-01'";
+    for (filter, zone, values) in [
+        (day, "UTC", &["'2026-01-01'", "'2026-01-01 10:00'", "'2026-01-01T10:00:00.5Z'"][..]),
+        (day, "Europe/Berlin", &["'2026-01-01 10:00'", "'2026-07-01T10:00:00+02:00'"]),
+        ("v >= '20260501'", "UTC", &["'20260101'"]),
+        ("v = '2026-05-01' OR v > 'm'", "UTC", &["'2026/01/01'"]),
+        ("v < w", "UTC", &["'2026-06-01T11:00:00Z'"]),
+        ("v > 1000", "UTC", &["'n/a'", "5"]),
+        ("v = 5 OR v = '5'", "UTC", &["'5'", "5"]),
+        ("v", "UTC", &["'01234'", "'99999'"]),
+        ("v", "UTC", &["'a'", "'b'", "'1'", "'22'", "'1.2.3'"]),
+        ("v", "UTC", &["'01/Nov/2026:10:00:00 +0100'", "'2026/1/1'"]),
+    ] {
+        assert_eq!(hazards(filter, zone, values), "", "{filter} on {values:?}");
+    }
+}
+
+#[test]
+fn text_is_watched_over_the_first_events_only() {
+    let mut events = vec![r#"{"n":1}"#; WATCHED_EVENTS as usize - 1];
+    assert!(!survey("n > 5", &events).is_settled());
+    events.push(r#"{"n":"7"}"#);
+    let survey = survey("n > 5", &events);
+    assert_eq!((survey.is_settled(), lacks(&survey).len()), (true, 1));
 }

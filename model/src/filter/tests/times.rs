@@ -82,3 +82,15 @@ fn a_command_writes_its_reading_into_a_filter() {
         "CAST(a AS time FORMAT 'excel' AT TIME ZONE 'UTC') < $time",
     );
 }
+
+#[test]
+fn text_that_nearly_spells_a_time_draws_a_warning() {
+    for near in
+        ["2026-10-22 10:00 Europe/Berlin", "2026-10-22 25:00", "2026-10-32 10:00", "2026/2/30"]
+    {
+        assert_eq!(parse(&format!("t >= '{near}'")).warnings().len(), 1, "{near}");
+    }
+    for sound in ["t > '2026-10-22'", "t > '2026-10'", "t = '2026-10-32'", "v > '2026.1.2.3'"] {
+        assert_eq!(parse(sound).warnings().len(), 0, "{sound}");
+    }
+}

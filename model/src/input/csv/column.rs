@@ -168,12 +168,12 @@ impl Column {
             Some(to @ (ColumnType::Int | ColumnType::Float)) if !is_missing(cell) => {
                 let number =
                     self.number(cell.trim()).and_then(|numeral| convert(numeral.value, to));
-                Value::Number(number.ok_or_else(|| misfit(&self.name, cell, to))?)
+                Value::Number(number.ok_or_else(|| misfit(&self.name, cell, to, &self.times))?)
             }
             Some(to) => {
                 let fits = write_as(to, cell, None, &self.times, writer)
                     .map_err(|error| error.to_string())?;
-                return if fits { Ok(()) } else { Err(misfit(&self.name, cell, to)) };
+                return if fits { Ok(()) } else { Err(misfit(&self.name, cell, to, &self.times)) };
             }
         };
         writer.value(value).map_err(|error| error.to_string())
