@@ -126,6 +126,10 @@ impl Server {
         match attempt {
             Ok(session) => Ok(Some(session)),
             Err(fault) if fault.is_of_tls => Err(self.fail(&fault)),
+            // A queue whose node is still starting has the code of one that does not exist.
+            Err(fault) if fault.reason.contains("down or inaccessible") => {
+                self.bear(&fault).map(|()| None)
+            }
             Err(
                 fault @ Fault { code: Some(NOT_FOUND | PRECONDITION_FAILED | NOT_ALLOWED), .. },
             ) => Err(self.fail(&fault)),

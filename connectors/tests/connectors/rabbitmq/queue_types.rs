@@ -132,7 +132,7 @@ fn a_lost_connection_and_a_new_run_repeat_nothing(server: &mut Server) {
     let (peer, mq, folder) = (Peer::of(server), plain(server), TempDir::new().unwrap());
     peer.declare("log", of_type("stream"));
     drop(peer);
-    // These are from an earlier case. A kill breaks a quorum queue that has only just been made.
+    // These are from an earlier case.
     let queues = ["classic", "quorum"];
     let fill_all = |server: &Server, numbers: std::ops::Range<u64>| {
         queues
@@ -148,6 +148,7 @@ fn a_lost_connection_and_a_new_run_repeat_nothing(server: &mut Server) {
     of_stream.expect_once(0..100);
     of_queues.iter().for_each(|seen| seen.expect_once(0..100));
 
+    server.shut_down();
     server.restart();
     fill_all(server, 100..200);
     of_stream.expect_once(0..200);

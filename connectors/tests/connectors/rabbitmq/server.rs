@@ -77,6 +77,14 @@ impl Server {
         self.node = None;
     }
 
+    /// By SIGTERM. A kill can leave a young stream or quorum queue broken for good.
+    pub fn shut_down(&mut self) {
+        let mut node = self.node.take().unwrap();
+        let signal = format!("kill -TERM {}", node.0.id());
+        assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+        node.0.wait().unwrap();
+    }
+
     /// Starts it on the data that it has, and returns its log.
     pub fn restart(&mut self) -> String {
         self.kill();
