@@ -12,8 +12,11 @@ use serde::Serialize;
 use crate::fields::Fields;
 use crate::{Batch, Delivery, Greeting, LinkMessage, Publish, ToBroker, ToClient, control};
 
-/// The protocol version that this release speaks.
+/// The newest protocol version that this release speaks, and the only one that it speaks on links.
 pub const VERSION: u8 = 1;
+
+/// The clients' protocol only grows, so this stays.
+const OLDEST_VERSION: u8 = 1;
 
 /// The largest frame.
 pub const MAX_FRAME_BYTES: usize = 32 << 20;
@@ -22,7 +25,8 @@ pub const MAX_FRAME_BYTES: usize = 32 << 20;
 pub const MAX_GREETING_BYTES: usize = 16 << 10;
 
 pub(crate) const LENGTH_BYTES: usize = 4;
-pub(crate) const PREAMBLE: [u8; 9] = [b'b', b'f', b's', b'i', b'e', b'n', b'a', VERSION, VERSION];
+pub(crate) const PREAMBLE: [u8; 9] =
+    [b'b', b'f', b's', b'i', b'e', b'n', b'a', OLDEST_VERSION, VERSION];
 
 /// Anything that a connection carries.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,10 +57,23 @@ pub enum WireError {
     #[error("the other side speaks TLS; one side has tls:// where the other has tcp://")]
     Encrypted,
     /// No version in common.
-    #[error("the other side speaks protocol versions {oldest} to {newest}, and this one {VERSION}")]
+    #[error(
+        "the other side speaks protocol versions {oldest} to {newest}, and this one \
+             {OLDEST_VERSION} to {VERSION}"
+    )]
     Version {
         /// The other side's oldest.
         oldest: u8,
+        /// The other side's newest.
+        newest: u8,
+    },
+    /// The other side is a broker whose newest version is another. Both sides log the message, so
+    /// it reads the same from either.
+    #[error(
+        "one broker speaks protocol version {VERSION} and the other {newest}; linked brokers must \
+         speak the same, so upgrade the older"
+    )]
+    PeerVersion {
         /// The other side's newest.
         newest: u8,
     },
@@ -80,6 +97,8 @@ pub enum WireError {
 #[derive(Default)]
 pub struct Decoder {
     expecting: Expecting,
+    /// The newest version that the other side speaks, once its preamble has come.
+    newest: Option<u8>,
 }
 
 #[derive(Default, PartialEq)]
@@ -93,16 +112,21 @@ enum Expecting {
 impl Decoder {
     /// A decoder for frames that follow a handshake made elsewhere.
     pub fn greeted() -> Self {
-        Self { expecting: Expecting::Anything }
+        Self { expecting: Expecting::Anything, newest: Some(VERSION) }
+    }
+
+    /// The version that the two sides have agreed on: the newest that both speak. It is known by
+    /// the time of the first frame. Nothing that a later version added may be sent.
+    pub fn version(&self) -> Option<u8> {
+        self.newest.map(|newest| newest.min(VERSION))
     }
 
     /// Takes the next frame off the front of `input`, if all of it is there. A claimed length
     /// allocates nothing.
     pub fn next(&mut self, input: &mut BytesMut) -> Result<Option<Frame>, WireError> {
         if self.expecting == Expecting::Preamble {
-            if !take_preamble(input)? {
-                return Ok(None);
-            }
+            let Some(newest) = take_preamble(input)? else { return Ok(None) };
+            self.newest = Some(newest);
             self.expecting = Expecting::Greeting;
         }
         let Some(&length) = input.first_chunk() else { return Ok(None) };
@@ -116,15 +140,32 @@ impl Decoder {
             return Ok(None);
         }
         input.advance(LENGTH_BYTES);
-        let frame = decode(input.split_to(claimed).freeze())?;
+        let bytes = input.split_to(claimed).freeze();
+        if greeting {
+            self.check_peer(&bytes)?;
+        }
+        let frame = decode(bytes)?;
         if !matches!(frame, Frame::Greeting(Greeting::Knock | Greeting::Challenge(_))) {
             self.expecting = Expecting::Anything;
         }
         Ok(Some(frame))
     }
+
+    /// This comes before decoding, since another version's greeting may have other fields.
+    fn check_peer(&self, frame: &[u8]) -> Result<(), WireError> {
+        match (frame, self.newest) {
+            ([kind::GREETING, variant, ..], Some(newest))
+                if newest != VERSION && Greeting::BETWEEN_BROKERS.contains(variant) =>
+            {
+                Err(WireError::PeerVersion { newest })
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
-fn take_preamble(input: &mut BytesMut) -> Result<bool, WireError> {
+/// Returns the newest version that the other side speaks, if all of the preamble is there.
+fn take_preamble(input: &mut BytesMut) -> Result<Option<u8>, WireError> {
     let [magic @ .., _, _] = PREAMBLE;
     // How an alert and a handshake begin.
     if matches!(input[..], [0x15 | 0x16, 3, ..]) {
@@ -134,13 +175,13 @@ fn take_preamble(input: &mut BytesMut) -> Result<bool, WireError> {
         return Err(WireError::Foreign);
     }
     let Some(&[.., oldest, newest]) = input.first_chunk::<{ PREAMBLE.len() }>() else {
-        return Ok(false);
+        return Ok(None);
     };
-    if !(oldest..=newest).contains(&VERSION) {
+    if oldest.max(OLDEST_VERSION) > newest.min(VERSION) {
         return Err(WireError::Version { oldest, newest });
     }
     input.advance(PREAMBLE.len());
-    Ok(true)
+    Ok(Some(newest))
 }
 
 fn decode(frame: Bytes) -> Result<Frame, WireError> {

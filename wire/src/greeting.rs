@@ -37,7 +37,12 @@ pub enum Greeting {
     Challenge([u8; 16]),
 }
 
-/// What a broker needs to know of a client.
+impl Greeting {
+    /// The indexes of the variants that only brokers exchange: `Broker`, `Knock` and `Challenge`.
+    pub(crate) const BETWEEN_BROKERS: [u8; 3] = [1, 5, 6];
+}
+
+/// What a broker needs to know of a client. It is sent before a version is agreed, so it cannot grow.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ClientHello {
     /// Its name in logs and in status.

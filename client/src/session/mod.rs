@@ -115,6 +115,11 @@ impl Session {
         self.connection.as_ref()?.broker.as_ref().map(|(_, name)| name)
     }
 
+    /// The protocol version that was agreed on the present connection. The next may have another.
+    pub fn version(&self) -> Option<u8> {
+        self.connection.as_ref()?.decoder.version()
+    }
+
     /// What the last broker to admit this client allows it.
     pub fn grant(&self) -> &Grant {
         &self.grant.0

@@ -26,6 +26,7 @@ async fn a_bad_opening_closes_only_its_connection() {
         Greeting::Welcome { id: BrokerId(1), name: "x".into(), grant: Default::default() };
     expect_refusals(vec![
         (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "does not speak the bfsiena protocol"),
+        ([b"bfsiena\x01\x09", &control(&Greeting::Knock)[..]].concat(), "and the other 9; linked"),
         (b"bfsiena\x07\x09".to_vec(), "versions 7 to 9"),
         ([PREAMBLE, &oversized].concat(), "the limit is"),
         ([PREAMBLE, &control(&ToBroker::Heartbeat)].concat(), "out of place"),

@@ -32,3 +32,16 @@ fn no_item_follows_a_failure() {
     assert!(matches!(reader.begin(item), Some(Notice::Failed { .. })));
     assert!(matches!(session.poll_item(id, None), Poll::Ready(None)));
 }
+
+#[test]
+fn the_agreed_version_lasts_as_long_as_its_connection() {
+    let mut session = Session::new(ClientHello::default());
+    for _ in 0..2 {
+        session.connected();
+        assert_eq!(session.version(), None);
+        session.receive(&mut b"bfsiena\x01\xff"[..].into()).unwrap();
+        assert_eq!(session.version(), Some(bfsiena_wire::VERSION));
+        session.disconnected("cut".into());
+        assert_eq!(session.version(), None);
+    }
+}

@@ -190,6 +190,53 @@ fn the_preamble_is_checked_from_its_first_byte() {
 }
 
 #[test]
+fn a_connection_keeps_the_newest_version_that_both_sides_speak() {
+    for (newest, agreed) in [(1, 1), (VERSION, VERSION), (VERSION + 1, VERSION), (255, VERSION)] {
+        let mut decoder = Decoder::default();
+        let mut input = BytesMut::from(&b"bfsiena\x01"[..]);
+        assert_eq!((decoder.next(&mut input), decoder.version()), (Ok(None), None));
+        input.extend([newest]);
+        input.extend(written(|out| out.push(&Greeting::Client(ClientHello::default()))));
+        input.extend(written(|out| out.push(&ToBroker::Flush)));
+        for _ in 0..2 {
+            assert!(decoder.next(&mut input).unwrap().is_some());
+            assert_eq!(decoder.version(), Some(agreed));
+        }
+    }
+}
+
+#[test]
+fn only_brokers_must_have_the_same_newest_version() {
+    let newest = VERSION + 1;
+    let from_later = |frame: &[u8]| read([&b"bfsiena"[..], &[1, newest], frame]).map(drop);
+    let refusal = Err(WireError::PeerVersion { newest });
+    let hello = BrokerHello {
+        id: BrokerId(1),
+        name: "a".into(),
+        network: "default".into(),
+        cost: 1,
+        born: 1,
+        window_bytes: 1,
+        proof: None,
+    };
+    for greeting in [Greeting::Broker(hello), Greeting::Knock, Greeting::Challenge([0; 16])] {
+        let frame = written(|out| out.push(&greeting));
+        assert_eq!(from_later(&frame), refusal);
+        assert_eq!(read([&PREAMBLE[..], &frame]), Ok(vec![Frame::Greeting(greeting)]));
+    }
+    // This is a broker's hello with fields that this version cannot decode.
+    assert_eq!(from_later(&[3, 0, 0, 0, kind::GREETING, 1, 0xff]), refusal);
+    for greeting in [
+        Greeting::Client(ClientHello::default()),
+        Greeting::Welcome { id: BrokerId(1), name: "a".into(), grant: Grant::default() },
+        Greeting::Close { reason: "why".into() },
+        Greeting::Denied { reason: "why".into() },
+    ] {
+        assert_eq!(from_later(&written(|out| out.push(&greeting))), Ok(()));
+    }
+}
+
+#[test]
 fn control_messages_round_trip() {
     for seed in 0..20_000 {
         let kinds = [kind::GREETING, kind::TO_BROKER, kind::TO_CLIENT, kind::LINK];

@@ -3,6 +3,7 @@
 mod control;
 mod data;
 mod listing;
+mod released;
 
 use std::collections::BTreeSet;
 use std::path::Path;
