@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use bfsiena_stream::checkpoint::disk;
+use bfsiena_disk::paths;
 
 #[derive(Debug)]
 pub struct DeadLetters {
@@ -32,9 +32,9 @@ impl DeadLetters {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    let mut file = disk::private_file().read(true).append(true).open(path)?;
-    disk::sync_entry(path)?;
-    disk::end_last_line(&mut file)?;
+    let mut file = paths::private_file().read(true).append(true).open(path)?;
+    paths::sync_entry(path)?;
+    paths::end_last_line(&mut file)?;
     Ok(file)
 }
 

@@ -10,7 +10,7 @@ use bfsiena_model::time;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::checkpoint::{Folder, Legacy};
+use crate::checkpoint::{Legacy, Storage};
 use crate::engine::{Descent, Desk, Engine, OnReport, Reporter, Setup};
 use crate::graph::{Graph, Inlet, Shared, Unanswered, Vertex};
 use crate::plan::PlanError;
@@ -147,9 +147,9 @@ impl Pipeline {
         let (setup, dropped) = off_thread(setup, move |setup| {
             let mut dropped = Vec::new();
             if folder.is_some() || predecessor.is_some() {
-                let folder = folder.as_deref().map(Folder::open).transpose()?;
+                let storage = folder.as_deref().map(Storage::in_folder).transpose()?;
                 let (may_differ, legacy) = (predecessor.is_some(), predecessor.flatten());
-                dropped = setup.restore(Descent { plan, trails, folder, legacy, may_differ })?;
+                dropped = setup.restore(Descent { plan, trails, storage, legacy, may_differ })?;
             }
             setup.open(&for_steps).map(|()| dropped)
         })

@@ -6,10 +6,10 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use super::catalog::{EVENTS, INDEX, Segment};
-use super::disk::read_remains;
 use super::index::{self, Indexer};
 use super::manifest::Manifest;
 use super::mark::{self, Mark};
+use super::remains::read_remains;
 use super::{Catalog, Disk, Entry, File};
 
 pub struct Appender {

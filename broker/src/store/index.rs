@@ -9,8 +9,10 @@
 use std::io;
 use std::ops::Range;
 
+use bfsiena_disk::WHOLE;
+
 use super::catalog::{EVENTS, INDEX, NUMBERS_END, Segment};
-use super::disk::{WHOLE, read_remains};
+use super::remains::read_remains;
 use super::summary::{Keys, Probe, Summary};
 use super::{Disk, Entry, frame};
 

@@ -10,9 +10,11 @@
 
 use std::io;
 
+use bfsiena_disk::WHOLE;
+
 use super::catalog::{NUMBERS_END, Segment};
-use super::disk::{WHOLE, read_remains};
-use super::{Disk, File, document, frame};
+use super::remains::read_remains;
+use super::{Disk, File, frame};
 
 pub const NAME: &str = "mark";
 /// Far enough apart that no device writes both at once.
@@ -54,7 +56,7 @@ impl Mark {
         let mut bytes = self.frame();
         bytes.resize(SLOT_BYTES, 0);
         bytes.extend(self.frame());
-        document::replace(disk, NAME, &bytes)?;
+        disk.replace(NAME, &bytes)?;
         disk.open(NAME)
     }
 

@@ -7,7 +7,6 @@
 mod appender;
 mod catalog;
 mod check;
-mod disk;
 mod document;
 mod entry;
 mod frame;
@@ -16,6 +15,7 @@ mod manifest;
 mod mark;
 mod reader;
 mod recovery;
+mod remains;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -24,13 +24,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use bfsiena_disk::{Disk, File, Folder};
 use bfsiena_wire::{Era, JournalId};
 use parking_lot::Mutex;
 
 use self::appender::Appender;
 use self::catalog::Catalog;
 pub use self::check::{Findings, check};
-pub use self::disk::{Disk, File, Folder};
 pub use self::entry::Entry;
 use self::reader::Reader;
 pub use self::reader::{Fetch, Fetched, Piece, Start, Wanted};

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::catalog::{EVENTS, Segment};
-use super::disk::read_remains;
 use super::index::{self, Block};
+use super::remains::read_remains;
 use super::summary::Probe;
 use super::{Catalog, Disk, Entry};
 

@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 
+use bfsiena_disk::UNFINISHED;
 use bfsiena_wire::JournalId;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::appender::Appender;
 use super::catalog::{EVENTS, INDEX, Segment};
-use super::disk::read_remains;
 use super::manifest::{self, Manifest, Run};
 use super::mark::{self, Mark};
+use super::remains::read_remains;
 use super::{Catalog, Disk, Entry, Retention, Store, document};
 
 const FORMAT_FILE: &str = "format";
@@ -132,11 +133,7 @@ impl Recovered {
         manifest.broker = broker.into();
         segments.iter_mut().for_each(|segment| segment.limit = segment.limit.min(mark.head));
         if !self.has_format {
-            document::replace(
-                &*disk,
-                FORMAT_FILE,
-                format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes(),
-            )?;
+            disk.replace(FORMAT_FILE, format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?;
         }
         // They only take room, and the next start tries again.
         self.leftovers.iter().for_each(|name| _ = disk.remove(name));
@@ -249,7 +246,7 @@ impl Recovered {
 fn leftovers(files: &BTreeMap<String, u64>) -> Vec<String> {
     let is_leftover = |name: &&String| match Segment::of_file(name) {
         Some((segment, INDEX)) => !files.contains_key(&segment.name(EVENTS)),
-        _ => name.strip_suffix(document::UNFINISHED).is_some_and(|n| n.ends_with(document::SUFFIX)),
+        _ => name.strip_suffix(UNFINISHED).is_some_and(|n| n.ends_with(document::SUFFIX)),
     };
     files.keys().filter(is_leftover).cloned().collect()
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bfsiena_stream::checkpoint::disk;
+use bfsiena_disk::{Disk, Folder, paths};
 
 const PLAN: &str = "plan.toml";
 /// The name of the user who deployed it. An anonymous one leaves no such file.
@@ -25,12 +25,12 @@ impl Shelf {
     /// successor's.
     pub fn create(root: &Path) -> Result<Self, String> {
         let now_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-        disk::create_folder(root).map_err(at(root))?;
+        paths::create_folder(root).map_err(at(root))?;
         make_private(root);
         let mut number = now_ns;
         loop {
             let path = root.join(format!("{number:x}"));
-            match fs::create_dir(&path).and_then(|()| disk::sync_entry(&path)) {
+            match fs::create_dir(&path).and_then(|()| paths::sync_entry(&path)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
                 outcome => return outcome.map_err(at(&path)).map(|()| Self(path)),
             }
@@ -84,17 +84,11 @@ impl Shelf {
 
     /// This comes before the plan.
     pub fn keep_owner(&self, owner: &str) -> Result<(), String> {
-        let path = self.0.join(OWNER);
-        if owner.is_empty() {
-            Ok(())
-        } else {
-            disk::replace(&path, &[owner.as_bytes()]).map_err(at(&path))
-        }
+        if owner.is_empty() { Ok(()) } else { self.keep(OWNER, owner) }
     }
 
     pub fn keep_plan(&self, text: &str) -> Result<(), String> {
-        let path = self.0.join(PLAN);
-        disk::replace(&path, &[text.as_bytes()]).map_err(at(&path))
+        self.keep(PLAN, text)
     }
 
     pub fn deaths(&self) -> u32 {
@@ -117,13 +111,19 @@ impl Shelf {
 
     pub fn remove(&self) -> Result<(), String> {
         let path = self.0.join(PLAN);
-        match fs::remove_file(&path).and_then(|()| disk::sync_entry(&path)) {
+        match fs::remove_file(&path).and_then(|()| paths::sync_entry(&path)) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(at(&path)(error)),
             _ => {}
         }
         // It is no longer deployed, and the next start clears away whatever stays.
         let _ = fs::remove_dir_all(&self.0);
         Ok(())
+    }
+
+    fn keep(&self, name: &str, text: &str) -> Result<(), String> {
+        // The lock is the running pipeline's, for its checkpoint.
+        let kept = Folder::unlocked(&self.0).and_then(|disk| disk.replace(name, text.as_bytes()));
+        kept.map_err(at(&self.0.join(name)))
     }
 }
 

@@ -4,20 +4,21 @@
 //! them all as of itself, without stopping those behind it. Once they are on disk, the sinks
 //! release the results that they held back for it.
 
-pub mod disk;
-mod folder;
 mod legacy;
 mod schedule;
+mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
-pub(crate) use self::folder::Folder;
 pub use self::legacy::Legacy;
 pub(crate) use self::legacy::{Owner, Role};
 pub(crate) use self::schedule::Schedule;
+pub(crate) use self::storage::Storage;
 use crate::trail::Trails;
 use crate::{BoxError, Plan};
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_bytes::ByteBuf;
 
 use super::{Desk, Setup, Step, Work};
-use crate::checkpoint::{Folder, Kept, Legacy, Testament};
+use crate::checkpoint::{Kept, Legacy, Storage, Testament};
 use crate::error::catching;
 use crate::trail::Trails;
 use crate::{BoxError, Error, Plan};
@@ -23,15 +23,15 @@ pub struct Collection {
 pub struct Keeping {
     testament: Testament,
     /// Without one, it is collected once, at the end, and no result waits for that.
-    folder: Option<Folder>,
+    storage: Option<Storage>,
 }
 
 /// What a pipeline goes on from.
 pub struct Descent {
     pub plan: Plan,
     pub trails: Arc<Trails>,
-    pub folder: Option<Folder>,
-    /// In place of a checkpoint in the folder.
+    pub storage: Option<Storage>,
+    /// In place of a checkpoint in the storage.
     pub legacy: Option<Legacy>,
     pub may_differ: bool,
 }
@@ -50,18 +50,18 @@ impl Setup {
     /// Gives each step its part of what the last run left, and keeps the state from now on. Returns
     /// the operators whose state did not fit.
     pub fn restore(&mut self, descent: Descent) -> Result<Vec<String>, Error> {
-        let Descent { plan, trails, folder, legacy, may_differ } = descent;
-        let takes_part = |step: &dyn Kept| folder.is_some() || !step.role().needs_folder();
+        let Descent { plan, trails, storage, legacy, may_differ } = descent;
+        let takes_part = |step: &dyn Kept| storage.is_some() || !step.role().needs_folder();
         let mut owners = Vec::new();
         self.each_kept(|name, step| {
             owners.extend(takes_part(step).then(|| (name.into(), step.role())));
             Ok(())
         })?;
-        let legacy = folder.as_ref().map_or(Ok(legacy), Folder::read)?;
+        let legacy = storage.as_ref().map_or(Ok(legacy), Storage::read)?;
         legacy.iter().for_each(|legacy| trails.restore(legacy.trails.clone()));
         let shares = legacy.map(|legacy| legacy.divide(&plan, &owners, may_differ)).transpose();
-        let blame = |cause| match &folder {
-            Some(folder) => folder.blame(cause),
+        let blame = |cause| match &storage {
+            Some(storage) => storage.blame(cause),
             None => Error::operator(&plan.name, cause),
         };
         let mut shares = shares.map_err(blame)?.unwrap_or_default();
@@ -80,7 +80,7 @@ impl Setup {
             Ok(())
         })?;
         let testament = Testament::new(&plan, trails, owners);
-        *self.keeping.get_mut() = Some(Keeping { testament, folder });
+        *self.keeping.get_mut() = Some(Keeping { testament, storage });
         Ok(shares.dropped)
     }
 
@@ -95,7 +95,7 @@ impl Setup {
     }
 
     pub fn has_checkpoints(&self) -> bool {
-        self.keeping.lock().as_ref().is_some_and(|keeping| keeping.folder.is_some())
+        self.keeping.lock().as_ref().is_some_and(|keeping| keeping.storage.is_some())
     }
 
     /// Takes a checkpoint while no epoch is under way, if the pipeline keeps any.
@@ -108,10 +108,10 @@ impl Setup {
         self.commit(&mut collection)
     }
 
-    /// The state of a pipeline that has ended, if it is wanted and no folder has it.
+    /// The state of a pipeline that has ended, if it is wanted and no storage has it.
     pub fn legacy(&self) -> Result<Option<Legacy>, Error> {
         let keeping = self.keeping.lock();
-        let Some(Keeping { testament, folder: None }) = &*keeping else { return Ok(None) };
+        let Some(Keeping { testament, storage: None }) = &*keeping else { return Ok(None) };
         let mut collection = Collection::default();
         self.each_kept(|_, step| {
             if step.role().needs_folder() { Ok(()) } else { collection.add(step, true) }
@@ -122,8 +122,8 @@ impl Setup {
     /// Writes a complete collection, and releases the results that waited for it.
     pub(super) fn commit(&self, collection: &mut Collection) -> Result<(), Error> {
         let (start, parts) = (Instant::now(), std::mem::take(&mut collection.parts));
-        if let Some(Keeping { testament, folder: Some(folder) }) = &mut *self.keeping.lock() {
-            folder.write(&testament.with(parts))?;
+        if let Some(Keeping { testament, storage: Some(storage) }) = &mut *self.keeping.lock() {
+            storage.write(&testament.with(parts))?;
         }
         collection.cost += start.elapsed();
         self.each_kept(|_, step| step.release())

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use bfsiena_disk::paths;
 use serde::Serialize;
 
 use super::Drain;
-use crate::checkpoint::{self, Kept, Role, disk};
+use crate::checkpoint::{self, Kept, Role};
 use crate::engine::{Bundle, Epoch};
 use crate::format::Formatter;
 use crate::{BoxError, Chain, Format, Monitor, ReportKind, Row, Stream};
@@ -144,7 +145,7 @@ impl Writing {
                 csv::Reader::from_reader(&file).headers()?.iter().map(Into::into).collect();
             self.formatter.continue_under(columns);
         }
-        disk::end_last_line(&mut file)?;
+        paths::end_last_line(&mut file)?;
         Ok(file)
     }
 
@@ -166,7 +167,7 @@ impl Writing {
         if metadata.is_file() && metadata.len() != self.kept_bytes {
             file.sync_data()?;
             if std::mem::replace(&mut self.kept_bytes, metadata.len()) == 0 {
-                disk::sync_entry(&self.path)?;
+                paths::sync_entry(&self.path)?;
             }
         }
         Ok(())
