@@ -1,7 +1,7 @@
 //! Writes the journal: group commit, new segments, and retention.
 
-use std::io;
 use std::ops::Range;
+use std::{io, thread};
 
 use parking_lot::Mutex;
 
@@ -11,6 +11,11 @@ use super::manifest::Manifest;
 use super::mark::{self, Mark};
 use super::remains::read_remains;
 use super::{Catalog, Disk, Entry, File};
+
+/// Entries are framed and written in pieces of about this size, which stay in the processor's cache.
+const WRITE_BYTES: usize = 256 << 10;
+/// From this size on, a commit's summaries take several times as long as starting a thread.
+const THREAD_FROM_BYTES: u64 = 128 << 10;
 
 pub struct Appender {
     /// Until it has been saved with the present run in it.
@@ -37,6 +42,7 @@ pub struct Open {
     indexer: Indexer,
     /// The time of the segment's first event.
     first_us: Option<u64>,
+    /// It is empty between commits.
     buffer: Vec<u8>,
 }
 
@@ -69,21 +75,46 @@ impl Appender {
             let age_us = open.first_us.map(|first_us| now_us.saturating_sub(first_us));
             open.segment.size >= retention.segment_bytes() || age_us > Some(retention.age_us() / 8)
         }) {
-            done.buffer.clear();
             done.indexer.finish(index::salt_of(&done.segment), &mut done.buffer);
             done.write_index(catalog);
         }
         let mut open = open.map_or_else(|| self.begin_segment(disk, catalog), Ok)?;
         if !entries.is_empty() {
-            let (mark, places) = open.append(self.mark, entries)?;
-            mark.write(&mut *open.marks).inspect_err(|_| self.has_stray_mark = true)?;
-            self.mark = mark;
-            open.list(mark, places.into_iter().zip(entries), catalog);
+            self.append(&mut open, catalog, entries)?;
         }
         self.open = Some(open);
         if let Err(error) = retired.and_then(|()| self.retire(disk, catalog, now_us)) {
             tracing::error!(%error, "cannot remove an old segment");
         }
+        Ok(())
+    }
+
+    /// Makes entries durable, and then lets readers find them.
+    fn append(
+        &mut self,
+        open: &mut Open,
+        catalog: &Mutex<Catalog>,
+        entries: &[Entry],
+    ) -> io::Result<()> {
+        let (mark, places) = open.write(self.mark, entries)?;
+        let Open { segment, events, marks, indexer, buffer, .. } = open;
+        let salt = index::salt_of(segment);
+        let summarize = || {
+            for (place, entry) in places.iter().zip(entries) {
+                indexer.add(place.clone(), entry, salt, buffer);
+            }
+        };
+        let sync = || {
+            events.sync()?;
+            mark.write(&mut **marks).inspect_err(|_| self.has_stray_mark = true)
+        };
+        while_waiting(sync, summarize, mark.size - segment.size >= THREAD_FROM_BYTES)?;
+        self.mark = mark;
+        segment.size = mark.size;
+        open.write_index(catalog);
+        let mut catalog = catalog.lock();
+        catalog.head = mark.head;
+        catalog.head_us = mark.time_us;
         Ok(())
     }
 
@@ -163,40 +194,25 @@ impl Appender {
 }
 
 impl Open {
-    /// Writes and syncs entries. Returns the mark that follows them, and their places.
-    fn append(&mut self, mark: Mark, entries: &[Entry]) -> io::Result<(Mark, Vec<Range<u64>>)> {
+    /// Writes entries without a sync. Returns the mark that follows them, and their places.
+    fn write(&mut self, mark: Mark, entries: &[Entry]) -> io::Result<(Mark, Vec<Range<u64>>)> {
         let Self { segment, buffer, .. } = self;
-        buffer.clear();
         let mut mark = Mark { serial: mark.serial + 1, ..mark };
         let mut places = Vec::with_capacity(entries.len());
+        let mut written = segment.size;
         for entry in entries {
             entry.put(buffer, segment.salt);
-            let end = segment.size + buffer.len() as u64;
+            let end = written + buffer.len() as u64;
             places.push(mark.size..end);
-            (mark.head, mark.time_us, mark.size) = (entry.run.last(), entry.time_us, end);
+            mark = Mark { head: entry.run.last(), time_us: entry.time_us, size: end, ..mark };
             self.first_us.get_or_insert(entry.time_us);
+            if buffer.len() >= WRITE_BYTES || places.len() == entries.len() {
+                self.events.write(written, buffer)?;
+                buffer.clear();
+                written = end;
+            }
         }
-        self.events.write(segment.size, buffer)?;
-        self.events.sync()?;
         Ok((mark, places))
-    }
-
-    /// Lets readers find the entries that a mark has just covered.
-    fn list<'a>(
-        &mut self,
-        mark: Mark,
-        entries: impl Iterator<Item = (Range<u64>, &'a Entry)>,
-        catalog: &Mutex<Catalog>,
-    ) {
-        let Self { segment, buffer, .. } = self;
-        segment.size = mark.size;
-        buffer.clear();
-        for (place, entry) in entries {
-            self.indexer.add(place, entry, index::salt_of(segment), buffer);
-        }
-        self.write_index(catalog);
-        let mut catalog = catalog.lock();
-        (catalog.head, catalog.head_us) = (mark.head, mark.time_us);
     }
 
     /// Appends the buffer. A failure costs no event, and the next block is written over it.
@@ -205,8 +221,27 @@ impl Open {
         if !buffer.is_empty() && index.write(segment.index_size, buffer).is_ok() {
             segment.index_size += buffer.len() as u64;
         }
+        buffer.clear();
         catalog.lock().segments.back_mut().into_iter().for_each(|newest| *newest = *segment);
     }
+}
+
+/// Does `work` on a thread of its own while `wait` blocks this one, or else after it. The thread is
+/// not from the pool that replays use, since a commit must never queue behind them.
+fn while_waiting(
+    wait: impl FnOnce() -> io::Result<()>,
+    mut work: impl FnMut() + Send,
+    is_worth_a_thread: bool,
+) -> io::Result<()> {
+    let is_done = thread::scope(|scope| {
+        let builder = || thread::Builder::new().name("summaries".into());
+        let is_started = is_worth_a_thread && builder().spawn_scoped(scope, &mut work).is_ok();
+        wait().map(|()| is_started)
+    })?;
+    if !is_done {
+        work();
+    }
+    Ok(())
 }
 
 fn remove(disk: &dyn Disk, segment: &Segment) -> io::Result<()> {

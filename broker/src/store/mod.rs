@@ -5,6 +5,7 @@
 //! so that the simulator can cut the power.
 
 mod appender;
+mod bloom;
 mod catalog;
 mod check;
 mod document;

@@ -14,12 +14,14 @@ use foldhash::HashSet;
 use memchr::memmem::Finder;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// The share of blocks that are read in vain. Less would make the summaries the larger cost.
-const FALSE_POSITIVES: f64 = 0.01;
-/// Far more hash functions than that share calls for.
+use super::bloom::{self, Key};
+
+/// Far more hash functions than any summary has.
 const MAX_HASHES: u32 = 64;
 /// For a longer list of alternatives, evaluating the filter is as fast as searching for each.
 const MAX_SEARCHES: usize = 8;
+/// Keys enter the set so many at a time, since in a short loop its cache misses overlap.
+const GATHERED_KEYS: usize = 1024;
 /// Where the paths of attributes start, and the path of the topic.
 const ATTRIBUTES: u64 = 0;
 const TOPIC: u64 = 1;
@@ -30,6 +32,8 @@ pub struct Summary(Bloom<Key>);
 #[derive(Default)]
 pub struct Keys {
     keys: HashSet<u64>,
+    /// Those that have yet to enter the set.
+    gathered: Vec<u64>,
     /// The last event's names, and their paths.
     shape: (Vec<u8>, Vec<u64>),
 }
@@ -42,14 +46,6 @@ pub enum Probe {
     Text(Box<Finder<'static>>),
     All(Vec<Probe>),
     Any(Vec<Probe>),
-}
-
-struct Key(u64);
-
-impl Hash for Key {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write(&self.0.to_le_bytes());
-    }
 }
 
 impl Hash for Probe {
@@ -89,24 +85,28 @@ impl Keys {
                 attributes.shape().clone_into(shape);
                 *paths = attributes.raw_names().map(|name| child(ATTRIBUTES, name)).collect();
             }
-            add_values(&mut self.keys, attributes, paths.iter().copied());
-            self.keys.extend(event.topic().map(|topic| text_key(TOPIC, topic.as_bytes())));
+            add_values(&mut self.gathered, attributes, paths.iter().copied());
+            self.gathered.extend(event.topic().map(|topic| text_key(TOPIC, topic.as_bytes())));
+            if self.gathered.len() >= GATHERED_KEYS {
+                self.take_gathered();
+            }
         }
     }
 
     /// Appends the summary, and starts the next block.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
-        let count = self.keys.len().max(16);
-        if let Ok(mut bloom) = Bloom::new_for_fp_rate_with_seed(count, FALSE_POSITIVES, &SEED) {
-            self.keys.iter().for_each(|&key| bloom.set(&Key(key)));
-            out.extend_from_slice(bloom.as_slice());
-        }
+        self.take_gathered();
+        bloom::put(out, self.keys.iter().copied());
         self.keys.clear();
     }
-}
 
-/// The filter's two hash functions must differ.
-const SEED: [u8; 32] = *b"the first hash, and the second..";
+    fn take_gathered(&mut self) {
+        // `extend` would make room for the repeats too.
+        for key in self.gathered.drain(..) {
+            self.keys.insert(key);
+        }
+    }
+}
 
 impl Probe {
     pub fn of(filter: &Filter) -> Self {
@@ -161,22 +161,25 @@ impl Probe {
     }
 }
 
-fn add_values(keys: &mut HashSet<u64>, object: Object<'_>, paths: impl Iterator<Item = u64>) {
+fn add_values(keys: &mut Vec<u64>, object: Object<'_>, paths: impl Iterator<Item = u64>) {
     for (path, value) in paths.zip(object.raw_values()) {
         if let Some(text) = value.text() {
-            keys.insert(text_key(path, text));
-            continue;
-        }
-        match value.decode() {
-            Value::Number(number) => keys.extend(number_key(path, number)),
-            Value::Bool(truth) => keys.extend([truth_key(path, truth)]),
-            Value::Object(inner) => add_object(keys, inner, path),
-            _ => {}
+            keys.push(text_key(path, text));
+        } else if let Some(number) = value.number() {
+            if let Some(key) = number_key(path, number) {
+                keys.push(key);
+            }
+        } else {
+            match value.decode() {
+                Value::Bool(truth) => keys.push(truth_key(path, truth)),
+                Value::Object(inner) => add_object(keys, inner, path),
+                _ => {}
+            }
         }
     }
 }
 
-fn add_object(keys: &mut HashSet<u64>, object: Object<'_>, path: u64) {
+fn add_object(keys: &mut Vec<u64>, object: Object<'_>, path: u64) {
     let mut paths = object.raw_names().map(|name| child(path, name));
     add_values(keys, object, &mut paths as &mut dyn Iterator<Item = u64>);
 }
@@ -185,11 +188,13 @@ fn child(parent: u64, name: &[u8]) -> u64 {
     xxh3_64_with_seed(name, parent)
 }
 
+#[inline(always)]
 fn text_key(path: u64, text: &[u8]) -> u64 {
     xxh3_64_with_seed(text, path)
 }
 
 /// The same for 12 and 12.0.
+#[inline(always)]
 fn number_key(path: u64, number: Number) -> Option<u64> {
     number.as_integer().map(|whole| xxh3_64_with_seed(&(whole as u64).to_le_bytes(), !path))
 }
