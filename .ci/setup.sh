@@ -17,11 +17,19 @@ apt_install() {
     fi
 }
 
-# `bench` is run briefly against the two servers. The second line builds librdkafka.
-packages=(nats-server mosquitto mosquitto-clients curl chromium graphviz sqlite3 openssl
+# The second line builds librdkafka.
+packages=(mosquitto mosquitto-clients curl chromium graphviz sqlite3 openssl
     g++ make pkg-config libssl-dev zlib1g-dev libcurl4-openssl-dev)
 command -v javac >/dev/null || packages+=(default-jdk-headless)
 apt_install "${packages[@]}"
+
+nats=$PWD/target/nats
+if [[ ! -x $nats/usr/sbin/nats-server ]]; then
+    "${as_root[@]}" apt-get update
+    .ci/unpack-nats "$nats"
+fi
+export PATH=$nats/usr/sbin:$PATH
+nats-server --version
 
 debian_rabbitmq=$PWD/target/rabbitmq-debian
 if [[ ! -d $debian_rabbitmq/usr ]]; then

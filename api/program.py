@@ -6,9 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-# These repeat the project's own measurements, and may change in any release.
-INTERNAL = {f"bench {suite}" for suite in ["gateways", "paper", "peers", "storage", "streams"]}
-
 # Where the configuration file has a table, and a file in which that table has an unknown key.
 TABLES = {
     "": "unknown = 0",
@@ -45,8 +42,7 @@ def flags(binary: Path, *command: str) -> Iterator[str]:
                 if found and "--help" not in found[1]:
                     yield " ".join([name, found[1], *NOTE.findall(found[2])])
     for subcommand in sorted(set(subcommands) - {"help"}):
-        if " ".join([*command, subcommand]) not in INTERNAL:
-            yield from flags(binary, *command, subcommand)
+        yield from flags(binary, *command, subcommand)
 
 
 def config_keys(binary: Path) -> Iterator[str]:

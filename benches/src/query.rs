@@ -12,7 +12,7 @@ use bfsiena_stream::Time;
 use tempfile::TempDir;
 
 pub use self::flink::Flink;
-use crate::network::{Error, Process};
+use bfsiena_load::network::{Error, Process};
 
 const EVENTS: &str = "events.jsonl";
 const QUERY: &str = "SELECT symbol, window_start, count(*) AS n, sum(volume) AS volume, \

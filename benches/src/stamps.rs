@@ -7,13 +7,12 @@ use std::fmt;
 use std::hint::black_box;
 use std::time::Duration;
 
+use bfsiena_load::matching::time_ns;
 use bfsiena_routing::sbstree::SbsTree;
 use bfsiena_routing::stamp::{self, DENSE_HASHES, Kind};
 use fastbloom::BloomFilter;
 use fastrand::Rng;
 use foldhash::fast::FixedState;
-
-use crate::matching::time_ns;
 
 /// The numbers of homes in the stamps that are measured.
 pub const HOMES: [usize; 3] = [10, 200, 2000];

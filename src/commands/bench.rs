@@ -2,15 +2,12 @@
 
 mod children;
 mod network;
-mod suite;
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bfsiena_benches::matching::{self, Report};
-use bfsiena_benches::network::relay;
-use bfsiena_benches::workload::{Kind, Rule, Workload};
+use bfsiena_load::matching::{self, Report};
+use bfsiena_load::workload::{Kind, Rule, Workload};
 use clap::builder::PossibleValuesParser;
 
 use self::network::Measure;
@@ -46,8 +43,7 @@ Examples:
   bfsiena bench match --workload boxes --filters 1000 --filters 1000000
   bfsiena bench match --filters-file alerts.txt --events monday.jsonl --json";
 
-const HELP: &str = "latency, throughput and match keep their options in later releases. The others
-repeat the project's own measurements, and may change, as may what any of them prints.";
+const HELP: &str = "Later releases keep the options, but may change what is printed.";
 
 /// Measure speed on this machine
 #[derive(clap::Args)]
@@ -59,36 +55,13 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Benchmark {
-    /// Time events from a publisher to its subscribers, at a fixed rate
+    /// Time events from publishers to their subscribers, at a fixed rate
     #[command(after_help = network::LATENCY_HELP)]
     Latency(network::Args),
     /// Count the events a second that reach the subscribers
     #[command(after_help = network::THROUGHPUT_HELP)]
     Throughput(network::Args),
     Match(MatchArgs),
-    /// Compare with NATS and a bare relay, and check the project's targets
-    #[command(after_help = suite::PEERS_HELP)]
-    Peers(suite::Args),
-    /// Time every kind of filter against plain ones, and check the targets
-    #[command(after_help = suite::FILTERS_HELP)]
-    Filters(suite::Args),
-    /// Repeat the evaluation of the paper on BFSiena
-    #[command(after_help = suite::PAPER_HELP)]
-    Paper(suite::Args),
-    /// Compare the stream engine with DuckDB, and check its targets
-    #[command(after_help = suite::STREAMS_HELP)]
-    Streams(suite::Args),
-    /// Compare the data folder with NATS JetStream and RabbitMQ, and check its targets
-    #[command(after_help = suite::STORAGE_HELP)]
-    Storage(suite::Args),
-    /// Compare the MQTT gateway with Mosquitto, and measure what bad neighbours and a console cost
-    #[command(after_help = suite::GATEWAYS_HELP)]
-    Gateways(suite::Args),
-    /// Copy bytes and nothing else, as the floor that brokers are compared with
-    #[command(hide = true)]
-    Relay {
-        next: Option<SocketAddr>,
-    },
 }
 
 /// Compare the filter index with a linear scan, on one core; no broker is needed
@@ -132,16 +105,6 @@ pub fn run(args: Args) -> Outcome {
     match args.benchmark {
         Benchmark::Latency(args) => network::run(Measure::Latency, args),
         Benchmark::Throughput(args) => network::run(Measure::Throughput, args),
-        Benchmark::Peers(args) => suite::run_peers(args),
-        Benchmark::Filters(args) => suite::run_filters(args),
-        Benchmark::Paper(args) => suite::run_paper(args),
-        Benchmark::Streams(args) => suite::run_streams(args),
-        Benchmark::Storage(args) => suite::run_storage(args),
-        Benchmark::Gateways(args) => suite::run_gateways(args),
-        Benchmark::Relay { next } => {
-            let ready = |address| stderr::line(format_args!("ready: a relay listens on {address}"));
-            relay::serve(next, ready).map(|()| Finished::Complete).map_err(Stopped::failed)
-        }
         Benchmark::Match(args) => bench_match(&args),
     }
 }

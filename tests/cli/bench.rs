@@ -1,11 +1,17 @@
 //! `bfsiena bench`, for its output and not its figures.
 
-use std::fs;
+use std::collections::HashSet;
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
 
+use bfsiena_load::network::{Clients, Endpoint, Load, Process, Rig, Route, Traffic};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
-use crate::process::{Ended, run};
+use crate::process::{Ended, bfsiena, run};
 
 #[test]
 fn match_prints_a_row_for_a_generated_workload() {
@@ -49,6 +55,79 @@ fn throughput_counts_every_subscriber_and_draws() {
 }
 
 #[test]
+fn several_publishers_share_the_events() {
+    for command in ["throughput", "latency --rate 1000"] {
+        let report = measure(".", &format!("{command} --publishers 3 --subscribers 2"), "");
+        assert_eq!(report["publishers"], 3);
+        assert_eq!(report["delivered"], 2 * report["published"].as_u64().unwrap());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_publisher_has_its_turn() {
+    let broker = bfsiena_broker::Broker::start(Default::default()).await.unwrap();
+    let client = bfsiena_client::Client::connect(broker.in_process()).await.unwrap();
+    for rate in [None, Some(1000.0)] {
+        let mut everything = client.subscribe("TRUE").await.unwrap();
+        let endpoint = Endpoint::Bfsiena(broker.in_process());
+        let sending = tokio::task::spawn_blocking(move || {
+            let route = Route::new(endpoint.clone(), endpoint);
+            let traffic = Traffic::ticker(1, 740, None).unwrap();
+            let clients = Clients { publishers: 3, subscribers: 1 };
+            let mut rig = Rig::connect(&route, &traffic, clients).unwrap();
+            // Even a run of no length takes one turn.
+            for _ in 0..3 {
+                rig.run(Load { rate, duration: Duration::ZERO }).unwrap();
+            }
+        });
+        sending.await.unwrap();
+        everything.drain();
+        let mut publishers = HashSet::new();
+        while let Some(received) = everything.next().await {
+            if let bfsiena_client::Received::Event(event) = received {
+                publishers.extend(event.publisher());
+            }
+        }
+        assert_eq!(publishers.len(), 3, "{rate:?}");
+    }
+}
+
+#[test]
+fn data_folders_are_used_and_then_removed_even_after_a_signal() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("mine"), "").unwrap();
+    let entries = || WalkDir::new(&folder).min_depth(1).into_iter().flatten();
+    let report = measure(&folder, "throughput --brokers 2 --publishers 2 --data .", "");
+    assert_ne!(report["delivered"], 0);
+    assert_eq!(entries().count(), 1);
+
+    let args = ["bench", "latency", "--rate", "10", "--duration", "1m", "--data", "."];
+    let mut child = bfsiena(&args).current_dir(&folder).spawn().unwrap();
+    while !entries().any(|entry| entry.path().extension().is_some_and(|it| it == "events")) {
+        assert_eq!(child.try_wait().unwrap(), None, "no event was stored");
+        thread::sleep(Duration::from_millis(10));
+    }
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert_eq!(entries().count(), 1);
+
+    bench(&folder, "throughput --data absent", "").check(1, &[], &["absent"]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_running_nats_server_gets_small_events_and_is_named_with_its_version() {
+    let mut command = Command::new("nats-server");
+    let server = Process::start(command.args(["--addr", "127.0.0.1", "--port", "-1"])).unwrap();
+    let version = server.word_after("Version: ").unwrap();
+    let address = server.word_after("Listening for client connections on ").unwrap();
+    let report = measure(".", &format!("throughput --publishers 2 --pub-at nats://{address}"), "");
+    assert_eq!(report["size_bytes"], 100);
+    assert_eq!(report["version"], version);
+    assert_eq!(report["delivered"], report["published"]);
+}
+
+#[test]
 fn only_the_matching_ones_of_a_users_events_arrive() {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("filters"), "n > 1\nn = 2\n").unwrap();
@@ -78,66 +157,11 @@ fn what_cannot_be_measured_is_refused() {
         ("latency --size 10", "at least"),
         ("latency --rate 0", "--rate"),
         ("throughput --brokers 0", "--brokers"),
-        ("paper latenzy", "latency"),
+        ("throughput --publishers 0", "--publishers"),
+        ("throughput --data . --pub-at 127.0.0.1:1", "--data"),
     ] {
         bench(".", options, "").check(2, &[], &[said]);
     }
-}
-
-#[test]
-fn the_papers_evaluation_runs() {
-    check_suite("paper", &["latency-datagrams", "overlap-events", "strategies", "stamps-test"]);
-}
-
-#[test]
-#[ignore = "needs nats-server"]
-fn the_comparison_with_peers_runs() {
-    check_suite("peers", &["throughput-3-740", "latency-3", "transit-10k", "idle", "pub"]);
-}
-
-#[test]
-#[ignore = "needs nats-server"]
-fn every_kind_of_filter_is_measured() {
-    let charts = ["match-20-words", "growth-polygon", "substrings-200", "mixed", "shared-rule"];
-    check_suite("filters match-short growth substrings mixed shared subscribe", &charts);
-}
-
-#[test]
-#[ignore = "needs DuckDB"]
-fn the_stream_engine_is_measured() {
-    // The row against Flink starts three JVMs, so it is left to `.ci/release`.
-    let charts = ["file", "file-memory", "maps", "sliding", "threads", "disorder"];
-    check_suite("streams file maps sliding threads disorder", &charts);
-}
-
-#[test]
-#[ignore = "needs nats-server"]
-fn the_data_folder_is_measured() {
-    let charts = ["synced", "replay", "restart", "restart-memory"];
-    check_suite("storage synced replay restart", &charts);
-}
-
-#[test]
-#[ignore = "needs RabbitMQ"]
-fn replay_is_compared_with_rabbitmq_or_its_absence_is_explained() {
-    if std::env::var_os("BFSIENA_RABBITMQ").is_some() {
-        return check_suite("storage rabbitmq", &["rabbitmq-equality", "rabbitmq-range"]);
-    }
-    let ended = bench(".", "storage rabbitmq restart --brief", "");
-    assert_eq!(ended.status, 1, "{ended:?}");
-    assert!(ended.stderr.contains("micromamba create"), "{ended:?}");
-    assert!(ended.stdout.contains("from start to ready"), "{ended:?}");
-}
-
-#[test]
-#[ignore = "needs mosquitto"]
-fn the_gateways_are_measured() {
-    check_suite("gateways", &["mqtt-qos0", "mqtt-qos1", "stalled", "stalled-flood"]);
-}
-
-#[test]
-fn the_cost_of_a_console_is_measured() {
-    check_suite("gateways console", &["console"]);
 }
 
 fn bench(folder: impl AsRef<Path>, options: &str, stdin: &str) -> Ended {
@@ -149,16 +173,4 @@ fn measure(folder: impl AsRef<Path>, options: &str, stdin: &str) -> serde_json::
     let ended = bench(folder, &format!("{options} --duration 100ms --json"), stdin);
     assert_eq!(ended.status, 0, "{options}: {ended:?}");
     serde_json::from_str(&ended.stdout).unwrap()
-}
-
-fn check_suite(suite_and_rows: &str, charts: &[&str]) {
-    let (folder, suite) = (TempDir::new().unwrap(), suite_and_rows.split(' ').next().unwrap());
-    let ended = bench(&folder, &format!("{suite_and_rows} --brief --out ."), "");
-    assert_eq!(ended.status, 0, "{ended:?}");
-    let read = |name: String| fs::read_to_string(folder.path().join(name)).unwrap();
-    assert_eq!(read(format!("{suite}.md")), ended.stdout);
-    assert!(read(format!("{suite}.json")).contains("\"median\""));
-    for chart in charts {
-        assert!(read(format!("{chart}.svg")).starts_with("<svg"), "{chart}");
-    }
 }

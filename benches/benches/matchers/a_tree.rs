@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::error::Error;
 
 use a_tree::{ATree, AttributeDefinition};
-use bfsiena_benches::workload::Workload;
+use bfsiena_load::workload::Workload;
 use bfsiena_model::Event;
 use serde_json::{Map, Value};
 

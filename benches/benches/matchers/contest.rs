@@ -6,8 +6,8 @@ use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
-use bfsiena_benches::matching::{build, time_ns};
-use bfsiena_benches::workload::Workload;
+use bfsiena_load::matching::{build, time_ns};
+use bfsiena_load::workload::Workload;
 use bfsiena_model::{Event, Writer};
 use bfsiena_routing::{FilterId, Index, Scratch};
 use serde::{Deserialize, Serialize};

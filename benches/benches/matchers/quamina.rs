@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use bfsiena_benches::workload::Workload;
+use bfsiena_load::workload::Workload;
 use quamina::QuaminaBuilder;
 
 use crate::condition::{self, Condition, Test};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bfsiena_benches::figure::short;
+use bfsiena_load::figure::short;
 use serde::Serialize;
 
 use crate::contest::{Outcome, Settings};

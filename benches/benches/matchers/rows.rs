@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bfsiena_benches::workload::Kind;
+use bfsiena_load::workload::Kind;
 use serde::{Deserialize, Serialize};
 
 /// The most memory that the index should take for a filter.

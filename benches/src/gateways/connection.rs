@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 
+use bfsiena_load::network::Error;
 use bytestring::ByteString;
 use rmqtt_codec::types::Publish;
 use rmqtt_codec::v3::{Codec, Connect, ConnectAckReason, Packet, QoS, SubscribeReturnCode};
@@ -12,7 +13,6 @@ use tokio_util::bytes::{Bytes, BytesMut};
 use tokio_util::codec::{Decoder, Encoder};
 
 use super::patiently;
-use crate::network::Error;
 
 pub struct Connection {
     stream: TcpStream,
@@ -73,7 +73,9 @@ impl Connection {
     }
 
     pub fn queue(&mut self, packet: Packet) -> Result<(), Error> {
-        self.codec.encode(packet, &mut self.output).map_err(|error| Error::Mqtt(error.to_string()))
+        self.codec
+            .encode(packet, &mut self.output)
+            .map_err(|error| Error::Server("MQTT", error.to_string()))
     }
 
     pub async fn write(&mut self) -> Result<(), Error> {
@@ -83,7 +85,9 @@ impl Connection {
     /// The next packet, if it has been read already.
     pub fn buffered(&mut self) -> Result<Option<Packet>, Error> {
         let decoded = self.codec.decode(&mut self.input);
-        Ok(decoded.map_err(|error| Error::Mqtt(error.to_string()))?.map(|(packet, _)| packet))
+        Ok(decoded
+            .map_err(|error| Error::Server("MQTT", error.to_string()))?
+            .map(|(packet, _)| packet))
     }
 
     pub async fn next(&mut self) -> Result<Packet, Error> {
@@ -93,7 +97,7 @@ impl Connection {
             }
             self.input.reserve(self.read_bytes);
             if self.stream.read_buf(&mut self.input).await? == 0 {
-                return Err(Error::Mqtt("the server closed the connection".into()));
+                return Err(Error::Server("MQTT", "the server closed the connection".into()));
             }
         }
     }
@@ -111,5 +115,5 @@ impl Connection {
 }
 
 pub fn unexpected(packet: &Packet) -> Error {
-    Error::Mqtt(format!("the server sent {packet:?}"))
+    Error::Server("MQTT", format!("the server sent {packet:?}"))
 }

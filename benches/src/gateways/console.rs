@@ -6,10 +6,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bfsiena_load::network::Error;
 use tungstenite::{Message, WebSocket};
 
 use super::PATIENCE;
-use crate::network::Error;
 
 const TICK: Duration = Duration::from_millis(500);
 /// Each path, and every how many ticks it is asked for.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use bfsiena_load::network::{Error, Lane};
 use rmqtt_codec::v3::{Connect, Packet, QoS};
 use tokio::io::{copy, sink};
 use tokio::net::{TcpSocket, TcpStream};
@@ -17,7 +18,6 @@ use super::connection::{Connection, hello, unexpected};
 use super::readings::Readings;
 use super::server::{LimitedUser, Server};
 use super::{flow, patiently};
-use crate::network::{Error, Lane};
 
 const OWN_TOPIC: &str = "neighbour/readings";
 const FLOOD_BATCH: usize = 1000;

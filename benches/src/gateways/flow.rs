@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bfsiena_load::network::{Error, Lane, Latency};
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 use rmqtt_codec::v3::{Packet, QoS};
@@ -14,7 +15,6 @@ use tokio::sync::watch;
 use super::connection::{Connection, hello, unexpected};
 use super::patiently;
 use super::readings::Readings;
-use crate::network::{Error, Lane, Latency};
 
 pub const TOPIC: &str = "plant/7/readings";
 
@@ -170,7 +170,7 @@ impl Subscriber {
         };
         let Some(due_us) = check(&publish.payload) else {
             let payload = publish.payload.escape_ascii();
-            return Err(Error::Mqtt(format!("this is not the next reading: {payload}")));
+            return Err(Error::Server("MQTT", format!("this is not the next reading: {payload}")));
         };
         if due_us > 0 {
             let latency = self.origin.elapsed().saturating_sub(Duration::from_micros(due_us));

@@ -9,7 +9,7 @@ pub mod server;
 
 use std::time::Duration;
 
-use crate::network::Error;
+use bfsiena_load::network::Error;
 
 /// For any one answer of a server.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -18,6 +18,6 @@ async fn patiently<T>(
     awaited: &str,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    let late = |_| Error::Mqtt(format!("waited {PATIENCE:?} for {awaited}"));
+    let late = |_| Error::Server("MQTT", format!("waited {PATIENCE:?} for {awaited}"));
     tokio::time::timeout(PATIENCE, work).await.map_err(late)?
 }

@@ -5,12 +5,10 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Command;
 
+use bfsiena_load::network::{Error, Process};
 use tempfile::TempDir;
 
-use crate::network::{Error, Process};
-
-/// Debian installs it outside an ordinary user's path.
-const DEBIAN_MOSQUITTO: &str = "/usr/sbin/mosquitto";
+use crate::rivals;
 
 /// Ends when it is dropped.
 pub struct Server {
@@ -64,7 +62,7 @@ impl Server {
         let folder = TempDir::new()?;
         let file = folder.path().join("mosquitto.conf");
         fs::write(&file, settings)?;
-        let process = Process::start(mosquitto().arg("-c").arg(file))?;
+        let process = Process::start(rivals::command("mosquitto").arg("-c").arg(file))?;
         // It names its version when it starts, and again when it listens.
         process.word_after("mosquitto version ")?;
         process.word_after("mosquitto version ")?;
@@ -74,14 +72,10 @@ impl Server {
     /// Such as `Mosquitto 2.0.11`.
     pub fn mosquitto_version() -> Result<String, Error> {
         let missing = |error| Error::Setup(format!("cannot start mosquitto: {error}"));
-        let help = mosquitto().arg("--help").output().map_err(missing)?.stdout;
+        let help = rivals::command("mosquitto").arg("--help").output().map_err(missing)?.stdout;
         let help = String::from_utf8_lossy(&help);
         Ok(help.lines().next().unwrap_or("Mosquitto").replace("mosquitto version", "Mosquitto"))
     }
-}
-
-fn mosquitto() -> Command {
-    Command::new(if Path::new(DEBIAN_MOSQUITTO).exists() { DEBIAN_MOSQUITTO } else { "mosquitto" })
 }
 
 fn hash(program: &Path, password: &str, folder: &Path) -> Result<String, Error> {

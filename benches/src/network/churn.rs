@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
+use bfsiena_load::network::{Error, Lane, Route, Traffic, ends};
 use tokio::task::JoinSet;
 use tokio::time::{interval, sleep};
-
-use super::lane::Lane;
-use super::{Error, Route, Traffic, ends};
 
 const EVERY: Duration = Duration::from_millis(1);
 const LIFETIME: Duration = Duration::from_millis(100);

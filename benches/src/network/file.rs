@@ -6,17 +6,14 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bfsiena_load::network::ends::Subscriber;
+use bfsiena_load::network::tally::{Checker, Tally};
+use bfsiena_load::network::traffic::Alert;
+use bfsiena_load::network::{Chain, Endpoint, Error, Lane, Probe, Traffic};
 use bfsiena_model::{EventRef, Writer};
 use fastrand::Rng;
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
-
-use super::ends::Subscriber;
-use super::lane::Lane;
-use super::probe::Probe;
-use super::tally::{Checker, Tally};
-use super::traffic::Alert;
-use super::{Chain, Endpoint, Error, Traffic};
 
 const WANTED_ONE_IN: usize = 100;
 
@@ -49,7 +46,7 @@ impl Quotes {
             };
             alert.write_quote("", None, &mut writer, &mut rng)?;
             writer.finish_into(&mut record)?;
-            Probe { number, due_ns: 0 }.write(&mut record);
+            Probe { number, ..Probe::default() }.write(&mut record);
             EventRef::new(&record, None).attributes().write_json(&mut line);
             line.push(b'\n');
             out.write_all(&line)?;
@@ -78,7 +75,7 @@ impl Audience {
         };
         let (tally, subscriber, wanted) =
             (Tally::new(1, false), self.subscriber.clone(), quotes.wanted);
-        let (mut checker, receiving) = (Checker::new(tally.clone(), 0), tally.clone());
+        let (mut checker, receiving) = (Checker::new(tally.clone(), 0, 0..1), tally.clone());
         self.lane.spawn(async move {
             let mut subscriber = subscriber.lock().await;
             while receiving.reached() < wanted {

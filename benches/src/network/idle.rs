@@ -3,25 +3,19 @@
 use std::thread;
 use std::time::Duration;
 
-use super::ends::Publisher;
-use super::lane::Lane;
-use super::nats::Nats;
-use super::{Chain, Endpoint, Error};
+use bfsiena_load::network::nats::Nats;
+use bfsiena_load::network::{Chain, Endpoint, Error, Lane};
 
 /// All that the first broker holds in memory, once so many clients have been admitted and have
 /// then been quiet for `rest`.
 pub fn resident_bytes(chain: Chain, connections: usize, rest: Duration) -> Result<u64, Error> {
     let (lane, route) = (Lane::start("idle")?, chain.route());
     let _clients = lane.run(async move {
-        let mut clients = Vec::new();
+        let mut clients = Vec::<Box<dyn Send>>::new();
         for _ in 0..connections {
             clients.push(match &route.from {
-                Endpoint::Nats(address) => {
-                    let mut nats = Nats::connect(address, "").await?;
-                    nats.socket.input.shrink_to_fit();
-                    Publisher::Nats(nats)
-                }
-                broker => Publisher::Bfsiena(route.client(broker).await?),
+                Endpoint::Nats(address) => Box::new(Nats::connect(address, &[]).await?),
+                broker => Box::new(route.client(broker).await?),
             });
         }
         Ok(clients)

@@ -5,14 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bfsiena_broker::{Broker, Config};
+use bfsiena_load::network::ends::Subscriber;
+use bfsiena_load::network::tally::{Checker, Tally};
+use bfsiena_load::network::traffic::{self, Alert};
+use bfsiena_load::network::{Endpoint, Error, Probe, Route, Traffic};
 use bfsiena_model::EventRef;
 use fastrand::Rng;
-
-use super::ends::Subscriber;
-use super::probe::Probe;
-use super::tally::Tally;
-use super::traffic::{self, Alert};
-use super::{Endpoint, Error, Route, Traffic, rig};
 
 const SUBSCRIBERS: usize = 200;
 /// The ticker filters that subscribers and events are drawn from.
@@ -94,7 +92,7 @@ async fn publish(
     for symbol in symbols {
         let subscriber = Subscriber::connect(&route, &[Traffic::ticker_filter(symbol)], "").await?;
         let (_, tally) = audience.push_mut((symbol, Tally::new(1, false)));
-        tokio::spawn(rig::receive(subscriber, tally.clone(), 0));
+        tokio::spawn(subscriber.keep_receiving(Checker::new(tally.clone(), 0, 0..1)));
     }
     let (client, start) = (route.client(&route.from).await?, Instant::now());
     let mut numbers = [0; SYMBOLS];
@@ -102,7 +100,7 @@ async fn publish(
         let before = numbers;
         for (symbol, record) in &mut pool[burst..][..BURST_EVENTS] {
             numbers[*symbol] += 1;
-            Probe { number: numbers[*symbol], due_ns: 0 }.write(record);
+            Probe { number: numbers[*symbol], ..Probe::default() }.write(record);
             client.publish(&EventRef::new(record, None)).await?;
         }
         if start.elapsed() >= duration {

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::lane::Lane;
-use super::{Chain, Error, ends};
+use bfsiena_load::network::{Chain, Error, Lane, ends};
 
 /// What [`cost`] found.
 pub struct Cost {

@@ -6,8 +6,9 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use bfsiena_load::network::{Error, Process};
+
 use super::{EVENTS, Input, QUERY, Run, seconds};
-use crate::network::{Error, Process};
 
 /// Flink reads a local file on one core, so it gets the lines as a file for each. The exporter
 /// wants this extension.

@@ -5,13 +5,13 @@ use std::process::Command;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use bfsiena_client::{Client, Notice, Received};
+use bfsiena_load::network::{Error, Process};
 use bfsiena_model::{EventError, EventRef};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
 use super::tape::Tape;
 use super::{Expected, block_on};
-use crate::network::{Error, Process};
 
 /// For one event of a replay.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use bfsiena_load::network::nats::Nats;
+use bfsiena_load::network::{Endpoint, Error};
 use serde_json::{Value, json};
 
 use super::{Expected, block_on};
-use crate::network::nats::Nats;
-use crate::network::{Chain, Endpoint, Error};
+use crate::rivals;
 
 /// How many events may be unacknowledged: at 740 bytes, three times what our own client allows.
 const WINDOW_EVENTS: usize = 16 << 10;
@@ -16,7 +17,7 @@ const INBOX: &str = "a";
 /// The time from the first event until a new server has acknowledged the last. Then all are read
 /// back and compared.
 pub fn publish<'a>(records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<Duration, Error> {
-    let chain = Chain::jetstream()?;
+    let chain = rivals::jetstream()?;
     let Endpoint::Nats(address) = chain.route().from else { unreachable!("the chain is of NATS") };
     block_on(async {
         let mut nats = Nats::subscribe(&address, INBOX).await?;
@@ -39,8 +40,8 @@ async fn send(nats: &mut Nats, records: impl Iterator<Item = &[u8]>) -> Result<u
     for record in records {
         nats.queue(record);
         sent += 1;
-        if nats.socket.has_batch() {
-            nats.socket.write().await?;
+        if nats.has_batch() {
+            nats.write().await?;
             let excess = usize::saturating_sub(sent, acknowledged + WINDOW_EVENTS);
             acknowledged += nats.receive_at_least(excess, check_acknowledgement).await?;
         }
@@ -52,7 +53,7 @@ async fn send(nats: &mut Nats, records: impl Iterator<Item = &[u8]>) -> Result<u
 fn check_acknowledgement(answer: &[u8]) -> Result<(), Error> {
     match answer.starts_with(br#"{"stream":"#) {
         true => Ok(()),
-        false => Err(Error::Nats(String::from_utf8_lossy(answer).into())),
+        false => Err(Error::Server("NATS", String::from_utf8_lossy(answer).into())),
     }
 }
 
@@ -79,12 +80,13 @@ async fn call(nats: &mut Nats, operation: &str, argument: &Value) -> Result<Valu
     nats.queue(argument.to_string().as_bytes());
     let mut answer = Value::Null;
     let parse = |payload: &[u8]| {
-        answer = serde_json::from_slice(payload).map_err(|error| Error::Nats(error.to_string()))?;
+        answer = serde_json::from_slice(payload)
+            .map_err(|error| Error::Server("NATS", error.to_string()))?;
         Ok(())
     };
     nats.receive_at_least(1, parse).await?;
     match answer.get("error") {
-        Some(error) => Err(Error::Nats(format!("{operation}: {error}"))),
+        Some(error) => Err(Error::Server("NATS", format!("{operation}: {error}"))),
         None => Ok(answer),
     }
 }

@@ -5,7 +5,7 @@ pub mod jetstream;
 pub mod rabbitmq;
 pub mod tape;
 
-use crate::network::Error;
+use bfsiena_load::network::Error;
 
 /// Each client here lives for one measurement, on the caller's thread.
 fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {

@@ -6,22 +6,46 @@ use std::hint::black_box;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use aho_corasick::AhoCorasick;
+use bfsiena_load::figure::count;
+use bfsiena_load::matching::{self, time_ns};
+use bfsiena_load::network::{Chain, Clients, Error, Layout, Rig, Traffic};
+use bfsiena_load::workload::{Posts, Prose, Rule, Workload};
 use bfsiena_model::{Event, Filter, Value};
 use bfsiena_routing::{Index, Scratch};
 use fastrand::Rng;
 
 use super::finding::Target::{AtLeast, AtMost};
-use super::{Finding, Plan, Row};
-use crate::figure::count;
-use crate::matching::{self, time_ns};
-use crate::network::{Chain, Error, Layout, Report, Rig, Traffic, subscribing};
-use crate::workload::{Posts, Prose, Rule, Workload};
+use super::{Finding, Plan, Row, Suite, rate};
+use crate::network::subscribing;
+use crate::rivals;
+
+/// What `--help` says after the options.
+pub const HELP: &str = "\
+Needs Linux and nats-server, and takes about a quarter of an hour: 3 rounds of 500ms by default.
+Texts are cut from the plain text file that BFSIENA_TEXT names, or else are generated.
+`bfsiena bench match --help` shows the kinds. There are 100,000 filters, and about 5 matches an event.
+
+Rows:
+  match-L     the command match, each kind against ticker filters, on short, medium or long texts:
+              20, 200 or 2,000 bytes
+  growth      the index alone, each kind against 1,000 filters of it
+  substrings  LIKE '%word%' against the crate aho-corasick with the same words
+  mixed       all kinds through three brokers, 740 bytes, against NATS with no filters
+  shared      ticker filters that all begin with one rule or topic, against the same without
+  subscribe   the time and memory for keywords and patterns across three brokers
+
+Examples:
+  BFSIENA_TEXT=novel.txt bfsiena-benches filters --out results
+  bfsiena-benches filters growth substrings";
+
+pub const SUITE: Suite =
+    Suite { name: "filters", rows: ROWS, rounds: 3, turn: Some(Duration::from_millis(500)) };
 
 /// Every row, in the order of the table.
-pub const ROWS: &[Row] = &[
+const ROWS: &[Row] = &[
     Row { name: "match-short", measure: |plan| by_match(plan, 20, 20) },
     Row { name: "match-medium", measure: |plan| by_match(plan, 200, 15) },
     Row { name: "match-long", measure: |plan| by_match(plan, 2000, 4) },
@@ -127,13 +151,14 @@ fn mixed(plan: &Plan) -> Findings {
         Traffic::own(&parse_all(&filters)?, &events, None)
     };
     let traffic = traffic(TEXT_BYTES + SIZE_BYTES - traffic(TEXT_BYTES)?.size_bytes())?;
-    let chains = [ours(plan)?, Chain::nats(3)?];
+    let chains = [ours(plan)?, rivals::nats(3)?];
     // A few of the filters cover others, as one network does a smaller.
-    let rigs = chains.iter().map(|chain| Rig::connect(&chain.route(), &traffic, 1));
+    let rigs = chains.iter().map(|chain| Rig::connect(&chain.route(), &traffic, Clients::PAIR));
     let reports = plan.race(&mut rigs.collect::<Result<Vec<_>, _>>()?, None)?;
     let title = format!("all kinds mixed, 3 brokers, {} B", traffic.size_bytes());
     let finding = Finding::new("mixed", title, "events/s");
-    Ok(vec![finding.with(["bfsiena", "NATS"], &reports, rate).ratio([0, 1], AtLeast(1.0))])
+    let labels = ["bfsiena", &rivals::nats_name()?];
+    Ok(vec![finding.with(labels, &reports, rate).ratio([0, 1], AtLeast(1.0))])
 }
 
 /// Ticker filters that all begin alike, against the same without that.
@@ -148,7 +173,8 @@ fn shared(plan: &Plan) -> Findings {
     ruled.filters = marked.filters.iter().map(|filter| format!("{RULE} AND {filter}")).collect();
     let measure = |(name, traffics): (&str, [Traffic; 2])| {
         let chains = [ours(plan)?, ours(plan)?];
-        let rigs = chains.iter().zip(&traffics).map(|(chain, traffic)| chain.load(traffic, 1));
+        let rigs =
+            chains.iter().zip(&traffics).map(|(chain, traffic)| chain.load(traffic, Clients::PAIR));
         let reports = plan.race(&mut rigs.collect::<Result<Vec<_>, _>>()?, None)?;
         let title = format!("ticker filters that share a {name}, 3 brokers");
         let finding = Finding::new(format!("shared-{name}"), title, "events/s");
@@ -240,8 +266,4 @@ fn time_match(program: &Path, filters: &Path, events: &[&PathBuf]) -> Result<f64
 
 fn ours(plan: &Plan) -> Result<Chain, Error> {
     Chain::bfsiena(&plan.program, Layout::of(3))
-}
-
-fn rate(report: &Report) -> f64 {
-    report.events_per_second
 }

@@ -2,10 +2,9 @@
 
 use std::io;
 
+use bfsiena_load::figure::short;
+use bfsiena_load::plot::{self, Bar};
 use serde::Serialize;
-
-use crate::figure::short;
-use crate::plot::{self, Bar};
 
 /// One quantity, measured for several contenders.
 #[derive(Debug, Serialize)]
@@ -71,10 +70,9 @@ impl Finding {
             format!("{label} | {median} | {min} to {max} |")
         });
         let verdicts = self.verdicts.iter().map(|Verdict { of, value, target, met }| {
-            format!(
-                "{of} | **{value:.2}** | | {target}: {}",
-                if *met { "met" } else { "**missed**" }
-            )
+            let decimals = if *value < 0.1 { 4 } else { 2 };
+            let outcome = if *met { "met" } else { "**missed**" };
+            format!("{of} | **{value:.decimals$}** | | {target}: {outcome}")
         });
         let mut title = format!("{} ({})", self.title, self.unit);
         let rows = figures

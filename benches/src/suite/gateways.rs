@@ -2,20 +2,45 @@
 //! console costs.
 
 use std::process::Command;
+use std::time::Duration;
 
+use bfsiena_load::figure::{count, short};
+use bfsiena_load::network::{Clients, Endpoint, Error, Latency, Process, Rig, Route, Traffic};
 use rmqtt_codec::v3::QoS;
 
 use super::finding::Target::{AtLeast, AtMost};
-use super::{Finding, Plan, Row};
-use crate::figure::{count, short};
+use super::{Finding, Plan, Row, Suite};
 use crate::gateways::console::Console;
 use crate::gateways::crowd::{Crowd, Pace};
 use crate::gateways::flow::Flow;
 use crate::gateways::server::{LimitedUser, Server, address};
-use crate::network::{Endpoint, Error, Latency, Process, Rig, Route, Traffic};
+
+/// What `--help` says after the options.
+pub const HELP: &str = "\
+Takes about two minutes: 5 rounds of 600ms by default. The turns of stalled are four times as long,
+and console has twelve times as many of half the length.
+
+Rows:
+  mqtt     QoS 0 and QoS 1 from one publisher to one subscriber, against Mosquitto
+  stalled  a healthy client's p99 beside 1,000 stalled connections and a user who floods, against
+           its p99 beside that user at its permitted 1,000 events/s
+  console  a broker's throughput with and without the requests of a console that shows the network
+
+mqtt needs mosquitto. Both servers get the same MQTT 3.1.1 client, which writes in batches and checks
+every payload that arrives. Neither writes to disk. Each is judged by the better of two windows.
+
+In stalled, half of the connections never speak, and are opened again when the broker closes them.
+The others subscribe to the healthy client's topic and never read; their sockets are filled first.
+
+Examples:
+  bfsiena-benches gateways --out results
+  bfsiena-benches gateways stalled --rounds 3 --duration 5s";
+
+pub const SUITE: Suite =
+    Suite { name: "gateways", rows: ROWS, rounds: 5, turn: Some(Duration::from_millis(600)) };
 
 /// Every row, in the order of the table.
-pub const ROWS: &[Row] = &[
+const ROWS: &[Row] = &[
     Row { name: "mqtt", measure: mqtt },
     Row { name: "stalled", measure: stalled },
     Row { name: "console", measure: console },
@@ -111,7 +136,7 @@ fn console(plan: &Plan) -> Findings {
     let mut console = Console::new(address(&broker.word_after("http: ")?)?);
     let native = Endpoint::Bfsiena(address(&broker.word_after("ready: b1 listens on ")?)?.into());
     let traffic = Traffic::ticker(plan.scaled(CONSOLE_FILTERS), 100, None)?;
-    let mut rig = Rig::connect(&Route::new(native.clone(), native), &traffic, 1)?;
+    let mut rig = Rig::connect(&Route::new(native.clone(), native), &traffic, Clients::PAIR)?;
     rig.warm_up(plan.load(None))?;
 
     let rounds = plan.rounds * CONSOLE_TURNS_PER_ROUND;

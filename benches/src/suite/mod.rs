@@ -1,20 +1,22 @@
-//! Sets of measurements that one command runs: against the [`peers`], the [`paper`]'s, and those
-//! of [`filters`], of [`streams`], of [`storage`] and of the [`gateways`].
+//! Sets of measurements, each of which one command runs.
 
 pub mod filters;
 mod finding;
+#[cfg(feature = "gateways")]
 pub mod gateways;
+#[cfg(feature = "paper")]
 pub mod paper;
 pub mod peers;
 pub mod storage;
+#[cfg(feature = "streams")]
 pub mod streams;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use finding::{Finding, Series, Verdict};
+use bfsiena_load::network::{Error, Latency, Load, Report, Rig};
 
-use crate::network::{Error, Latency, Load, Report, Rig};
+pub use self::finding::Finding;
 
 /// How thoroughly to measure.
 #[derive(Clone, Debug)]
@@ -27,6 +29,18 @@ pub struct Plan {
     pub turn: Duration,
     /// Divides the numbers of filters, connections and events, to check the measurements quickly.
     pub shrink: usize,
+}
+
+/// Measurements that belong together, and how thoroughly they are made by default.
+pub struct Suite {
+    /// Its name on the command line, and that of its files.
+    pub name: &'static str,
+    /// In the order of the table.
+    pub rows: &'static [Row],
+    /// How many turns each contender gets.
+    pub rounds: u8,
+    /// The length of a turn, unless each is a fixed amount of work.
+    pub turn: Option<Duration>,
 }
 
 /// A named part of a suite.
@@ -66,6 +80,10 @@ impl Plan {
         rigs.iter_mut().try_for_each(|rig| rig.warm_up(self.load(rate)))?;
         self.in_turn(rigs, |rig| rig.run(self.load(rate)))
     }
+}
+
+fn rate(report: &Report) -> f64 {
+    report.events_per_second
 }
 
 /// One figure of a paced run.

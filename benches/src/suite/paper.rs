@@ -1,16 +1,36 @@
 //! The evaluation in the paper on BFSiena, on one machine, and two questions that it leaves open:
 //! what each strategy costs, and what its own Bloom filter gains.
 
-use bfsiena_broker::Strategy;
+use std::time::Duration;
 
-use super::{Finding, Plan, Row, latency_us, typical_curve};
-use crate::figure::count;
+use bfsiena_load::figure::count;
+use bfsiena_load::network::{Chain, Clients, Error, Latency, Layout, Report, Traffic, Transport};
+use bfsiena_routing::router::Strategy;
+
+use super::{Finding, Plan, Row, Suite, latency_us, typical_curve};
 use crate::network::overlap::{self, Overlap};
-use crate::network::{Chain, Error, Latency, Layout, Report, Traffic, Transport};
 use crate::stamps;
 
+/// What `--help` says after the options.
+pub const HELP: &str = "\
+Takes about a minute: 3 rounds of 400ms by default.
+
+Rows:
+  latency     through 1, 2 and 3 brokers with events of 740 bytes, by streams and by datagrams
+  throughput  the same, as fast as events arrive
+  overlap     200 subscribers in the broker's process, with uniform, normal and Pareto interests
+  strategies  the three routing strategies, by the number of filters
+  stamps      the stamp against the Bloom filter of the crate fastbloom
+
+Examples:
+  bfsiena-benches paper --out results
+  bfsiena-benches paper strategies --rounds 5 --duration 1s";
+
+pub const SUITE: Suite =
+    Suite { name: "paper", rows: ROWS, rounds: 3, turn: Some(Duration::from_millis(400)) };
+
 /// Every row, in the order of the table.
-pub const ROWS: &[Row] = &[
+const ROWS: &[Row] = &[
     Row { name: "latency", measure: latency },
     Row { name: "throughput", measure: throughput },
     Row { name: "overlap", measure: overlaps },
@@ -125,7 +145,9 @@ fn race(
 ) -> Result<Vec<Vec<Report>>, Error> {
     let (mut chains, mut rigs) = (Vec::new(), Vec::new());
     for layout in layouts {
-        rigs.push(chains.push_mut(Chain::bfsiena(&plan.program, layout)?).load(traffic, 1)?);
+        rigs.push(
+            chains.push_mut(Chain::bfsiena(&plan.program, layout)?).load(traffic, Clients::PAIR)?,
+        );
     }
     plan.race(&mut rigs, rate)
 }

@@ -2,17 +2,43 @@
 
 use std::time::Duration;
 
+use bfsiena_load::figure::{count, short};
+use bfsiena_load::network::{Error, Traffic};
+
 use super::finding::Target::{AtLeast, AtMost};
-use super::{Finding, Plan, Row};
-use crate::figure::{count, short};
-use crate::network::{Chain, Error, Traffic};
+use super::{Finding, Plan, Row, Suite};
+use crate::rivals;
 use crate::storage::folder::Folder;
 use crate::storage::jetstream;
 use crate::storage::rabbitmq::{RabbitMq, Search};
 use crate::storage::tape::{EQUALITY, MATCHES, RANGE, SOUGHT_KIND, Tape};
 
+/// What `--help` says after the options.
+pub const HELP: &str = "\
+Takes a few minutes: 3 rounds by default, each of a fixed amount of work. Needs Linux, and 3 GB of
+temporary files on the disk that is to be measured (set TMPDIR). Replays read from the page cache.
+
+Rows:
+  synced    one publisher's confirmed events of 740 bytes, pipelined, against NATS JetStream
+  replay    finding 10 of 10,000,000 events by an equality, against a range, which reads them all
+  restart   the time until ready and the memory then, 10,000,000 events against 1,000,000
+  rabbitmq  both replays against a RabbitMQ stream with an SQL filter, with and without its Bloom filter
+
+synced needs nats-server. bfsiena confirms an event after two syncs, of its segment and of the mark.
+JetStream acknowledges after a write and no sync: it syncs every two minutes in the background.
+
+rabbitmq needs RabbitMQ 4.2, in the conda-forge prefix that BFSIENA_RABBITMQ names. Its messages have
+the ten attributes as properties, and the one that the equality tests as their Bloom filter value.
+
+Examples:
+  bfsiena-benches storage synced replay restart
+  micromamba create -y -p ./rabbitmq -c conda-forge rabbitmq-server=4.2
+  BFSIENA_RABBITMQ=./rabbitmq bfsiena-benches storage --out results";
+
+pub const SUITE: Suite = Suite { name: "storage", rows: ROWS, rounds: 3, turn: None };
+
 /// Every row, in the order of the table. RabbitMQ is last, as it leaves the disk with writing to do.
-pub const ROWS: &[Row] = &[
+const ROWS: &[Row] = &[
     Row { name: "synced", measure: synced },
     Row { name: "replay", measure: replay },
     Row { name: "restart", measure: restart },
@@ -25,7 +51,7 @@ type Findings = Result<Vec<Finding>, Error>;
 
 /// Each turn has a new server and folder, so that no side's unwritten pages slow the next.
 fn synced(plan: &Plan) -> Findings {
-    let (events, peer) = (plan.scaled(500_000), Chain::nats_version()?);
+    let (events, peer) = (plan.scaled(500_000), rivals::nats_name()?);
     let traffic = Traffic::ticker(events.min(100_000), 740, None)?;
     let pool: Vec<_> = traffic.records().collect();
     let records = pool.iter().copied().cycle().take(events);

@@ -3,15 +3,41 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use bfsiena_load::network::Error;
 use bfsiena_stream::{Pipeline, Stream, Time, Window, Windowed, aggregate};
 
 use super::finding::Target::{AtLeast, AtMost};
-use super::{Finding, Plan, Row};
-use crate::network::Error;
+use super::{Finding, Plan, Row, Suite};
 use crate::query;
 
+/// What `--help` says after the options.
+pub const HELP: &str = "\
+Takes about two minutes, and flink about two more for each round: 5 by default, each of a fixed
+amount of work.
+The first row needs Linux, 1 GB of temporary files, and the package duckdb in python3 or in the
+Python that BFSIENA_PYTHON names.
+
+Rows:
+  file      a keyed hourly aggregate of a JSON Lines file, whole process, against DuckDB
+  flink     the same against Flink: as exported, and written by hand for each runtime mode
+  maps      20 trivial maps against 1
+  sliding   windows of 900 slices against 3, with the same number of results
+  threads   a costly pipeline on 1 thread against 2
+  disorder  40% of the events out of order against none
+
+flink needs a JDK 17, 2 GB of temporary files, and Flink's lib folder in the one that BFSIENA_FLINK
+names. Flink gets the lines as one file for each core, two-phase aggregation, object reuse and 512 MB
+of heap. It is timed on a cluster that has run the job once, from when its first task runs.
+
+Examples:
+  bfsiena-benches streams file --rounds 9
+  pip install --no-deps --target flink apache-flink-libraries==2.3.0
+  BFSIENA_FLINK=flink/pyflink bfsiena-benches streams flink --rounds 3";
+
+pub const SUITE: Suite = Suite { name: "streams", rows: ROWS, rounds: 5, turn: None };
+
 /// Every row, in the order of the table.
-pub const ROWS: &[Row] = &[
+const ROWS: &[Row] = &[
     Row { name: "file", measure: file },
     Row { name: "flink", measure: flink },
     Row { name: "maps", measure: maps },

@@ -135,6 +135,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 
+    subprocess.run([args.nats_server, "--version"], check=True)
     with (
         serve(args.bfsiena, "broker", "--listen", "127.0.0.1:0") as broker,
         serve(args.nats_server, "--addr", "127.0.0.1", "--port", "-1") as server,

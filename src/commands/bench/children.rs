@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bfsiena_benches::network::{Error, process};
+use bfsiena_load::network::{Error, process};
 use indicatif::ProgressBar;
 
 use crate::exit::{Outcome, Stopped};

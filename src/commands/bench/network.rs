@@ -1,19 +1,20 @@
 //! `bfsiena bench latency` and `throughput`: events through a network.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bfsiena_benches::figure::{count, short};
-use bfsiena_benches::network::{
-    Chain, Endpoint, Layout, Load, Report, Rig, Route, Traffic, Transport,
+use bfsiena_load::figure::{count, short};
+use bfsiena_load::network::{
+    Chain, Clients, Endpoint, Layout, Load, Report, Rig, Route, Traffic, Transport,
 };
-use bfsiena_benches::plot::{self, Bar};
+use bfsiena_load::plot::{self, Bar};
 use bfsiena_server::Strategy;
 use bfsiena_server::units::{parse_duration, parse_size};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use indicatif::ProgressBar;
+use tempfile::TempDir;
 
 use super::children::{self, stopped};
 use super::print_line;
@@ -39,6 +40,7 @@ The run fails unless every subscriber gets exactly the events that it should, in
 Examples:
   bfsiena bench throughput --brokers 3 --filters 100000
   bfsiena bench throughput --subscribers 100 --transport unix
+  bfsiena bench throughput --publishers 4 --data /var/tmp
   bfsiena bench throughput --events monday.jsonl --filters-file alerts.txt
   bfsiena bench throughput --pub-at paris:4050 --sub-at oslo:4050";
 
@@ -66,19 +68,23 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = "edge", value_parser = Strategy::from_name)]
     routing: Strategy,
 
+    /// Give the chain's brokers data folders inside this folder; they are removed afterwards
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+
     /// Publish at this broker of a running network, or at nats://HOST:PORT, and start none
-    #[arg(long, value_name = "URL", conflicts_with_all = ["brokers", "transport", "routing"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["brokers", "transport", "routing", "data"])]
     pub_at: Option<Endpoint>,
 
     /// Subscribe at this broker [default: that of --pub-at]
     #[arg(long, value_name = "URL", requires = "pub_at")]
     sub_at: Option<Endpoint>,
 
-    /// The encoded size of an event of 10 attributes [default: 100, or 128 with --pub-at]
+    /// The encoded size of an event of 10 attributes [default: 100, or 128 at a running bfsiena network]
     #[arg(long, value_name = "SIZE", value_parser = parse_event_size)]
     size: Option<usize>,
 
-    /// Events a second [default: 10000 for latency, no limit for throughput]
+    /// Events a second, of all publishers together [default: 10000 for latency, no limit for throughput]
     #[arg(long, value_name = "N", value_parser = parse_rate)]
     rate: Option<f64>,
 
@@ -90,6 +96,11 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u32).range(1..=10_000_000))]
     filters: u32,
+
+    /// Publishers at the first broker, each with its own connection; they share the events
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u16).range(1..=1000))]
+    publishers: u16,
 
     /// Subscribers at the last broker, each with its own connection and all the filters
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -120,14 +131,21 @@ pub struct Args {
 }
 
 pub fn run(measure: Measure, args: Args) -> Outcome {
+    // This thread owns the folder, so that it is removed after a signal too.
+    let scratch = args.data.as_deref().map(scratch_in).transpose()?;
+    let data = scratch.as_ref().map(|scratch| scratch.path().to_owned());
     children::supervise(move |progress| {
         progress.set_message("preparing events");
         let (traffic, finished) = args.traffic()?;
         let mut reports = Vec::new();
         let lengths = args.brokers.iter().map(|&brokers| usize::from(brokers));
         for brokers in lengths.map(|brokers| args.pub_at.is_none().then_some(brokers)) {
-            let report = args.measure(measure, brokers, &traffic, progress)?;
-            let name = brokers.map_or(report.system.into(), |brokers| count(brokers, "broker"));
+            let report = args.measure(measure, brokers, data.clone(), &traffic, progress)?;
+            let name = match (brokers, &report.version) {
+                (Some(brokers), _) => count(brokers, "broker"),
+                (None, Some(version)) => format!("{} {version}", report.system),
+                (None, None) => report.system.into(),
+            };
             if args.json {
                 print_line(&json(brokers, &report)?)?;
             } else {
@@ -144,9 +162,16 @@ pub fn run(measure: Measure, args: Args) -> Outcome {
     })
 }
 
+fn scratch_in(folder: &Path) -> Result<TempDir, Stopped> {
+    TempDir::with_prefix_in("bfsiena-bench-", folder).map_err(|error| {
+        Stopped::failed(format_args!("cannot make a folder in {}: {error}", folder.display()))
+    })
+}
+
 impl Args {
     fn traffic(&self) -> Result<(Traffic, Finished), Stopped> {
-        let topic = self.pub_at.as_ref().map(|_| Traffic::private_topic());
+        // On NATS the subject keeps a run apart, and a topic would only make its events larger.
+        let topic = matches!(self.pub_at, Some(Endpoint::Bfsiena(_))).then(Traffic::private_topic);
         if self.events.is_empty() {
             // Ten attributes and a topic do not fit in 100 bytes.
             let size = self.size.unwrap_or(if topic.is_some() { 128 } else { 100 });
@@ -170,27 +195,30 @@ impl Args {
         &self,
         measure: Measure,
         brokers: Option<usize>,
+        data: Option<PathBuf>,
         traffic: &Traffic,
         progress: &ProgressBar,
     ) -> Result<Report, Stopped> {
         progress.set_message("connecting and subscribing");
-        let (subscribers, chain) = (self.subscribers.into(), std::cell::OnceCell::new());
+        let clients =
+            Clients { publishers: self.publishers.into(), subscribers: self.subscribers.into() };
+        let chain = std::cell::OnceCell::new();
         let rig = match &self.pub_at {
             Some(from) => {
                 let to = self.sub_at.as_ref().unwrap_or(from).clone();
                 let mut route = Route::new(from.clone(), to);
                 route.tls = self.tls.over(route.tls);
-                Rig::connect(&route, traffic, subscribers)
+                Rig::connect(&route, traffic, clients)
             }
             None => {
                 let Self { transport, routing: strategy, .. } = *self;
-                let layout = Layout { brokers: brokers.unwrap_or(1), transport, strategy };
+                let layout = Layout { brokers: brokers.unwrap_or(1), transport, strategy, data };
                 let started = Chain::bfsiena(&children::program()?, layout).map_err(stopped)?;
                 let chain = chain.get_or_init(|| started);
                 // A user's own filters may cover each other.
                 match self.events.is_empty() {
-                    true => chain.load(traffic, subscribers),
-                    false => Rig::connect(&chain.route(), traffic, subscribers),
+                    true => chain.load(traffic, clients),
+                    false => Rig::connect(&chain.route(), traffic, clients),
                 }
             }
         };
@@ -239,7 +267,9 @@ fn print_row(measure: Measure, name: &str, report: &Report, is_first: bool) -> R
             ("arrivals/s", short(report.deliveries_per_second())),
         ]);
     }
-    let (mut headings, mut row) = (format!("{:10}", "through"), format!("{name:10}"));
+    let name_width = name.len().max(10);
+    let mut headings = format!("{:name_width$}", "through");
+    let mut row = format!("{name:name_width$}");
     for (heading, cell) in cells {
         let width = heading.len().max(8);
         headings += &format!(" {heading:>width$}");

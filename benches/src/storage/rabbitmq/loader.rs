@@ -1,7 +1,8 @@
 //! A publisher for RabbitMQ's stream protocol, which is its fastest way in.
 
+use bfsiena_load::network::Error;
+
 use super::{Connection, GUEST, MOST_FRAME_BYTES, STREAM, amqp, unexpected};
-use crate::network::Error;
 use crate::storage::tape::Tape;
 
 /// RabbitMQ writes what has arrived together as a chunk, which is what its Bloom filter skips.

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 pub use self::reader::Search;
 use super::tape::Tape;
-use crate::network::{Error, Process};
+use bfsiena_load::network::{Error, Process};
 
 const STREAM: &str = "trades";
 /// SASL PLAIN for the account that a new server has, for loopback only.
@@ -143,7 +143,10 @@ impl Connection {
 
     fn read(&mut self, size: usize) -> Result<Vec<u8>, Error> {
         if size > MOST_FRAME_BYTES {
-            return Err(Error::RabbitMq(format!("the server sent a frame of {size} bytes")));
+            return Err(Error::Server(
+                "RabbitMQ",
+                format!("the server sent a frame of {size} bytes"),
+            ));
         }
         let mut bytes = vec![0; size];
         self.0.read_exact(&mut bytes).map_err(broken)?;
@@ -152,9 +155,12 @@ impl Connection {
 }
 
 fn broken(error: io::Error) -> Error {
-    Error::RabbitMq(format!("the server does not answer: {error}"))
+    Error::Server("RabbitMQ", format!("the server does not answer: {error}"))
 }
 
 fn unexpected(frame: &[u8]) -> Error {
-    Error::RabbitMq(format!("the server said {}", frame[..frame.len().min(300)].escape_ascii()))
+    Error::Server(
+        "RabbitMQ",
+        format!("the server said {}", frame[..frame.len().min(300)].escape_ascii()),
+    )
 }

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use bfsiena_load::network::Error;
+
 use super::amqp::Value::{
     self, Binary, Bool, Composite, Described, Map, Null, Symbol, Text, Ubyte, Uint, Ulong,
 };
 use super::{Connection, GUEST, STREAM, amqp, unexpected};
-use crate::network::Error;
 use crate::storage::tape::Tape;
 
 const OPEN: u8 = 0x10;

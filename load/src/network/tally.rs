@@ -1,5 +1,6 @@
 //! What the subscribers have received, checked event by event.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -21,7 +22,7 @@ const LOSSY_PATIENCE: Duration = Duration::from_millis(100);
 pub struct Tally {
     epoch: Instant,
     may_lose: bool,
-    /// For each subscriber, the number of its last event.
+    /// For each subscriber, the sum of the last numbers of its sequences.
     reached: Vec<AtomicU64>,
     delivered: AtomicU64,
     /// The number that the sender waits for. It is woken for no other.
@@ -31,16 +32,21 @@ pub struct Tally {
     failure: Mutex<Option<Error>>,
 }
 
-/// One subscriber's part, which it adds to the tally after each batch.
+/// One connection's part, which it adds to the tally after each batch.
 pub struct Checker {
     tally: Arc<Tally>,
     subscriber: usize,
-    reached: u64,
+    first_sequence: u32,
+    /// For each of its sequences, the number of the last event.
+    last_numbers: Vec<u64>,
+    /// By how much those have grown in this batch.
+    advance: u64,
     delivered: u64,
     latencies_ns: Vec<u64>,
 }
 
 impl Tally {
+    /// For so many subscribers, each of which should get every numbered event.
     pub fn new(subscribers: usize, may_lose: bool) -> Arc<Self> {
         Arc::new(Self {
             epoch: Instant::now(),
@@ -70,16 +76,17 @@ impl Tally {
         self.delivered.load(SeqCst)
     }
 
-    pub fn take_latencies_ns(&self) -> Histogram<u64> {
+    pub(super) fn take_latencies_ns(&self) -> Histogram<u64> {
         std::mem::replace(&mut self.latencies_ns.lock(), histogram())
     }
 
+    /// Ends the run. The first error is the one that is reported.
     pub fn fail(&self, error: Error) {
         self.failure.lock().get_or_insert(error);
         self.wake.notify_one();
     }
 
-    pub fn check(&self) -> Result<(), Error> {
+    pub(super) fn check(&self) -> Result<(), Error> {
         self.failure.lock().take().map_or(Ok(()), Err)
     }
 
@@ -103,51 +110,72 @@ impl Tally {
 }
 
 impl Checker {
-    pub fn new(tally: Arc<Tally>, subscriber: usize) -> Self {
-        Self { tally, subscriber, reached: 0, delivered: 0, latencies_ns: Vec::new() }
+    /// For a connection that should get these sequences of a subscriber, and no others.
+    pub fn new(tally: Arc<Tally>, subscriber: usize, sequences: Range<u32>) -> Self {
+        Self {
+            tally,
+            subscriber,
+            first_sequence: sequences.start,
+            last_numbers: vec![0; sequences.len()],
+            advance: 0,
+            delivered: 0,
+            latencies_ns: Vec::new(),
+        }
     }
 
-    pub fn may_lose(&self) -> bool {
+    pub(super) fn fail(&self, error: Error) {
+        self.tally.fail(error);
+    }
+
+    pub(super) fn may_lose(&self) -> bool {
         self.tally.may_lose
     }
 
     #[inline]
-    pub fn take(&mut self, record: &[u8]) -> Result<(), Error> {
-        let Probe { number, due_ns } =
-            Probe::read(record).unwrap_or(Probe { number: 0, due_ns: 0 });
-        if number != self.reached + 1 && !(self.may_lose() && number > self.reached) {
-            return Err(self.fault(number));
+    pub(super) fn take(&mut self, record: &[u8]) -> Result<(), Error> {
+        let Probe { sequence, number, due_ns } = Probe::read(record).unwrap_or_default();
+        let place = sequence.wrapping_sub(self.first_sequence) as usize;
+        let Some(last) = self.last_numbers.get_mut(place) else { return Err(unasked()) };
+        if number != *last + 1 && !(self.tally.may_lose && number > *last) {
+            return Err(fault(number, *last));
         }
-        (self.reached, self.delivered) = (number, self.delivered + 1);
+        self.advance += number - *last;
+        self.delivered += 1;
+        *last = number;
         if due_ns != 0 {
             self.latencies_ns.push(self.tally.now_ns().saturating_sub(due_ns));
         }
         Ok(())
     }
 
-    pub fn end_batch(&mut self) {
+    pub(super) fn end_batch(&mut self) {
         let tally = &self.tally;
         if !self.latencies_ns.is_empty() {
             let mut histogram = tally.latencies_ns.lock();
             self.latencies_ns.drain(..).for_each(|ns| histogram.saturating_record(ns));
         }
         tally.delivered.fetch_add(std::mem::take(&mut self.delivered), SeqCst);
-        let before = tally.reached[self.subscriber].swap(self.reached, SeqCst);
+        let advance = std::mem::take(&mut self.advance);
+        let before = tally.reached[self.subscriber].fetch_add(advance, SeqCst);
         let awaited = tally.awaited.load(SeqCst);
-        if before < awaited && awaited <= self.reached && tally.reached() >= awaited {
+        if before < awaited && awaited <= before + advance && tally.reached() >= awaited {
             tally.wake.notify_one();
         }
     }
+}
 
-    #[cold]
-    fn fault(&self, number: u64) -> Error {
-        let last = self.reached;
-        Error::Delivery(match number {
-            0 => "an event arrived that no filter asks for".into(),
-            _ if number <= last => format!("event {number} arrived again, after event {last}"),
-            _ => format!("event {number} arrived where event {} was due", last + 1),
-        })
-    }
+#[cold]
+fn fault(number: u64, last: u64) -> Error {
+    Error::Delivery(match number {
+        0 => return unasked(),
+        _ if number <= last => format!("event {number} arrived again, after event {last}"),
+        _ => format!("event {number} arrived where event {} was due", last + 1),
+    })
+}
+
+#[cold]
+fn unasked() -> Error {
+    Error::Delivery("an event arrived that no filter asks for".into())
 }
 
 /// Three significant digits, up to an hour.
@@ -159,20 +187,29 @@ fn histogram() -> Histogram<u64> {
 mod tests {
     use super::*;
 
+    /// What the tally has reached after these sequences and numbers, unless one is refused.
+    fn reached(events: &[(u32, u64)], may_lose: bool) -> Option<u64> {
+        let tally = Tally::new(1, may_lose);
+        let mut checker = Checker::new(tally.clone(), 0, 4..6);
+        for &(sequence, number) in events {
+            let mut record = [0; 20];
+            Probe { sequence, number, due_ns: 0 }.write(&mut record);
+            checker.take(&record).ok()?;
+            checker.end_batch();
+        }
+        Some(tally.reached())
+    }
+
     #[test]
-    fn only_the_right_sequence_passes() {
-        let passes = |numbers: &[u64], may_lose| {
-            let mut checker = Checker::new(Tally::new(1, may_lose), 0);
-            numbers.iter().all(|&number| {
-                let mut record = [0; 20];
-                Probe { number, due_ns: 0 }.write(&mut record);
-                checker.take(&record).is_ok()
-            })
-        };
-        assert!(passes(&[1, 2, 3], false) && passes(&[1, 3], true));
-        assert!(!passes(&[1, 3], false));
-        for wrong in [&[1, 1][..], &[2, 1], &[1, 0]] {
-            assert!(!passes(wrong, false) && !passes(wrong, true), "{wrong:?}");
+    fn each_sequence_must_be_whole_and_in_order() {
+        assert_eq!(reached(&[(4, 1), (5, 1), (5, 2), (4, 2)], false), Some(4));
+        assert_eq!(reached(&[(4, 1), (5, 1), (4, 3)], true), Some(4));
+        assert_eq!(reached(&[(4, 1), (4, 3)], false), None);
+        assert_eq!(reached(&[(4, 1), (5, 2)], false), None);
+        for second in [(4, 1), (4, 0), (3, 1), (6, 1)] {
+            for may_lose in [false, true] {
+                assert_eq!(reached(&[(4, 1), second], may_lose), None, "{second:?}");
+            }
         }
     }
 }

@@ -13,26 +13,56 @@ const RETRY: Duration = Duration::from_millis(20);
 const MOST_LINE_BYTES: usize = 64 << 10;
 const MOST_PAYLOAD_BYTES: usize = 64 << 20;
 
+const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+
+/// One connection to a server.
 pub struct Nats {
-    pub socket: Socket,
-    subject: String,
-    /// The last `PUB` line and its payload's size, which is seldom another for the next.
-    sent: (Vec<u8>, usize),
+    socket: Socket,
+    /// Where it publishes.
+    subjects: Vec<Subject>,
     parser: Parser,
 }
 
+struct Subject {
+    name: String,
+    /// The last `PUB` line and its payload's size, which is seldom another for the next.
+    line: Vec<u8>,
+    size_bytes: Option<usize>,
+}
+
+/// A subject that a running server's other clients are unlikely to use. The server reads a subject
+/// byte by byte for each message, so that a dozen more cost it about a seventh of its speed.
+pub fn private_subject() -> String {
+    ['_'].into_iter().chain((0..3).map(|_| fastrand::alphanumeric())).collect()
+}
+
+/// The shortest subjects that begin with `stem`, one for each of so many parts.
+pub(super) fn subjects(stem: &str, parts: usize) -> Vec<String> {
+    let subject = |mut part: usize| {
+        let mut name = stem.to_owned();
+        while part > 0 {
+            name.push(DIGITS[part % DIGITS.len()].into());
+            part /= DIGITS.len();
+        }
+        name
+    };
+    (0..parts).map(subject).collect()
+}
+
 impl Nats {
-    pub async fn connect(address: &str, subject: &str) -> Result<Self, Error> {
+    /// Connects, to publish on these subjects.
+    pub async fn connect(address: &str, subjects: &[String]) -> Result<Self, Error> {
         let mut socket = Socket::connect(address).await?;
         socket.output.extend(b"CONNECT {\"verbose\":false,\"pedantic\":false,\"echo\":false}\r\n");
-        let (subject, parser) = (subject.to_owned(), Parser::default());
-        let mut nats = Self { socket, subject, sent: (Vec::new(), usize::MAX), parser };
+        let subjects = subjects.iter().cloned().map(Subject::new).collect();
+        let mut nats = Self { socket, subjects, parser: Parser::default() };
         nats.ping().await?;
         Ok(nats)
     }
 
+    /// Connects, and waits until the server has the subscription.
     pub async fn subscribe(address: &str, subject: &str) -> Result<Self, Error> {
-        let mut nats = Self::connect(address, subject).await?;
+        let mut nats = Self::connect(address, &[]).await?;
         nats.socket.output.extend(format!("SUB {subject} 1\r\n").bytes());
         nats.ping().await?;
         Ok(nats)
@@ -41,11 +71,11 @@ impl Nats {
     /// Waits until the subscriptions made at `to` are known at `from`. NATS does not say when that
     /// is, so a later one is tried until it works. Servers that link meanwhile exchange theirs in
     /// any order, hence the second pass.
-    pub async fn await_interest(from: &str, to: &str, subject: &str) -> Result<(), Error> {
+    pub(super) async fn await_interest(from: &str, to: &str, subject: &str) -> Result<(), Error> {
         'pass: for pass in 0..2 {
             let subject = format!("{subject}.{pass}");
             let mut subscriber = Self::subscribe(to, &subject).await?;
-            let mut publisher = Self::connect(from, &subject).await?;
+            let mut publisher = Self::connect(from, &[subject]).await?;
             for _ in 0..PATIENCE.div_duration_f64(RETRY) as u32 {
                 publisher.queue(b"");
                 publisher.socket.write().await?;
@@ -59,25 +89,51 @@ impl Nats {
                     continue 'pass;
                 }
             }
-            return Err(Error::Nats(format!("nothing published at {from} arrives at {to}")));
+            return Err(Error::Server(
+                "NATS",
+                format!("nothing published at {from} arrives at {to}"),
+            ));
         }
         Ok(())
     }
 
-    /// Sets where the next payloads go, and where they are to be answered.
+    /// The version that the server gave.
+    pub fn version(&self) -> Option<&str> {
+        self.parser.version.as_deref()
+    }
+
+    /// Sets where the next payloads go, and where they are to be answered, unless that is empty.
     pub fn address(&mut self, subject: &str, reply_to: &str) {
-        (self.subject, self.sent.1) = (format!("{subject} {reply_to}"), usize::MAX);
+        self.subjects = vec![Subject::new(format!("{subject} {reply_to}").trim_end().into())];
+    }
+
+    /// Adds a payload for the first subject to what will be written.
+    #[inline]
+    pub fn queue(&mut self, payload: &[u8]) {
+        self.queue_on(0, payload);
     }
 
     #[inline]
-    pub fn queue(&mut self, payload: &[u8]) {
-        if self.sent.1 != payload.len() {
-            let line = format!("PUB {} {}\r\n", self.subject, payload.len());
-            self.sent = (line.into_bytes(), payload.len());
+    pub(super) fn queue_on(&mut self, subject: usize, payload: &[u8]) {
+        let subject = &mut self.subjects[subject];
+        if subject.size_bytes != Some(payload.len()) {
+            subject.line = format!("PUB {} {}\r\n", subject.name, payload.len()).into_bytes();
+            subject.size_bytes = Some(payload.len());
         }
-        self.socket.output.extend_from_slice(&self.sent.0);
+        self.socket.output.extend_from_slice(&subject.line);
         self.socket.output.extend_from_slice(payload);
         self.socket.output.extend_from_slice(b"\r\n");
+    }
+
+    /// Whether enough is queued for a write.
+    #[inline]
+    pub fn has_batch(&self) -> bool {
+        self.socket.has_batch()
+    }
+
+    /// Sends what is queued.
+    pub async fn write(&mut self) -> Result<(), Error> {
+        self.socket.write().await
     }
 
     /// Waits until the server has handled everything so far.
@@ -122,11 +178,18 @@ impl Nats {
     }
 }
 
+impl Subject {
+    fn new(name: String) -> Self {
+        Self { name, line: Vec::new(), size_bytes: None }
+    }
+}
+
 #[derive(Default)]
 struct Parser {
     /// The last `MSG` line and its payload's size. One comparison stands in for parsing the next.
     known: Option<(Vec<u8>, usize)>,
     pongs: u64,
+    version: Option<String>,
 }
 
 impl Parser {
@@ -162,7 +225,9 @@ impl Parser {
             match line.trim_ascii_end() {
                 b"PING" => replies.extend(b"PONG\r\n"),
                 b"PONG" => self.pongs += 1,
-                other if other.starts_with(b"INFO ") => {}
+                other if other.starts_with(b"INFO ") => {
+                    self.version = version(&other[b"INFO ".len()..]).or(self.version.take());
+                }
                 other => return Err(unexpected(other)),
             }
             rest = after;
@@ -171,25 +236,38 @@ impl Parser {
     }
 }
 
+fn version(info: &[u8]) -> Option<String> {
+    let info: serde_json::Value = serde_json::from_slice(info).ok()?;
+    Some(info["version"].as_str()?.into())
+}
+
 fn payload_size(line: &[u8]) -> Option<usize> {
     let digits = line.trim_ascii_end().rsplit(|&byte| byte == b' ').next()?;
     str::from_utf8(digits).ok()?.parse().ok().filter(|&size| size <= MOST_PAYLOAD_BYTES)
 }
 
 fn silent(_: Elapsed) -> Error {
-    Error::Nats("the server does not answer".into())
+    Error::Server("NATS", "the server does not answer".into())
 }
 
 fn unexpected(line: &[u8]) -> Error {
-    Error::Nats(format!(
-        "the server said {:?}",
-        String::from_utf8_lossy(&line[..line.len().min(80)])
-    ))
+    Error::Server(
+        "NATS",
+        format!("the server said {:?}", String::from_utf8_lossy(&line[..line.len().min(80)])),
+    )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn subjects_are_distinct_and_short() {
+        let all = subjects("b", 10_000);
+        assert_eq!(all[0], "b");
+        assert!(all.iter().all(|subject| subject.len() <= 4));
+        assert_eq!(all.iter().collect::<std::collections::HashSet<_>>().len(), 10_000);
+    }
 
     #[test]
     fn input_may_be_split_anywhere() {

@@ -9,7 +9,9 @@ use super::Error;
 
 /// The size at which our own client closes a batch.
 const BATCH_BYTES: usize = 128 << 10;
-const READ_BYTES: usize = 256 << 10;
+/// A read's room starts small, so that thousands of quiet connections fit in the caches.
+const LEAST_READ_BYTES: usize = 2 << 10;
+const MOST_READ_BYTES: usize = 256 << 10;
 
 pub struct Socket {
     stream: TcpStream,
@@ -17,6 +19,7 @@ pub struct Socket {
     pub output: Vec<u8>,
     /// What has been read and not yet parsed.
     pub input: Vec<u8>,
+    read_bytes: usize,
 }
 
 impl Socket {
@@ -24,7 +27,7 @@ impl Socket {
         let refused = |error| Error::Setup(format!("cannot connect to {address}: {error}"));
         let stream = TcpStream::connect(address).await.map_err(refused)?;
         stream.set_nodelay(true)?;
-        Ok(Self { stream, output: Vec::new(), input: Vec::new() })
+        Ok(Self { stream, output: Vec::new(), input: Vec::new(), read_bytes: LEAST_READ_BYTES })
     }
 
     #[inline]
@@ -40,10 +43,13 @@ impl Socket {
 
     /// Waits for more input. Cancel-safe.
     pub async fn read(&mut self) -> Result<(), Error> {
-        self.input.reserve(READ_BYTES);
+        self.input.reserve(self.read_bytes);
         match self.stream.read_buf(&mut self.input).await? {
             0 => Err(io::Error::other("the server closed the connection").into()),
-            _ => Ok(()),
+            count => {
+                self.read_bytes = (2 * count).clamp(self.read_bytes, MOST_READ_BYTES);
+                Ok(())
+            }
         }
     }
 }

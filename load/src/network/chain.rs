@@ -1,24 +1,24 @@
 //! Brokers in a row on loopback, each a process.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use bfsiena_broker::Strategy;
 use bfsiena_client::Tls;
 use bfsiena_client::status::Status;
+use bfsiena_routing::router::Strategy;
 use bfsiena_transport::authority::issue_for_loopback;
 use tempfile::TempDir;
 
 use super::lane::Lane;
 use super::process::Process;
-use super::{Endpoint, Error, Rig, Route, Traffic};
+use super::{Clients, Endpoint, Error, Rig, Route, Traffic};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// The shape of a chain of our brokers. All other settings are the defaults.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     /// At least one.
     pub brokers: usize,
@@ -26,6 +26,9 @@ pub struct Layout {
     pub transport: Transport,
     /// What the first broker stamps.
     pub strategy: Strategy,
+    /// Where each broker gets a data folder, which is removed with the chain. With none, the
+    /// journals are in memory.
+    pub data: Option<PathBuf>,
 }
 
 /// What carries the events.
@@ -51,13 +54,15 @@ pub struct Chain {
     /// What its clients trust and present.
     tls: Tls,
     datagrams: bool,
+    /// It comes after the hops, so that they have ended when it is removed.
     folder: TempDir,
+    data: Option<TempDir>,
 }
 
 impl Layout {
-    /// So many brokers, with the default transport and strategy.
+    /// So many brokers in memory, with the default transport and strategy.
     pub fn of(brokers: usize) -> Self {
-        Self { brokers, transport: Transport::default(), strategy: Strategy::default() }
+        Self { brokers, transport: Transport::default(), strategy: Strategy::default(), data: None }
     }
 }
 
@@ -80,8 +85,17 @@ impl Transport {
 impl Chain {
     /// Starts our brokers with the `bfsiena` binary at `program`, and waits until they are linked.
     pub fn bfsiena(program: &Path, layout: Layout) -> Result<Self, Error> {
-        let (mut chain, mut previous) = (Self::new(layout.brokers)?, None::<String>);
-        chain.datagrams = layout.transport == Transport::Datagrams;
+        if layout.brokers == 0 {
+            return Err(Error::Unsuitable("a chain needs a broker".into()));
+        }
+        let mut chain = Self {
+            hops: Vec::new(),
+            tls: Tls::default(),
+            datagrams: layout.transport == Transport::Datagrams,
+            folder: TempDir::new()?,
+            data: layout.data.map(TempDir::new_in).transpose()?,
+        };
+        let mut previous = None::<String>;
         let mut host = Tls::default();
         if !matches!(layout.transport, Transport::Tcp | Transport::Unix) {
             let issued = issue_for_loopback(chain.folder.path());
@@ -98,6 +112,9 @@ impl Chain {
             let mut command = Command::new(program);
             command.args(["broker", "--name", &name, "--listen", &listen]);
             command.args(["--routing", &layout.strategy.to_string()]);
+            if let Some(data) = &chain.data {
+                command.arg("--data").arg(data.path().join(&name));
+            }
             command.args(previous.iter().flat_map(|url| ["--peer", url]));
             command.args(host.ca.iter().flat_map(|_| ["--admit-peer", "localhost"]));
             for (flag, file) in
@@ -115,55 +132,18 @@ impl Chain {
         Ok(chain)
     }
 
-    /// Starts `nats-server` alone, or as a hub with a leaf node at either end.
-    pub fn nats(servers: usize) -> Result<Self, Error> {
-        let mut chain = Self::new(servers)?;
-        if servers == 1 {
-            return chain.with_lone_nats("");
-        }
-        if servers != 3 {
-            return Err(Error::Unsuitable("a chain of NATS has one server or three".into()));
-        }
-        let hub = chain.start_nats("hub", "leafnodes { host: 127.0.0.1, port: -1 }")?;
-        let url = hub.word_after("Listening for leafnode connections on ")?;
-        let remote = format!("leafnodes {{ remotes: [{{ url: \"nats-leaf://{url}\" }}] }}");
-        for server in [chain.start_nats("first", &remote)?, hub, chain.start_nats("last", &remote)?]
-        {
-            let endpoint = nats_endpoint(&server)?;
-            chain.hops.push((server, endpoint));
-        }
-        Ok(chain)
-    }
-
-    /// Starts `nats-server` alone, with JetStream in a temporary folder.
-    pub(crate) fn jetstream() -> Result<Self, Error> {
-        let chain = Self::new(1)?;
-        let settings = format!("jetstream {{ store_dir: {:?} }}", chain.folder.path());
-        chain.with_lone_nats(&settings)
-    }
-
-    /// Starts [relays](super::relay), which serve one [`Rig`] with one subscriber.
-    pub fn relays(program: &Path, relays: usize) -> Result<Self, Error> {
-        let (mut chain, mut next) = (Self::new(relays)?, None);
-        for _ in 0..relays {
-            let process =
-                Process::start(Command::new(program).args(["bench", "relay"]).args(&next))?;
-            let address = process.word_after(" listens on ")?;
-            chain.hops.insert(0, (process, Endpoint::Relay(address.clone())));
-            next = Some(address);
-        }
-        Ok(chain)
-    }
-
-    /// What `nats-server` says of its version.
-    pub fn nats_version() -> Result<String, Error> {
-        let missing = |error| Error::Setup(format!("cannot start nats-server: {error}"));
-        let output = nats_server().arg("--version").output().map_err(missing)?;
-        Ok(String::from_utf8_lossy(&output.stdout).trim().replace(':', ""))
+    /// Servers of another kind, from the publisher's to the subscribers', with their files.
+    ///
+    /// # Panics
+    ///
+    /// If there is none.
+    pub fn of_others(hops: Vec<(Process, Endpoint)>, folder: TempDir) -> Self {
+        assert!(!hops.is_empty(), "a chain needs a server");
+        Self { hops, tls: Tls::default(), datagrams: false, folder, data: None }
     }
 
     /// The resident memory of each broker.
-    pub(super) fn resident_bytes(&self) -> Result<Vec<u64>, Error> {
+    pub fn resident_bytes(&self) -> Result<Vec<u64>, Error> {
         self.hops.iter().map(|(process, _)| process.resident_bytes()).collect()
     }
 
@@ -174,6 +154,8 @@ impl Chain {
             to: self.hops[self.hops.len() - 1].1.clone(),
             tls: self.tls.clone(),
             datagrams: self.datagrams,
+            // Nobody else uses these servers, so the subject can be as short as any.
+            subject: "b".into(),
         }
     }
 
@@ -187,31 +169,20 @@ impl Chain {
     }
 
     /// Connects a rig, and makes sure that covering has not spared the first broker any filter.
-    pub fn load(&self, traffic: &Traffic, subscribers: usize) -> Result<Rig, Error> {
-        let rig = Rig::connect(&self.route(), traffic, subscribers)?;
+    pub fn load(&self, traffic: &Traffic, clients: Clients) -> Result<Rig, Error> {
+        let rig = Rig::connect(&self.route(), traffic, clients)?;
         self.expect_filters(traffic.filters.len())?;
         Ok(rig)
     }
 
-    pub(crate) fn expect_filters(&self, expected: usize) -> Result<(), Error> {
+    /// Fails if the first broker is ours, and holds fewer filters.
+    pub fn expect_filters(&self, expected: usize) -> Result<(), Error> {
         match self.status(0)?.map(|status| status.filters + status.remote_filters) {
             Some(held) if held < expected as u64 => {
                 Err(Error::Setup(format!("the first broker holds {held} of {expected} filters")))
             }
             _ => Ok(()),
         }
-    }
-
-    fn new(hops: usize) -> Result<Self, Error> {
-        if hops == 0 {
-            return Err(Error::Unsuitable("a chain needs a broker".into()));
-        }
-        Ok(Self {
-            hops: Vec::new(),
-            tls: Tls::default(),
-            datagrams: false,
-            folder: TempDir::new()?,
-        })
     }
 
     /// Only our brokers have one.
@@ -232,31 +203,4 @@ impl Chain {
         }
         Ok(())
     }
-
-    fn with_lone_nats(mut self, settings: &str) -> Result<Self, Error> {
-        let server = self.start_nats("alone", settings)?;
-        let endpoint = nats_endpoint(&server)?;
-        self.hops.push((server, endpoint));
-        Ok(self)
-    }
-
-    /// Its limits stay at their defaults, which the rig's window keeps well clear of.
-    fn start_nats(&self, name: &str, settings: &str) -> Result<Process, Error> {
-        let file = self.folder.path().join(name);
-        fs::write(&file, format!("host: 127.0.0.1\nport: -1\n{settings}\n"))?;
-        Process::start(nats_server().arg("--config").arg(file))
-    }
-}
-
-fn nats_server() -> Command {
-    // Debian installs it outside an ordinary user's path.
-    let mut path = std::env::var_os("PATH").unwrap_or_default();
-    path.push(":/usr/sbin");
-    let mut command = Command::new("nats-server");
-    command.env("PATH", path);
-    command
-}
-
-fn nats_endpoint(server: &Process) -> Result<Endpoint, Error> {
-    server.word_after("Listening for client connections on ").map(Endpoint::Nats)
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use bfsiena_client::{Address, AddressError, Client, Notice, Received, Subscription, Tls};
 use bfsiena_model::{EventRef, Records};
 
-use super::nats::Nats;
+use super::Error;
+use super::nats::{self, Nats};
 use super::socket::Socket;
 use super::tally::Checker;
-use super::{Error, Traffic};
 
 /// Long enough for millions of filters to cross a network.
-const SUBSCRIBE_DEADLINE: Duration = Duration::from_secs(120);
+pub const SUBSCRIBE_DEADLINE: Duration = Duration::from_secs(120);
 /// The tally hears from a subscriber at least this often, even if its events never pause.
 const MOST_BATCH_EVENTS: usize = 1024;
 
@@ -23,7 +23,7 @@ pub enum Endpoint {
     Bfsiena(Address),
     /// A NATS server's `HOST:PORT`.
     Nats(String),
-    /// A [relay](super::relay)'s `HOST:PORT`.
+    /// The `HOST:PORT` of a relay, which only copies bytes.
     Relay(String),
 }
 
@@ -38,16 +38,18 @@ pub struct Route {
     pub tls: Tls,
     /// Whether the last hop is by QUIC's datagrams, which may be lost.
     pub datagrams: bool,
+    /// What events are published on, if the ends are of NATS.
+    pub subject: String,
 }
 
 impl Route {
-    /// A route by streams, with the default certificates.
+    /// A route by streams, with the default certificates and a private subject.
     pub fn new(from: Endpoint, to: Endpoint) -> Self {
-        Self { from, to, tls: Tls::default(), datagrams: false }
+        Self { from, to, tls: Tls::default(), datagrams: false, subject: nats::private_subject() }
     }
 
     /// A client that gives up with its broker, as a measurement is void by then.
-    pub(super) async fn client(&self, broker: &Endpoint) -> Result<Client, Error> {
+    pub async fn client(&self, broker: &Endpoint) -> Result<Client, Error> {
         let Endpoint::Bfsiena(address) = broker else {
             return Err(Error::Unsuitable(format!("{} has no filters", broker.system())));
         };
@@ -78,92 +80,153 @@ impl FromStr for Endpoint {
     }
 }
 
-pub enum Publisher {
-    Bfsiena(Client),
-    Nats(Nats),
+/// The connections that publish, all of one system.
+pub(super) enum Publishers {
+    Bfsiena(Vec<Client>),
+    Nats(Vec<Nats>),
     Relay(Socket),
 }
 
-impl Publisher {
+impl Publishers {
     /// When this returns, what is sent reaches the subscribers that the route has by now.
-    pub async fn connect(route: &Route, subject: &str) -> Result<Self, Error> {
-        Ok(match &route.from {
-            Endpoint::Bfsiena(_) => Self::Bfsiena(route.client(&route.from).await?),
+    pub async fn connect(route: &Route, count: usize, parts: usize) -> Result<Self, Error> {
+        match &route.from {
+            Endpoint::Bfsiena(_) => {
+                let mut clients = Vec::new();
+                for _ in 0..count {
+                    clients.push(route.client(&route.from).await?);
+                }
+                Ok(Self::Bfsiena(clients))
+            }
             Endpoint::Nats(from) => {
                 if let Endpoint::Nats(to) = &route.to {
-                    Nats::await_interest(from, to, subject).await?;
+                    Nats::await_interest(from, to, &route.subject).await?;
                 }
-                Self::Nats(Nats::connect(from, subject).await?)
+                let subjects = nats::subjects(&route.subject, parts);
+                let mut connections = Vec::new();
+                for _ in 0..count {
+                    connections.push(Nats::connect(from, &subjects).await?);
+                }
+                Ok(Self::Nats(connections))
             }
-            Endpoint::Relay(address) => Self::Relay(Socket::connect(address).await?),
-        })
+            Endpoint::Relay(address) if count == 1 => {
+                Ok(Self::Relay(Socket::connect(address).await?))
+            }
+            Endpoint::Relay(_) => Err(Error::Unsuitable("a relay takes one publisher".into())),
+        }
     }
 
     pub fn has_filters(&self) -> bool {
         matches!(self, Self::Bfsiena(_))
     }
 
-    /// Adds an event to a batch, which leaves when it is full or pushed.
+    /// The version that a NATS server gave.
+    pub fn version(&self) -> Option<&str> {
+        let Self::Nats(connections) = self else { return None };
+        connections.first()?.version()
+    }
+
+    /// Adds an event for this part of the traffic to a publisher's batch, which leaves when it is
+    /// full or pushed.
     #[inline]
-    pub async fn send(&mut self, record: &[u8]) -> Result<(), Error> {
-        let socket = match self {
-            Self::Bfsiena(client) => {
-                return Ok(client.publish(&EventRef::new(record, None)).await?);
+    pub async fn send(
+        &mut self,
+        publisher: usize,
+        part: usize,
+        record: &[u8],
+    ) -> Result<(), Error> {
+        match self {
+            Self::Bfsiena(clients) => {
+                clients[publisher].publish(&EventRef::new(record, None)).await?;
             }
-            Self::Nats(nats) => {
-                nats.queue(record);
-                &mut nats.socket
+            Self::Nats(connections) => {
+                let nats = &mut connections[publisher];
+                nats.queue_on(part, record);
+                if nats.has_batch() {
+                    nats.write().await?;
+                }
             }
             Self::Relay(socket) => {
                 socket.output.extend_from_slice(record);
-                socket
+                if socket.has_batch() {
+                    socket.write().await?;
+                }
             }
-        };
-        if socket.has_batch() { socket.write().await } else { Ok(()) }
+        }
+        Ok(())
     }
 
-    /// Gets what has been sent to the kernel, before the thread sleeps.
+    /// Gets what has been sent to the kernel.
     pub async fn push(&mut self) -> Result<(), Error> {
         match self {
             Self::Bfsiena(_) => tokio::task::yield_now().await,
-            Self::Nats(Nats { socket, .. }) | Self::Relay(socket) => socket.write().await?,
+            Self::Nats(connections) => {
+                for nats in connections {
+                    nats.write().await?;
+                }
+            }
+            Self::Relay(socket) => socket.write().await?,
         }
         Ok(())
     }
 
     /// Waits until the first broker has everything, if the system can tell.
     pub async fn confirm(&mut self) -> Result<(), Error> {
+        self.push().await?;
         match self {
-            Self::Bfsiena(client) => Ok(client.flush().await?),
-            Self::Nats(nats) => nats.ping().await,
-            Self::Relay(socket) => socket.write().await,
+            Self::Bfsiena(clients) => {
+                for client in clients {
+                    client.flush().await?;
+                }
+            }
+            Self::Nats(connections) => {
+                for nats in connections {
+                    nats.ping().await?;
+                }
+            }
+            Self::Relay(_) => {}
         }
+        Ok(())
     }
 }
 
-pub enum Subscriber {
+/// One connection that receives.
+pub struct Subscriber(Receiver);
+
+enum Receiver {
     Bfsiena(Box<Subscription>),
     Nats(Nats),
     Relay(Socket),
 }
 
 impl Subscriber {
-    /// Only our brokers get the filters. The others pass everything on.
+    /// Only our brokers get the filters. NATS gets the subject, and a relay passes everything on.
     pub async fn connect(route: &Route, filters: &[String], subject: &str) -> Result<Self, Error> {
-        Ok(match &route.to {
+        Ok(Self(match &route.to {
             Endpoint::Bfsiena(_) => {
                 let client = route.client(&route.to).await?;
-                Self::Bfsiena(Box::new(subscribe(&client, filters, route.datagrams).await?))
+                Receiver::Bfsiena(Box::new(subscribe(&client, filters, route.datagrams).await?))
             }
-            Endpoint::Nats(address) => Self::Nats(Nats::subscribe(address, subject).await?),
-            Endpoint::Relay(address) => Self::Relay(Socket::connect(address).await?),
-        })
+            Endpoint::Nats(address) => Receiver::Nats(Nats::subscribe(address, subject).await?),
+            Endpoint::Relay(address) => Receiver::Relay(Socket::connect(address).await?),
+        }))
+    }
+
+    /// Checks its events for as long as it lives. The first fault fails the checker's tally.
+    pub async fn keep_receiving(mut self, mut checker: Checker) {
+        loop {
+            if let Err(error) = self.receive(&mut checker).await {
+                return checker.fail(error);
+            }
+            // Our subscriptions never yield while they have events, and the others need their turn.
+            tokio::task::coop::consume_budget().await;
+        }
     }
 
     /// Waits for events, and checks those that have come.
     pub async fn receive(&mut self, checker: &mut Checker) -> Result<(), Error> {
-        match self {
-            Self::Bfsiena(subscription) => {
+        match &mut self.0 {
+            Receiver::Bfsiena(subscription) => {
                 let ended = || Error::Delivery("the subscription ended".into());
                 check(subscription.next().await.ok_or_else(ended)?, checker)?;
                 for _ in 1..MOST_BATCH_EVENTS {
@@ -171,8 +234,8 @@ impl Subscriber {
                     check(received, checker)?;
                 }
             }
-            Self::Nats(nats) => nats.receive(|payload| checker.take(payload)).await?,
-            Self::Relay(socket) => {
+            Receiver::Nats(nats) => nats.receive(|payload| checker.take(payload)).await?,
+            Receiver::Relay(socket) => {
                 socket.read().await?;
                 let mut records = Records(&socket.input);
                 records.try_for_each(|record| checker.take(record))?;
@@ -185,11 +248,6 @@ impl Subscriber {
     }
 }
 
-/// The NATS subject of this traffic: as short as can be, unless it has to be private.
-pub fn subject(traffic: &Traffic) -> String {
-    traffic.topic.as_ref().map_or("b".into(), |topic| topic.replace('$', "_"))
-}
-
 /// Subscribes to a set, and insists that every broker has all of it.
 pub async fn subscribe(
     client: &Client,
@@ -197,7 +255,11 @@ pub async fn subscribe(
     datagrams: bool,
 ) -> Result<Subscription, Error> {
     let set = client.subscribe_set((0..).zip(filters)).deadline(SUBSCRIBE_DEADLINE);
-    let subscription = if datagrams { set.datagrams() } else { set }.await?;
+    whole(if datagrams { set.datagrams() } else { set }.await?)
+}
+
+/// Fails if a filter of the subscription was rejected, or a broker did not acknowledge them.
+pub fn whole(subscription: Subscription) -> Result<Subscription, Error> {
     if let Some((_, error)) = subscription.ready().rejected.first() {
         return Err(error.clone().into());
     }

@@ -22,12 +22,12 @@ const MOST_POOL_BYTES: usize = 256 << 20;
 pub struct Traffic {
     /// What each subscriber asks for.
     pub filters: Arc<[String]>,
-    /// The reserved topic that keeps it all apart from a network's real traffic.
-    pub(super) topic: Option<String>,
+    /// Over how many connections a subscriber spreads the filters: one, or one for each.
+    pub(super) parts: usize,
     /// The events, end to end. They are sent in turn, over and over.
     pub(super) records: Vec<u8>,
-    /// For each event, whether a filter matches it.
-    pub(super) matches: Vec<bool>,
+    /// For each event, the part that has a filter for it.
+    pub(super) wanted_by: Vec<Option<u32>>,
 }
 
 impl Traffic {
@@ -35,7 +35,22 @@ impl Traffic {
     /// exactly one, in random order. An event has `size_bytes`, or up to four fewer where the
     /// encoding has no such size.
     pub fn ticker(filters: usize, size_bytes: usize, topic: Option<&str>) -> Result<Self, Error> {
-        let (filters, mut rng, mut writer) = (filters.max(1), Rng::with_seed(1), Writer::default());
+        Self::ticker_in_parts(filters.max(1), 1, size_bytes, topic)
+    }
+
+    /// The same, with a connection for each filter. On NATS each has a subject of its own.
+    pub fn ticker_apart(filters: usize, size_bytes: usize) -> Result<Self, Error> {
+        Self::ticker_in_parts(filters.max(1), filters.max(1), size_bytes, None)
+    }
+
+    fn ticker_in_parts(
+        filters: usize,
+        parts: usize,
+        size_bytes: usize,
+        topic: Option<&str>,
+    ) -> Result<Self, Error> {
+        let mut rng = Rng::with_seed(1);
+        let mut writer = Writer::default();
         let note = padding(size_bytes, topic)?;
         let mut order: Vec<usize> =
             (0..filters).cycle().take(filters.max(LEAST_POOL_EVENTS)).collect();
@@ -48,9 +63,9 @@ impl Traffic {
         }
         Ok(Self {
             filters: (0..filters).map(|n| confine(Self::ticker_filter(n), topic)).collect(),
-            topic: topic.map(str::to_owned),
+            parts,
             records,
-            matches: vec![true; order.len()],
+            wanted_by: order.iter().map(|&filter| Some((filter % parts) as u32)).collect(),
         })
     }
 
@@ -72,9 +87,10 @@ impl Traffic {
         }
         let texts = filters.iter().map(Filter::text).chain(filters.is_empty().then_some("TRUE"));
         let filters: Arc<[String]> = texts.map(|text| confine(text.to_owned(), topic)).collect();
-        let matches = count_matches(&filters, &records)?.iter().map(|&count| count > 0).collect();
-        let traffic = Self { filters, topic: topic.map(str::to_owned), records, matches };
-        match traffic.matches.contains(&true) {
+        let counts = count_matches(&filters, &records)?;
+        let wanted_by = counts.iter().map(|&count| (count > 0).then_some(0)).collect();
+        let traffic = Self { filters, parts: 1, records, wanted_by };
+        match traffic.wanted_by.contains(&Some(0)) {
             true => Ok(traffic),
             false => {
                 Err(Error::Unsuitable("no event matches a filter, so none would arrive".into()))
@@ -109,24 +125,32 @@ impl Traffic {
 
     /// The mean size of an encoded event.
     pub fn size_bytes(&self) -> usize {
-        self.records.len() / self.matches.len()
+        self.records.len() / self.wanted_by.len()
     }
 
     /// The encoded events.
     pub fn records(&self) -> Records<'_> {
         Records(&self.records)
     }
+
+    pub(super) fn filters_of(&self, part: usize) -> Arc<[String]> {
+        match self.parts {
+            1 => self.filters.clone(),
+            _ => self.filters[part..=part].into(),
+        }
+    }
 }
 
 /// One symbol's alerts form a staircase: each asks for a higher price than the last and admits a
 /// higher volume. So none covers another, and the corner of each step belongs to it alone.
-pub(super) struct Alert {
+pub struct Alert {
     symbol: usize,
     above_cents: u64,
     below_volume: u64,
 }
 
 impl Alert {
+    /// That of the ticker filter of this number.
     pub fn new(number: usize) -> Self {
         let (step, mut rng) = ((number / SYMBOLS) as u64, Rng::with_seed(number as u64));
         let mut bound = || (step + 1) * STEP + rng.u64(..STEP / 2);
@@ -173,7 +197,7 @@ impl Alert {
 }
 
 /// The longest note with which a quote fits in `size_bytes`.
-pub(super) fn padding(size_bytes: usize, topic: Option<&str>) -> Result<String, Error> {
+pub fn padding(size_bytes: usize, topic: Option<&str>) -> Result<String, Error> {
     let size_with = |note: &str| {
         let mut writer = Writer::default();
         Alert::new(0).write_quote(note, topic, &mut writer, &mut Rng::with_seed(0))?;

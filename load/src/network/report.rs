@@ -11,8 +11,12 @@ const POINTS_PER_NINE: u32 = 20;
 pub struct Report {
     /// What was measured.
     pub system: &'static str,
+    /// The version that a NATS server gave.
+    pub version: Option<String>,
     /// The filters of each subscriber.
     pub filters: usize,
+    /// Each has its own connection.
+    pub publishers: usize,
     /// Each has its own connection.
     pub subscribers: usize,
     /// The mean size of an encoded event.
@@ -61,7 +65,8 @@ pub struct Latency {
 }
 
 impl Latency {
-    pub(crate) fn of(histogram_ns: &Histogram<u64>) -> Option<Self> {
+    /// The figures of these times, if there are any.
+    pub fn of(histogram_ns: &Histogram<u64>) -> Option<Self> {
         let at = |quantile| histogram_ns.value_at_quantile(quantile) as f64 / 1e3;
         let most_nines = histogram_ns.len().checked_ilog10()?.max(1);
         let nines = (0..=most_nines * POINTS_PER_NINE).map(|n| n as f64 / POINTS_PER_NINE as f64);

@@ -35,7 +35,7 @@ pub struct Bar {
 /// Horizontal bars from zero, each with its figure.
 pub fn bars(title: &str, unit: &str, bars: &[Bar]) -> std::io::Result<String> {
     let end = |bar: &Bar| bar.spread.map_or(bar.value, |(_, high)| high);
-    let most = bars.iter().map(end).fold(f64::MIN_POSITIVE, f64::max);
+    let most = bars.iter().map(end).filter(|&end| end > 0.0).reduce(f64::max).unwrap_or(1.0);
     render(110 + 34 * bars.len() as u32, |area| {
         let mut chart = ChartBuilder::on(area)
             .caption(title, (FONT, 20))

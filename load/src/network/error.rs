@@ -14,15 +14,9 @@ pub enum Error {
     /// What arrived is not what was sent.
     #[error("verification failed: {0}")]
     Delivery(String),
-    /// A NATS server refused something, or is no NATS server.
-    #[error("NATS: {0}")]
-    Nats(String),
-    /// An MQTT server refused something, or did not answer as it should.
-    #[error("MQTT: {0}")]
-    Mqtt(String),
-    /// A RabbitMQ server refused something.
-    #[error("RabbitMQ: {0}")]
-    RabbitMq(String),
+    /// A server of the named kind refused something, or did not answer as it should.
+    #[error("{0}: {1}")]
+    Server(&'static str, String),
     /// Our client failed.
     #[error(transparent)]
     Client(#[from] bfsiena_client::Error),

@@ -35,7 +35,8 @@ pub struct Process {
 }
 
 impl Process {
-    pub(crate) fn start(command: &mut Command) -> Result<Self, Error> {
+    /// Starts it with its stderr captured, and its other streams closed.
+    pub fn start(command: &mut Command) -> Result<Self, Error> {
         let mut children = CHILDREN.lock();
         let children = children.as_mut().ok_or_else(|| Error::Setup("interrupted".into()))?;
         let spawned =
@@ -54,7 +55,7 @@ impl Process {
     }
 
     /// Waits for a line on stderr that holds `marker`, and returns the word after that.
-    pub(crate) fn word_after(&self, marker: &str) -> Result<String, Error> {
+    pub fn word_after(&self, marker: &str) -> Result<String, Error> {
         let mut last = String::from("it said nothing");
         while let Ok(line) = self.log.recv_timeout(PATIENCE) {
             match line.split_once(marker).and_then(|(_, rest)| rest.split_whitespace().next()) {
@@ -85,7 +86,7 @@ impl Process {
     }
 
     /// Waits for it to end well, and returns the most memory that it was seen with. Needs Linux.
-    pub(crate) fn peak_bytes_until_success(&self) -> Result<u64, Error> {
+    pub fn peak_bytes_until_success(&self) -> Result<u64, Error> {
         let mut peak_bytes = 0;
         loop {
             peak_bytes = self.memory_bytes("VmHWM:").unwrap_or(peak_bytes);
