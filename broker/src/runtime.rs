@@ -109,8 +109,13 @@ impl Runtime {
     async fn use_disk(self, lane: Lane) {
         while poll_fn(|cx| self.0.node.poll_disk(lane, cx.waker())).await {
             let this = self.clone();
-            if let Err(error) =
-                spawn_blocking(move || this.0.node.use_disk(lane, || this.now())).await
+            let do_job = move || {
+                if let Some(job) = this.0.node.take_job(lane) {
+                    let done = job.run(this.now());
+                    this.0.node.complete(this.now(), done);
+                }
+            };
+            if let Err(error) = spawn_blocking(do_job).await
                 && let Ok(panic) = error.try_into_panic()
             {
                 std::panic::resume_unwind(panic);

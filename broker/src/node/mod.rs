@@ -40,7 +40,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use smallvec::SmallVec;
 
 pub use self::calls::Taker;
-pub use self::lanes::Lane;
+pub use self::lanes::{Done, Job, Lane};
 use self::matching::Indexes;
 pub use self::net::ConnectionId;
 pub use self::port::{Errand, Port};
