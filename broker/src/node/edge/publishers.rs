@@ -115,6 +115,11 @@ impl Publishers {
     /// Notes a watermark that has been taken.
     pub fn declare(&mut self, id: ConnectionId, source: &Source, watermark: Watermark) {
         let publisher = source.origin.publisher;
+        // What comes late on a connection that the publisher has left must not replace what it has
+        // declared on a newer one, or the watermark would go when the old connection does.
+        if self.watermarks.get(&publisher).is_some_and(|&(connection, _)| connection > id) {
+            return;
+        }
         self.watermarks.remove(&publisher);
         if watermark.time_us.is_some() && self.watermarks.len() < MAX_WATERMARKS {
             let declared = Declared { publisher, watermark, handovers: source.handovers.clone() };
