@@ -107,6 +107,13 @@ impl Session {
                 let shared =
                     self.subscribers.iter_mut().filter(|(id, _)| except.binary_search(id).is_err());
                 shared.for_each(|(_, subscriber)| subscriber.progress(&cursors));
+                for subscriber in self.subscribers.values_mut().filter(|s| s.misses_brokers()) {
+                    for &(journal, _) in &cursors {
+                        if subscriber.note_reach(journal) {
+                            subscriber.reader.release(&mut self.due);
+                        }
+                    }
+                }
             }
         }
     }

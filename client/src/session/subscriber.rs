@@ -1,6 +1,6 @@
 //! One subscription as its client keeps it: enough to open it again at any broker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bfsiena_wire::{
@@ -27,6 +27,8 @@ pub struct Subscriber {
     pub deadline: Duration,
     filters: BTreeMap<u64, Text>,
     pub inbox: Inbox,
+    /// The brokers that its reader has been told are out of reach.
+    unreachable: BTreeSet<Text>,
     /// With datagrams, what has arrived on this connection and is not yet in order.
     pub merge: Option<Box<Merge>>,
     last_round: u64,
@@ -54,6 +56,7 @@ impl Subscriber {
         Self {
             merge: None,
             inbox,
+            unreachable: BTreeSet::new(),
             settings,
             group,
             is_resuming: false,
@@ -183,6 +186,9 @@ impl Subscriber {
         self.inbox.queue_cursors(self.settings.resume.as_ref());
         // Before its first position it is not ready, and would start afresh on a new connection.
         let through = if self.group.is_some() { 0 } else { through };
+        if through > 0 {
+            self.note_reach(journal);
+        }
         if let Some(position) = self.settings.resume.as_mut().filter(|_| through > 0) {
             let cursor = position.cursors.entry(journal).or_default();
             cursor.through = cursor.through.max(Some(through));
@@ -236,6 +242,28 @@ impl Subscriber {
         }
     }
 
+    /// Whether its reader waits to hear that some broker is back.
+    pub fn misses_brokers(&self) -> bool {
+        !self.unreachable.is_empty() && !self.is_closed
+    }
+
+    /// Its home can reach this journal. A home that is new, or has forgotten an outage, does not
+    /// tell of that outage's end, so this does. Says whether it has.
+    pub fn note_reach(&mut self, journal: JournalId) -> bool {
+        let position = self.settings.resume.as_ref().filter(|_| self.misses_brokers());
+        let cursor = position.and_then(|position| position.cursors.get(&journal));
+        cursor.map(|cursor| cursor.edge.clone()).is_some_and(|edge| self.end_outage(&edge))
+    }
+
+    /// Tells the reader that a broker is back, if it misses that one, and says whether it did.
+    fn end_outage(&mut self, broker: &Text) -> bool {
+        let was_missed = self.unreachable.remove(broker);
+        if was_missed {
+            self.inbox.notify(Notice::Reachable { broker: broker.to_string() });
+        }
+        was_missed
+    }
+
     fn update(&mut self, update: Update) {
         match update {
             Update::Ready { round, unanswered } => self.ready(round, &unanswered),
@@ -248,11 +276,10 @@ impl Subscriber {
             }
             Update::Gap(gap) => self.inbox.notify(Notice::Gap(Gap::new(gap))),
             Update::Unreachable(name) => {
-                self.inbox.notify(Notice::Unreachable { broker: name.to_string() })
+                self.inbox.notify(Notice::Unreachable { broker: name.to_string() });
+                self.unreachable.insert(name);
             }
-            Update::Reachable(name) => {
-                self.inbox.notify(Notice::Reachable { broker: name.to_string() })
-            }
+            Update::Reachable(name) => _ = self.end_outage(&name),
             Update::Joined { epoch, home } => {
                 let Some(group) = &mut self.group else { return };
                 // History is for the group's founding, not for a new owner to send again.
