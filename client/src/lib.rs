@@ -32,7 +32,8 @@ pub mod sampler;
 #[doc(hidden)]
 pub mod session;
 mod shared;
-mod snapshot;
+#[doc(hidden)]
+pub mod snapshot;
 mod subscribe;
 mod subscription;
 

@@ -338,7 +338,7 @@ impl Reader {
     }
 
     /// That of the last event handed out.
-    pub(crate) fn provenance(&self) -> Provenance {
+    pub fn provenance(&self) -> Provenance {
         let (position, (offset, is_companion)) = (self.last_read, self.source);
         Provenance { position, number: position.wrapping_add(offset), is_companion }
     }

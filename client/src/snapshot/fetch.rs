@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use bfsiena_model::Filter;
-use bfsiena_wire::{Answer, GapCause, JournalId, Page, PageRequest, Row, Rule, SNAPSHOT};
+use bfsiena_wire::{PageRequest, SNAPSHOT};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::View;
+use super::share::{Share, refusal};
 use crate::{Client, Error, Gap, Message, Notice, Received};
 
 /// The pause before a broker that has refused is asked again.
@@ -16,14 +17,6 @@ const LATEST_WITHIN: Duration = Duration::from_secs(3);
 
 const NO_RULE: &str = "no broker keeps snapshots: start the publishers' brokers with \
     `--snapshot-key ATTR`, or give their configuration a `[[snapshot]]` rule";
-
-/// What one broker has said.
-pub(super) struct Share {
-    pub rules: Vec<Rule>,
-    pub cut: Vec<(JournalId, u64)>,
-    pub rows: Vec<Row>,
-    loss: Option<GapCause>,
-}
 
 /// Each broker has until `deadline` for each page.
 pub(crate) async fn fetch(
@@ -65,18 +58,7 @@ async fn gather(
         let (client, filter) = (client.clone(), filter.clone());
         calls.spawn(async move { (share_of(&client, &broker, &filter, deadline).await, broker) });
     }
-    let mut answers = calls.join_all().await;
-    if answers.iter().all(|(share, _)| share.as_ref().is_some_and(|s| s.rules.is_empty())) {
-        return Ok(None);
-    }
-    answers.extend(status.unreachable.into_iter().map(|broker| (None, broker)));
-    answers.sort_by(|a, b| a.1.cmp(&b.1));
-    let gaps = answers.iter().filter_map(|(share, broker)| {
-        let cause = share.as_ref().map_or(Some(GapCause::Unanswered), |share| share.loss)?;
-        Some(Gap { cause, broker: Some(broker.clone()), missed: None })
-    });
-    let gaps = gaps.collect();
-    Ok(Some(View::new(filter, answers.into_iter().filter_map(|(share, _)| share).collect(), gaps)))
+    Ok(View::assemble(filter, calls.join_all().await, status.unreachable))
 }
 
 /// A broker refuses while it has too many readers, or when it has lost the cut: then it starts over.
@@ -101,31 +83,12 @@ async fn read_cut(
     filter: &Filter,
     deadline: Duration,
 ) -> Result<Share, Error> {
-    let (mut request, mut rows) = (PageRequest::First(filter.text().into()), Vec::new());
-    loop {
-        let page = timeout(deadline, page(client, broker, &request)).await;
-        let Page { rules, cut, loss, rows: bytes, next } = page.map_err(|_| Error::Timeout)??;
-        let mut bytes = &bytes.0[..];
-        while !bytes.is_empty() {
-            rows.push(Row::take(&mut bytes).ok_or_else(|| refusal("a row is malformed"))?);
-        }
-        let Some(bookmark) = next else {
-            let rules = rules.iter().map(|(filter, key)| Rule::parse(filter, key).map_err(refusal));
-            return Ok(Share { rules: rules.collect::<Result<_, _>>()?, cut, rows, loss });
-        };
-        request = PageRequest::Next(bookmark);
+    let mut share = Share::default();
+    let mut next = Some(PageRequest::First(filter.text().into()));
+    while let Some(request) = next {
+        let argument = serde_json::to_string(&request).map_err(refusal)?;
+        let answer = client.answer(|session| session.call(Some(broker), SNAPSHOT, &argument));
+        next = share.take(timeout(deadline, answer).await.map_err(|_| Error::Timeout)??)?;
     }
-}
-
-async fn page(client: &Client, broker: &str, request: &PageRequest) -> Result<Page, Error> {
-    let argument = serde_json::to_string(request).map_err(refusal)?;
-    match client.answer(|session| session.call(Some(broker), SNAPSHOT, &argument)).await? {
-        Answer::Page(page) => Ok(*page),
-        Answer::Refused(reason) => Err(refusal(reason)),
-        _ => Err(refusal("the broker's answer is of the wrong kind")),
-    }
-}
-
-fn refusal(reason: impl ToString) -> Error {
-    Error::Refused { reason: reason.to_string() }
+    Ok(share)
 }

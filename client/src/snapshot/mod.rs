@@ -4,7 +4,9 @@
 //! events wait meanwhile like those of any slow reader, and count from that place on.
 
 mod fetch;
+mod share;
 mod view;
 
 pub(crate) use self::fetch::{fetch, latest};
-pub(crate) use self::view::{Provenance, View};
+pub use self::share::Share;
+pub use self::view::{Provenance, View};

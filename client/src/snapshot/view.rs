@@ -6,10 +6,11 @@ use bfsiena_model::{Event, Filter};
 use bfsiena_wire::{Companion, Departure, GapCause, Identity, JournalId, Row, Rule};
 use smallvec::SmallVec;
 
-use super::fetch::Share;
+use super::share::Share;
 use crate::{Gap, LeftReason, Message, Notice, Received};
 
-pub(crate) struct View {
+/// A snapshot, kept up to date by its subscription's live events.
+pub struct View {
     filter: Filter,
     /// Those of all edges.
     rules: Vec<Rule>,
@@ -22,11 +23,11 @@ pub(crate) struct View {
 
 /// Where a live event comes from.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Provenance {
+pub struct Provenance {
     /// Its number in the journal, and its publisher's number for it.
-    pub position: u64,
-    pub number: u64,
-    pub is_companion: bool,
+    pub(crate) position: u64,
+    pub(crate) number: u64,
+    pub(crate) is_companion: bool,
 }
 
 #[derive(Default)]
@@ -58,8 +59,28 @@ impl Held {
 }
 
 impl View {
+    /// Joins the shares of the named brokers, of which some may not have answered. `None` means
+    /// that no broker has a rule.
+    pub fn assemble(
+        filter: Filter,
+        mut answers: Vec<(Option<Share>, String)>,
+        unreachable: Vec<String>,
+    ) -> Option<Self> {
+        if answers.iter().all(|(share, _)| share.as_ref().is_some_and(|s| s.rules.is_empty())) {
+            return None;
+        }
+        answers.extend(unreachable.into_iter().map(|broker| (None, broker)));
+        answers.sort_by(|a, b| a.1.cmp(&b.1));
+        let gaps = answers.iter().filter_map(|(share, broker)| {
+            let cause = share.as_ref().map_or(Some(GapCause::Unanswered), |share| share.loss)?;
+            Some(Gap { cause, broker: Some(broker.clone()), missed: None })
+        });
+        let gaps = gaps.collect();
+        Some(Self::new(filter, answers.into_iter().filter_map(|(share, _)| share).collect(), gaps))
+    }
+
     /// `shares` are in the order of their brokers' names.
-    pub(super) fn new(filter: Filter, shares: Vec<Share>, gaps: Vec<Gap>) -> Self {
+    fn new(filter: Filter, shares: Vec<Share>, gaps: Vec<Gap>) -> Self {
         let (rules, journals, held, opening) = Default::default();
         let mut view = Self { filter, rules, journals, held, opening, has_told_overflow: false };
         for rule in shares.iter().flat_map(|share| &share.rules) {
