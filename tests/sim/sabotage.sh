@@ -1,8 +1,66 @@
 #!/usr/bin/env bash
 # Shows that the simulator can fail. Breaks one mechanism at a time in a copy of the source, and
 # demands that the simulator reports the promise that depends on it.
+#
+#   sabotage.sh           tries them all
+#   sabotage.sh WORDS     tries those whose description has these words
+#   sabotage.sh --check   builds nothing, and only demands that every patch applies
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+wanted=${1:-}
+seeds=100
+
+# Calls a function with: WHAT FILE OLD NEW COMPLAINT
+for_each_sabotage() {
+    local node=broker/src/node
+    $1 'a repair skips what was missed' $node/home/feed/replay.rs \
+        'is_for_us && header.after <= self.cursor' 'is_for_us' 'silent loss'
+    $1 'resent events are not dropped' client/src/session/inbox.rs \
+        'seen.unwrap_or(0)' 'seen.unwrap_or(0).min(0)' 'not once and in order'
+    $1 'ready does not wait for other brokers' routing/src/rounds.rs \
+        'self.counts.keys().next().copied().unwrap_or(u64::MAX)' 'u64::MAX' 'silent loss'
+    $1 'a commit does not sync its events' broker/src/store/appender.rs \
+        'events.sync()?;' '' 'not durable'
+    $1 'what comes during a commit passes for synced' $node/edge/commits.rs \
+        'self.writing.take().unwrap_or(0)' \
+        'self.writing.take().map_or(0, |_| self.queue.len() - self.synced)' 'not durable'
+    $1 'a durable is saved beyond its oldest open event' $node/home/durable/mod.rs \
+        'entry.position - 1' 'entry.position' 'job lost'
+    $1 'a durable forgets what was acknowledged' $node/home/durable/ledger.rs \
+        'owed.is_none() && Some(id.1) <= seen' 'false' 'acknowledged in vain'
+    $1 'a durable does not mark repeats after a restart' $node/home/durable/ledger.rs \
+        'is_in_doubt || owed.is_some()' 'false' 'unmarked repeat'
+    $1 'keys never expire' $node/snapshots/flow.rs \
+        'may_journal && edge.room(Lead::Usual) > 0' 'false' 'stale view'
+    $1 'a new subscription gets no watermarks in force' $node/state.rs \
+        'in_force.len() > 0' 'false' 'lost watermark'
+    $1 'an edge out of reach does not count as delayed' $node/home/feed/loss.rs \
+        '!self.loss.is_given_up && !self.is_settled(key)' 'false' 'silent delay'
+    $1 'a client does not see for itself that an outage has ended' \
+        client/src/session/subscriber.rs \
+        '!self.unreachable.is_empty() && !self.is_closed' 'false' 'lasting notice'
+    $1 'every request is said to have no responders' $node/flow.rs \
+        '!verdict.is_wanted(&indexes.router, number)' 'true' 'wrong reply'
+    $1 'a reload cuts off nobody' $node/admission.rs \
+        '!gate.upholds(pass)' 'false' 'beyond the rules'
+    $1 'a sample ignores the rule of its caller' $node/sample.rs \
+        'visible.matches_ref(event)' 'true' 'wrong sample'
+}
+
+# A patch that no longer applies would leave its check untried, so all are looked at first.
+stale=0
+check() {
+    local source=
+    [[ -f $2 ]] && source=$(<"$2")
+    if [[ $source != *"$3"* || ${source#*"$3"} == *"$3"* ]]; then
+        echo "cannot apply '$1': $2 must have exactly once: $3" >&2
+        stale=$((stale + 1))
+    fi
+}
+for_each_sabotage check
+((stale == 0)) || { echo "$stale patches do not apply" >&2; exit 1; }
+[[ $wanted != --check ]] || exit 0
+
 export CARGO_TARGET_DIR=$PWD/target/sabotage RUST_BACKTRACE=0
 copy=$CARGO_TARGET_DIR/source
 rm -rf "$copy"
@@ -10,24 +68,18 @@ mkdir -p "$copy"
 git ls-files -z | xargs -0 cp --parents -t "$copy"
 cd "$copy"
 
-# sabotage WHAT FILE OLD NEW COMPLAINT
-sabotage() {
+tried=0
+try() {
+    [[ $1 == *"$wanted"* ]] || return 0
     local source report
     source=$(<"$2")
-    [[ $source == *"$3"* ]] || { echo "$2 no longer has: $3" >&2; exit 1; }
     echo "${source/"$3"/"$4"}" >"$2"
-    cargo build --quiet --locked --workspace --bin bfsiena-sim
-    report=$("$CARGO_TARGET_DIR/debug/bfsiena-sim" seeds 0 60 2>&1) || true
+    cargo build --quiet --locked -p bfsiena-sim
+    report=$("$CARGO_TARGET_DIR/debug/bfsiena-sim" seeds 0 $seeds 2>&1) || true
     echo "$source" >"$2"
     [[ $report == *"$5"* ]] || { echo "not caught: $1" >&2; exit 1; }
-    echo "$1: '$5' in $(grep -c "^$5" <<<"$report") of 60 seeds"
+    echo "$1: '$5' in $(grep -c "^$5" <<<"$report") of $seeds seeds"
+    tried=$((tried + 1))
 }
-
-sabotage 'a repair skips what was missed' broker/src/node/home/feed/replay.rs \
-    'is_for_us && header.after <= self.cursor' 'is_for_us' 'silent loss'
-sabotage 'resent events are not dropped' client/src/session/inbox.rs \
-    'seen.unwrap_or(0)' 'seen.unwrap_or(0).min(0)' 'not once and in order'
-sabotage 'ready does not wait for other brokers' routing/src/rounds.rs \
-    'self.counts.keys().next().copied().unwrap_or(u64::MAX)' 'u64::MAX' 'silent loss'
-sabotage 'a commit does not sync its events' broker/src/store/appender.rs \
-    'self.events.sync()?;' '' 'not durable'
+for_each_sabotage try
+((tried > 0)) || { echo "no sabotage is described as: $wanted" >&2; exit 1; }

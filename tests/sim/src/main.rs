@@ -9,6 +9,7 @@ mod scale;
 mod scenes;
 #[cfg(test)]
 mod storage;
+mod tally;
 mod tap;
 mod wire;
 mod world;
@@ -19,7 +20,8 @@ use std::panic::catch_unwind;
 use clap::Parser;
 use rayon::prelude::*;
 
-use crate::chaos::Tally;
+use crate::chaos::Feature;
+use crate::tally::Tally;
 
 /// Runs bfsiena networks in virtual time
 #[derive(Parser)]
@@ -28,6 +30,9 @@ enum Command {
     Seeds {
         first: u64,
         end: Option<u64>,
+        /// Leave out all features but these
+        #[arg(long, num_args = 0.., value_delimiter = ',')]
+        only: Option<Vec<Feature>>,
         /// Print every frame
         #[arg(long)]
         trace: bool,
@@ -38,41 +43,49 @@ enum Command {
 
 fn main() {
     match Command::parse() {
-        Command::Seeds { first, end, trace } => {
-            let Tally { events, gaps, refused, damaged } =
-                run_seeds(first..end.unwrap_or(first + 1), trace);
-            println!(
-                "the promises held: {events} events delivered, {refused} refused, {gaps} gaps, {damaged} for damage"
-            );
+        Command::Seeds { first, end, only, trace } => {
+            let tally = run_seeds(first..end.unwrap_or(first + 1), only.as_deref(), trace);
+            print!("the promises held:\n{tally}");
         }
         Command::Scale { brokers } => println!("{:#?}", scale::measure(brokers)),
     }
 }
 
-fn run_seeds(seeds: Range<u64>, trace: bool) -> Tally {
+fn run_seeds(seeds: Range<u64>, only: Option<&[Feature]>, trace: bool) -> Tally {
+    let option = only.map_or(String::new(), |features| {
+        features.iter().fold(" --only".into(), |all, f| format!("{all} {f:?}").to_lowercase())
+    });
     let run = |seed| {
-        catch_unwind(|| chaos::run(seed, trace)).map_err(|_| {
-            eprintln!("replay with: cargo run -p bfsiena-sim -- seeds {seed}");
+        catch_unwind(|| chaos::run(seed, only, trace)).map_err(|_| {
+            eprintln!("replay with: cargo run -p bfsiena-sim -- seeds {seed}{option}");
             seed
         })
     };
     let outcomes: Vec<_> = seeds.into_par_iter().map(run).collect();
     let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
     assert!(failed.is_empty(), "{} of {} seeds failed: {failed:?}", failed.len(), outcomes.len());
-    let sum = |count: fn(&Tally) -> usize| outcomes.iter().flatten().map(count).sum();
-    Tally {
-        events: sum(|t| t.events),
-        gaps: sum(|t| t.gaps),
-        refused: sum(|t| t.refused),
-        damaged: sum(|t| t.damaged),
-    }
+    let mut sum = Tally::default();
+    outcomes.into_iter().flatten().for_each(|tally| sum.merge(tally));
+    sum
 }
 
 #[test]
 fn the_promises_hold_through_random_faults() {
-    let Tally { events, gaps, refused, damaged } = run_seeds(0..300, false);
-    assert!(events > 300_000 && gaps > 300, "the runs were idle: {events} events, {gaps} gaps");
-    assert!(refused > 0 && damaged > 0, "no disk failed: {refused} refused, {damaged} damaged");
+    use crate::tally::Count;
+
+    let tally = run_seeds(0..300, None, false);
+    for count in Count::ALL {
+        let least = match count {
+            Count::Events => 300_000,
+            Count::Gaps => 300,
+            _ => 1,
+        };
+        assert!(tally.counts.get(&count) >= Some(&least), "too few {count:?} in:\n{tally}");
+    }
+    let manual = include_str!("../../../docs/simulator.md");
+    for exemption in tally.exemptions.keys() {
+        assert!(manual.contains(&format!("`{exemption:?}`")), "{exemption:?} is not documented");
+    }
 }
 
 /// Each of these once showed a fault, in the protocol or in the checks.
@@ -82,6 +95,7 @@ fn the_promises_hold_in_runs_that_once_failed() {
         66, 89, 139, 155, 427, 868, 2_892, 3_861, 5_859, 5_920, 6_244, 7_341, 8_632, 9_241, 9_383,
         9_727, 14_513,
     ] {
-        assert!(run_seeds(seed..seed + 1, false).events > 0);
+        let tally = run_seeds(seed..seed + 1, Some(&[]), false);
+        assert!(tally.counts[&tally::Count::Events] > 0);
     }
 }

@@ -66,7 +66,7 @@ pub fn measure(brokers: usize) -> Costs {
     world.crash(hub, true);
     let time_to_heal = publish(&mut world, &(0..100).collect::<Vec<_>>());
     let frames_to_heal = counts.take().link_frames;
-    oracle::check(&world);
+    oracle::streams::check(&world);
     Costs {
         table_bytes_per_broker,
         frames_per_subscribe,

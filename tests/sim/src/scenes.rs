@@ -5,7 +5,7 @@ use bfsiena_client::Notice;
 use bfsiena_client::status::LinkState;
 use bfsiena_wire::Subscribe;
 
-use crate::app::Seen;
+use crate::app::{Role, Seen};
 use crate::disk::{Disk, Faults};
 use crate::oracle;
 use crate::wire::{Party, Quality};
@@ -51,8 +51,9 @@ fn publish(world: &mut World) {
 /// Adds a subscription with room for two events, which reads nothing for 5 s.
 fn subscribe_and_pause(world: &mut World) -> usize {
     let settings = Subscribe { buffer_bytes: 2 << 10, ..Subscribe::default() };
-    let slow = world
-        .with_app(SUBSCRIBER, |app, _| app.subscribe(settings, &["TRUE".into()], secs(5), false));
+    let slow = world.with_app(SUBSCRIBER, |app, _| {
+        app.subscribe(settings, &["TRUE".into()], secs(5), Role::Plain)
+    });
     world
         .run_until(secs(5), |world| world.apps[SUBSCRIBER].subscriptions[slow].is_ready())
         .unwrap();
@@ -84,7 +85,7 @@ fn a_replay_catches_up_on_a_link_that_is_80_percent_busy() {
     assert_eq!(world.apps[PUBLISHER].published.len(), 40 * (301 + steps), "the publisher was held");
     (0..100).position(|_| flow(&mut world, 0) == 0).unwrap();
     assert_eq!(world.apps[SUBSCRIBER].subscriptions[0].gaps(), 0);
-    oracle::check(&world);
+    oracle::streams::check(&world);
 }
 
 #[test]
@@ -171,7 +172,7 @@ fn an_event_whose_refusal_is_lost_is_stored_when_it_comes_again() {
     world.run_for(ms(200));
     world.cut(world.apps[PUBLISHER].attached.unwrap().0, &[0, 1]);
     world.run_until(secs(5), |world| flow(world, 0) == 0).expect("both events come");
-    oracle::check(&world);
+    oracle::streams::check(&world);
 }
 
 #[test]
@@ -227,7 +228,7 @@ fn an_earlier_run_that_seems_alive_behind_a_silent_link_does_not_replace_a_later
         world.run_for(silence);
         publish(&mut world);
         assert_eq!(world.apps[SUBSCRIBER].subscriptions[0].gaps(), 0, "after {silence:?}");
-        oracle::check(&world);
+        oracle::streams::check(&world);
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use bfsiena_broker::node::{self, Lane, Node, Port};
+use bfsiena_broker::access::Gate;
+use bfsiena_broker::node::{self, Done, Job, Lane, Node, Port};
 use bfsiena_broker::store::Recovered;
-use bfsiena_broker::{Address, Config};
+use bfsiena_broker::{Access, Address, Config};
 use bfsiena_client::session;
 use bfsiena_client::status::Status;
 use bfsiena_wire::Now;
@@ -34,6 +35,16 @@ pub struct World {
     /// Chooses the quality of each new wire.
     pub quality: fn(&mut fastrand::Rng, [Party; 2]) -> Quality,
     pub tap: Option<Tap>,
+    /// Since when the network has been whole and quiet, with no fault to come.
+    pub peace_since: Option<Duration>,
+    /// The longest time for which some broker was down or could not reach all others.
+    pub longest_outage: Duration,
+    /// Whether a file is beyond repair that held the durable subscription, or named its home.
+    pub has_lost_durable: bool,
+    /// How often bytes have come to a broker while its disk had a job.
+    pub inputs_during_jobs: usize,
+    /// The host of every run that there has been.
+    run_hosts: BTreeMap<u64, usize>,
     agenda: BinaryHeap<Reverse<(Duration, u64, Action)>>,
     serial: u64,
 }
@@ -48,18 +59,31 @@ pub struct Host {
     pub disk: Option<Disk>,
     /// The runs whose events its disk should have.
     pub runs: Vec<u64>,
+    /// Whether its disk has ever been put back to a backup.
+    pub was_restored: bool,
+    /// Whether its disk has ever been made full, or set to fail a sync.
+    pub has_had_bad_disk: bool,
+    /// Whether its latest run was asked to shut down.
+    pub is_shut_down: bool,
     pub frozen_until: Duration,
     pub clock_error_us: i64,
     ports: BTreeMap<(usize, usize), Port>,
     is_work_planned: bool,
-    busy_lanes: BTreeSet<Lane>,
+    busy_lanes: BTreeMap<Lane, Stage>,
+}
+
+/// How far a lane has come with a job. Time passes at each stage, and inputs come meanwhile.
+enum Stage {
+    Woken,
+    Taken(Job),
+    Ran(Done),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Action {
     Tick { host: usize, run: u64 },
     Work { host: usize },
-    UseDisk { host: usize, lane: Lane },
+    UseDisk { host: usize, run: u64, lane: Lane },
     Dial { host: usize, run: u64, dial: usize },
     Arrive { wire: usize, side: usize },
     AppTick { app: usize },
@@ -86,6 +110,11 @@ impl World {
             partition: Default::default(),
             quality: |_, _| Quality { delay: ms(1), bytes_per_second: 1 << 30 },
             tap: None,
+            peace_since: None,
+            longest_outage: Duration::ZERO,
+            has_lost_durable: false,
+            inputs_during_jobs: 0,
+            run_hosts: BTreeMap::new(),
             agenda: BinaryHeap::new(),
             serial: 0,
         }
@@ -104,19 +133,27 @@ impl World {
             run: 0,
             disk: None,
             runs: Vec::new(),
+            was_restored: false,
+            has_had_bad_disk: false,
+            is_shut_down: false,
             frozen_until: Duration::ZERO,
             clock_error_us: 0,
             ports: BTreeMap::new(),
             is_work_planned: false,
-            busy_lanes: BTreeSet::new(),
+            busy_lanes: BTreeMap::new(),
         });
         self.hosts.len() - 1
     }
 
     /// Adds a client that connects to one of `hosts`, and fails over among them.
     pub fn add_app(&mut self, hosts: Vec<usize>) -> usize {
+        self.add_app_as(None, hosts)
+    }
+
+    /// The same, for a client that logs in as a user.
+    pub fn add_app_as(&mut self, user: Option<String>, hosts: Vec<usize>) -> usize {
         let app = self.apps.len();
-        self.apps.push(App::new(app, hosts));
+        self.apps.push(App::new(app, hosts, user));
         let delay = ms(self.rng.u64(..50));
         self.plan(delay, Action::AppTick { app });
         app
@@ -126,8 +163,19 @@ impl World {
         Some(self.hosts[host].node.as_ref()?.status(self.clock(host)))
     }
 
+    pub fn host_of(&self, run: u64) -> usize {
+        self.run_hosts[&run]
+    }
+
+    /// Whether a running broker is that run, or has its events on its disk.
+    pub fn has_journal_of(&self, run: u64) -> bool {
+        let host = &self.hosts[self.host_of(run)];
+        host.node.is_some() && (host.run == run || host.runs.contains(&run))
+    }
+
     /// Lets a client act.
     pub fn with_app<T>(&mut self, app: usize, act: impl FnOnce(&mut App, Duration) -> T) -> T {
+        self.apps[app].now = self.now;
         let result = act(&mut self.apps[app], self.now);
         self.pump(Party::App(app));
         result
@@ -182,20 +230,31 @@ impl World {
             let found = Recovered::read(Arc::new(disk)).unwrap();
             found.open(&name, self.disk_rng.u64(..), this.config.retention(true)).unwrap()
         });
-        this.node = Some(Node::new(&name, this.config.clone(), seed, now, data));
-        (this.run, this.frozen_until) = (self.serial, Duration::ZERO);
+        let node = this.node.insert(Node::new(&name, this.config.clone(), seed, now, data));
+        node.reload(now, Gate::new(&this.config.access).unwrap());
+        this.run = self.serial;
+        this.frozen_until = Duration::ZERO;
+        this.is_shut_down = false;
+        self.run_hosts.insert(self.serial, host);
         self.plan(Duration::ZERO, Action::Tick { host, run: self.serial });
     }
 
     /// A killed process closes its sockets, and its writes stay. A host that loses power does
-    /// neither. Either may be in the middle of a commit.
+    /// neither. Either may be in the middle of a commit or a save.
     pub fn crash(&mut self, host: usize, closes_sockets: bool) {
         let now = self.clock(host);
-        let Host { node, disk, .. } = &mut self.hosts[host];
+        let Host { node, disk, busy_lanes, .. } = &mut self.hosts[host];
         if let (Some(node), Some(disk)) = (node.take(), disk) {
             let operations_left = Some(self.disk_rng.u32(..8));
             disk.set(Faults { operations_left, ..Faults::default() });
-            node.use_disk(Lane::Commit, || now);
+            for (lane, stage) in std::mem::take(busy_lanes) {
+                let job = match stage {
+                    Stage::Woken => node.take_job(lane),
+                    Stage::Taken(job) => Some(job),
+                    Stage::Ran(_) => None,
+                };
+                job.map(|job| job.run(now));
+            }
             disk.set(Faults::default());
             if !closes_sockets {
                 disk.lose_power(&mut self.disk_rng);
@@ -207,7 +266,16 @@ impl World {
         }
     }
 
+    /// Gives a host new access rules, now and for its later runs.
+    pub fn reload(&mut self, host: usize, access: Access) {
+        let gate = Gate::new(&access).unwrap();
+        self.hosts[host].config.access = access;
+        self.hosts[host].node.as_ref().inspect(|node| node.reload(self.clock(host), gate));
+        self.pump(Party::Host(host));
+    }
+
     pub fn shut_down(&mut self, host: usize) {
+        self.hosts[host].is_shut_down = true;
         self.hosts[host].node.as_ref().inspect(|node| node.shut_down(self.clock(host)));
         self.pump(Party::Host(host));
     }
@@ -225,7 +293,7 @@ impl World {
             if let [Party::Host(a), Party::Host(b)] = wire.ends.each_ref().map(|end| end.party)
                 && self.partition.0.contains(&a) != self.partition.0.contains(&b)
             {
-                wire.stalled_until = self.partition.1;
+                wire.stalled_until = wire.stalled_until.max(self.partition.1);
             }
         }
     }
@@ -259,7 +327,9 @@ impl World {
 
     fn perform(&mut self, action: Action) {
         let (party, stalled_until) = match action {
-            Action::Tick { host, run } | Action::Dial { host, run, .. }
+            Action::Tick { host, run }
+            | Action::Dial { host, run, .. }
+            | Action::UseDisk { host, run, .. }
                 if run != self.hosts[host].run =>
             {
                 return;
@@ -289,7 +359,7 @@ impl World {
                 self.hosts[host].is_work_planned = false;
                 self.hosts[host].node.as_ref().inspect(|node| node.work(self.clock(host)));
             }
-            Action::UseDisk { host, lane } => self.use_disk(host, lane),
+            Action::UseDisk { host, lane, .. } => self.use_disk(host, lane),
             Action::Dial { host, dial, .. } => self.dial(host, dial),
             Action::Arrive { wire, side } => self.arrive(wire, side, party),
             Action::AppTick { app } => self.tick_app(app, action),
@@ -299,8 +369,12 @@ impl World {
 
     fn tick(&mut self, host: usize, again: Action) {
         let Some(node) = &self.hosts[host].node else { return };
-        if node.is_stopped() {
+        if node.is_stopped() && self.hosts[host].busy_lanes.is_empty() {
             return self.crash(host, true);
+        }
+        // As in the runtime, a node that has stopped only waits for the jobs under way.
+        if node.is_stopped() {
+            return self.plan(node::TICK, again);
         }
         let chores = node.tick(self.clock(host));
         let ports = self.hosts[host].ports.iter();
@@ -315,25 +389,39 @@ impl World {
         self.plan(node::TICK, again);
     }
 
+    /// Takes a lane to the next stage of its job.
     fn use_disk(&mut self, host: usize, lane: Lane) {
-        self.hosts[host].busy_lanes.remove(&lane);
-        if let Some(node) = &self.hosts[host].node
-            && node.poll_disk(lane, Waker::noop()) == Poll::Ready(true)
-        {
-            node.use_disk(lane, || self.clock(host));
-        }
+        let now = self.clock(host);
+        let Host { node: Some(node), busy_lanes, .. } = &mut self.hosts[host] else { return };
+        let next = match busy_lanes.remove(&lane).unwrap() {
+            Stage::Woken => node.take_job(lane).map(Stage::Taken),
+            Stage::Taken(job) => Some(Stage::Ran(job.run(now))),
+            Stage::Ran(done) => return node.complete(now, done),
+        };
+        next.into_iter().for_each(|stage| self.enter(host, lane, stage));
     }
 
     fn plan_disk(&mut self, host: usize) {
         for lane in Lane::ALL {
-            if let Host { node: Some(node), disk: Some(_), busy_lanes, .. } = &mut self.hosts[host]
+            if let Host { node: Some(node), disk: Some(_), busy_lanes, .. } = &self.hosts[host]
+                && !busy_lanes.contains_key(&lane)
                 && node.poll_disk(lane, Waker::noop()) == Poll::Ready(true)
-                && busy_lanes.insert(lane)
             {
-                let delay_us = self.disk_rng.choice([100, 2_000, 2_000, 50_000]).unwrap();
-                self.plan(Duration::from_micros(delay_us), Action::UseDisk { host, lane });
+                self.enter(host, lane, Stage::Woken);
             }
         }
+    }
+
+    fn enter(&mut self, host: usize, lane: Lane, stage: Stage) {
+        let delay_us = match self.disk_rng.u8(..100) {
+            0 => 150_000,
+            1..20 => 25_000,
+            20..60 => 1_000,
+            _ => 50,
+        };
+        self.hosts[host].busy_lanes.insert(lane, stage);
+        let run = self.hosts[host].run;
+        self.plan(Duration::from_micros(delay_us), Action::UseDisk { host, run, lane });
     }
 
     fn dial(&mut self, host: usize, dial: usize) {
@@ -378,6 +466,7 @@ impl World {
             let host = self.apps[app].hosts[self.rng.usize(..self.apps[app].hosts.len())];
             if let Some(wire) = self.connect(Party::App(app), host) {
                 self.apps[app].attached = Some((wire, self.hosts[host].run));
+                self.apps[app].attached_at = self.now;
                 self.apps[app].session.connected();
             }
         }
@@ -393,7 +482,9 @@ impl World {
                 Party::App(app) => self.apps[app].receive(&mut input, self.now),
                 Party::Host(host) => {
                     let now = self.clock(host);
-                    let Host { node, ports, .. } = &mut self.hosts[host];
+                    let Host { node, ports, busy_lanes, .. } = &mut self.hosts[host];
+                    let has_job = busy_lanes.values().any(|stage| !matches!(stage, Stage::Woken));
+                    self.inputs_during_jobs += usize::from(has_job);
                     node.as_ref().unwrap().receive(
                         now,
                         ports.get_mut(&(id, side)).unwrap(),

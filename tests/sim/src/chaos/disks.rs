@@ -14,26 +14,31 @@ pub struct Backup {
     files: BTreeMap<String, Vec<u8>>,
     runs: Vec<u64>,
     /// How many events each app had had confirmed.
-    confirmed: Vec<u64>,
+    confirmed: Vec<usize>,
 }
 
 impl Chaos {
     pub(super) fn disturb_disks(&mut self) {
         let (mut rng, is_harsh) = (self.world.disk_rng.fork(), self.weather == Weather::Harsh);
-        let host = *rng.choice(&self.edges).unwrap();
+        let home = self.durable.as_ref().map(|durable| durable.home);
+        let host = rng.choice(Vec::from_iter(self.edges.iter().copied().chain(home))).unwrap();
         let Some(disk) = self.world.hosts[host].disk.clone() else { return };
         let Some(status) = self.world.status(host) else { return };
+        // A journal that dies before its first event is not announced again, which is a gap.
+        let is_announced = status.journal.events > 0 || !self.edges.contains(&host);
         match rng.u16(..400) {
-            0 => disk.set(Faults { free_bytes: Some(rng.usize(..20_000)), ..Faults::default() }),
-            1..3 => disk.set(Faults { good_syncs: Some(rng.u32(..4)), ..Faults::default() }),
+            0 => self
+                .spoil(host, Faults { free_bytes: Some(rng.usize(..20_000)), ..Faults::default() }),
+            1..3 => {
+                self.spoil(host, Faults { good_syncs: Some(rng.u32(..4)), ..Faults::default() })
+            }
             3..10 => disk.set(Faults::default()),
             10..12 => {
-                let confirmed = self.world.apps.iter().map(|app| app.session.confirmed()).collect();
+                let confirmed = self.world.apps.iter().map(|app| app.settled()).collect();
                 let (files, runs) = (disk.files(), self.world.hosts[host].runs.clone());
                 self.backups.insert(host, Backup { files, runs, confirmed });
             }
-            // A journal that dies before its first event is not announced again, which is a gap.
-            kind @ 12..15 if is_harsh || status.journal.events > 0 && self.restarts.is_empty() => {
+            kind @ 12..15 if is_harsh || is_announced && self.restarts.is_empty() => {
                 match kind {
                     12 => self.world.shut_down(host),
                     _ => self.world.crash(host, kind == 13),
@@ -62,12 +67,17 @@ impl Chaos {
                 let ending =
                     rng.choice([".events", ".events", ".index", ".state", "mark"]).unwrap();
                 let damage = rng.choice(Damage::ALL).unwrap();
-                copy.damage(&mut rng, ending, damage);
+                let names = copy.damage(&mut rng, ending, damage);
+                // A document holds its contents twice, so one flipped bit must cost nothing.
+                self.world.has_lost_durable |= !matches!(damage, Damage::FlippedBit)
+                    && names
+                        .iter()
+                        .any(|name| name.starts_with("durable-") || name == "homes.state");
                 self.world.hosts[host].disk = Some(copy);
                 self.damaged.insert(host);
             }
             3..5 => self.restore(host),
-            5 => disk.set(Faults { free_bytes: Some(100), ..Faults::default() }),
+            5 => self.spoil(host, Faults { free_bytes: Some(100), ..Faults::default() }),
             _ => {}
         }
     }
@@ -90,15 +100,23 @@ impl Chaos {
         self.flush();
     }
 
+    fn spoil(&mut self, host: usize, faults: Faults) {
+        let host = &mut self.world.hosts[host];
+        host.has_had_bad_disk = true;
+        host.disk.iter().for_each(|disk| disk.set(faults));
+    }
+
     fn restore(&mut self, host: usize) {
         let Some(Backup { files, runs, confirmed }) = self.backups.remove(&host) else { return };
         let host = &mut self.world.hosts[host];
         for (app, confirmed) in self.world.apps.iter_mut().zip(confirmed) {
-            for published in &mut app.published[confirmed as usize..] {
+            for published in &mut app.published[confirmed..] {
                 published.may_be_erased |=
                     published.offered_to.iter().any(|r| host.runs.contains(r));
             }
         }
-        (host.disk, host.runs) = (Some(Disk::holding(files)), runs);
+        host.disk = Some(Disk::holding(files));
+        host.runs = runs;
+        host.was_restored = true;
     }
 }

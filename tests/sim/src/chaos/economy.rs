@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Chaos;
-use crate::oracle;
+use crate::oracle::{self, access};
 use crate::world::{World, secs};
 
 /// The events of one step come to no more than this.
 const MAX_BURST_BYTES: u64 = 16 << 10;
 
 impl Chaos {
-    /// Once all is quiet, an event crosses just the links that lead to those who want it, once.
-    pub(super) fn check_filtering(&mut self) {
+    /// Waits until nothing is on its way, and the tree stays as it is.
+    pub(super) fn await_quiet(&mut self) {
         let start = self.world.now;
         let (mut last, mut quiet_since) = (Default::default(), start);
         self.until("fall quiet", |chaos| {
@@ -25,6 +25,11 @@ impl Chaos {
             // Long enough for a new link to end its probation.
             *now - quiet_since > secs(3) && *now - start > secs(12)
         });
+        self.world.peace_since.get_or_insert(self.world.now);
+    }
+
+    /// Once all is quiet, an event crosses just the links that lead to those who want it, once.
+    pub(super) fn check_filtering(&mut self) {
         let gaps = self.gaps();
         for _ in 0..3 {
             let (before, publisher) = (self.events_sent(), self.publishers[0]);
@@ -60,17 +65,13 @@ impl Chaos {
     /// The links on the ways from a publisher to the homes that want its last event.
     fn links_needed(&self, publisher: usize) -> BTreeMap<(String, String), u64> {
         let world = &self.world;
-        let host_of = |app: usize| {
-            world
-                .hosts
-                .iter()
-                .position(|h| Some(h.run) == world.apps[app].attached.map(|a| a.1))
-                .unwrap()
-        };
+        let host_of = |app: usize| world.host_of(world.apps[app].attached.unwrap().1);
         let event = world.apps[publisher].published.last().unwrap();
         let wanting = world.apps.iter().filter(|app| {
-            let mut open = app.subscriptions.iter().filter(|s| !s.is_dropped && !s.has_ended);
-            open.any(|s| !oracle::matching(s.versions.last().unwrap(), event).is_empty())
+            let mut open = app.subscriptions.iter().filter(|s| s.is_open());
+            access::is_surely_allowed(&world.apps[publisher], event)
+                && access::always_receives(app, event.at, &event.event)
+                && open.any(|s| !oracle::matching(s.versions.last().unwrap(), event).is_empty())
         });
         let tree = world.status(host_of(publisher)).unwrap().tree;
         let mut needed = BTreeSet::new();
