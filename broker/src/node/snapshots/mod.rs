@@ -78,7 +78,13 @@ impl Snapshots {
     fn put(&mut self, journal: JournalId, key: u128, row: Arc<Row>) {
         match self.table.latest(key).cloned() {
             // It is sent again, to an edge that has restarted and forgotten its publisher.
-            Some(old) if old.identity().covers(row.identity()) => return,
+            Some(kept) if kept.identity().covers(row.identity()) => {
+                // A view that has begun since takes it for news, and must hear that it is outdated.
+                if kept.number > row.number {
+                    self.replace(row, journal, &kept);
+                }
+                return;
+            }
             Some(old) => self.replace(old, journal, &row),
             None => self.newcomers.push_back(row.clone()),
         }
