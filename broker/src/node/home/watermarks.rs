@@ -33,10 +33,6 @@ impl<T> ByPublisher<T> {
         }
     }
 
-    pub fn remove(&mut self, publisher: PublisherId) {
-        self.kept.remove(&publisher);
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (PublisherId, &T)> {
         self.kept.iter().map(|(&publisher, (_, latest))| (publisher, latest))
     }

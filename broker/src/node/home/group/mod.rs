@@ -242,12 +242,11 @@ impl Group {
         true
     }
 
-    /// Keeps a watermark for the members that join later.
+    /// Keeps a watermark for the members that join later. A withdrawal is kept too, since a member
+    /// that comes back may have missed it.
     pub fn note(&mut self, publisher: PublisherId, watermark: Watermark) {
-        let Some(in_force) = &mut self.watermarks else { return };
-        match watermark.time_us {
-            Some(_) => in_force.insert(publisher, watermark),
-            None => in_force.remove(publisher),
+        if let Some(latest) = &mut self.watermarks {
+            latest.insert(publisher, watermark);
         }
     }
 
