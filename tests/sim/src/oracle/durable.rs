@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use bfsiena_client::{Gap, GapCause, Notice};
+
 use super::{Witness, access, is_knowable, is_taken, matching, witnesses};
-use crate::app::{Role, Seen};
+use crate::app::{Published, Role, Seen};
 use crate::tally::{Count, Exemption, Tally};
 use crate::world::World;
 
@@ -120,7 +122,11 @@ fn check_complete(world: &World, workers: &[Witness<'_>], careers: &Careers) {
     let told = witnesses(world)
         .filter(|who| who.subscription.is_worker() || who.subscription.role == Role::DeadLetters)
         .flat_map(|who| who.subscription.seen.iter().zip(&who.subscription.seen_in));
-    let last_gap_at = told.filter(|(seen, _)| seen.gap().is_some()).map(|(_, time)| time.end).max();
+    let gaps = told.filter_map(|(seen, time)| match seen {
+        Seen::Notice(Notice::Gap(gap)) => Some((gap, time.end)),
+        _ => None,
+    });
+    let gaps: Vec<_> = gaps.collect();
     let has_met = |run| workers.iter().any(|who| who.subscription.knows.contains_key(&run));
     for app in &world.apps {
         for (number, published) in app.published.iter().enumerate() {
@@ -136,7 +142,7 @@ fn check_complete(world: &World, workers: &[Witness<'_>], careers: &Careers) {
             };
             assert!(
                 career.is_some_and(|career| career.is_acknowledged || career.is_dead)
-                    || last_gap_at >= Some(published.at)
+                    || gaps.iter().any(|&(gap, at)| may_cover(world, gap, at, published))
                     || !is_owed(),
                 "job lost: nobody finished event {number} of app {}, published at {:?} through {:?}",
                 app.index,
@@ -145,4 +151,11 @@ fn check_complete(world: &World, workers: &[Witness<'_>], careers: &Careers) {
             );
         }
     }
+}
+
+/// The gap for a broker that was given up also stands for what it takes while it stays away.
+fn may_cover(world: &World, gap: &Gap, read_at: Duration, published: &Published) -> bool {
+    let is_named = |&run: &u64| gap.broker == Some(format!("b{}", world.host_of(run)));
+    published.at <= read_at
+        || gap.cause == GapCause::BrokerLost && published.offered_to.iter().any(is_named)
 }
