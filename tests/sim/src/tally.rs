@@ -39,6 +39,7 @@ pub enum Exemption {
     TableLost,
     BrokerUnknown,
     MoveMissed,
+    KeyGoesBack,
     DurableLost,
     UnmarkedAfterFailedSave,
     StrayCopy,
@@ -106,6 +107,9 @@ impl fmt::Display for Exemption {
                 "a view never gets the keys of a broker that its own had not met"
             }
             Self::MoveMissed => "a key that moves during a fault can stay at its earlier broker",
+            Self::KeyGoesBack => {
+                "an event that is sent again can bring back a key that has left a view"
+            }
             Self::DurableLost => {
                 "a durable subscription whose files are gone is made anew without a gap"
             }

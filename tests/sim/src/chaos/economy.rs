@@ -25,7 +25,6 @@ impl Chaos {
             // Long enough for a new link to end its probation.
             *now - quiet_since > secs(3) && *now - start > secs(12)
         });
-        self.world.peace_since.get_or_insert(self.world.now);
     }
 
     /// Once all is quiet, an event crosses just the links that lead to those who want it, once.

@@ -120,10 +120,15 @@ impl Chaos {
         self.heal();
         // A member whose broker has died is given events until it is given up, and the gap comes then.
         (0..175).for_each(|_| self.step());
+        // In a jammed network a drain gives up on silent edges, and a member would miss watermarks.
+        if self.group.as_ref().is_some_and(|(settings, _)| settings.watermarks) {
+            self.await_quiet();
+        }
         self.drain(|subscription| subscription.role == Role::Member);
         oracle::groups::check(&self.world, self.weather == Weather::Calm);
         self.finish_work();
         self.await_quiet();
+        self.world.peace_since.get_or_insert(self.world.now);
         self.check_filtering();
         self.check_delays_are_over();
         self.probe_features();

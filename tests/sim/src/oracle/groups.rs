@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::streams::may_be_forgotten;
 use super::{Witness, is_owed, witnesses};
 use crate::app::{Role, Rules, Seen};
 use crate::world::World;
@@ -28,12 +29,22 @@ pub fn check(world: &World, was_calm: bool) {
     for member in members.filter(|&member| has_stayed(member)) {
         for app in &world.apps {
             for (number, published) in app.published.iter().enumerate() {
+                let is_overtaken = || {
+                    let is_later = |seen: &Seen| {
+                        seen.event().is_some_and(|(from, n)| from == app.index && n > number)
+                    };
+                    let next = member.subscription.seen.iter().position(is_later);
+                    next.is_some_and(|at| {
+                        may_be_forgotten(world, member.subscription, published, at)
+                    })
+                };
                 let mut takers = delivered.get(&(app.index, number)).into_iter().flatten();
                 assert!(
                     takers.any(|&taker| may_be_with(member, taker))
                         || published.may_be_erased
                         || published.is_watermark()
-                        || !is_owed(world, member, app, published),
+                        || !is_owed(world, member, app, published)
+                        || is_overtaken(),
                     "silent loss: no member with {member} got event {number} of app {}, \
                      published at {:?}",
                     app.index,

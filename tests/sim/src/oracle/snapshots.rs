@@ -73,10 +73,15 @@ fn follow(
                     "confused view: {who} got {seen:?}"
                 );
                 let before = newest.insert(name, number);
-                assert!(
-                    before < Some(number),
-                    "confused view: {who} got {seen:?} after {before:?}"
-                );
+                if before >= Some(number) {
+                    // A view forgets a key that has left, and so cannot tell that a copy is outdated.
+                    let is_older = Some(published.at) < who.subscription.snapshot.live_since;
+                    assert!(
+                        has_entered && published.may_be_resent && is_older,
+                        "confused view: {who} got {seen:?} after {before:?}"
+                    );
+                    tally.excuse(Exemption::KeyGoesBack);
+                }
             }
             Seen::Notice(Notice::Left { key, reason, .. }) => {
                 let number = rows.remove(key);

@@ -163,7 +163,7 @@ fn check_complete(
 
 /// Whether the item `at` came so long after an event that its journal, which the subscription had
 /// not met, could be taken for one that was given up and forgotten.
-fn may_be_forgotten(
+pub(super) fn may_be_forgotten(
     world: &World,
     subscription: &Subscription,
     published: &Published,
