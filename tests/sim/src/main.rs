@@ -99,3 +99,11 @@ fn the_promises_hold_in_runs_that_once_failed() {
         assert!(tally.counts[&tally::Count::Events] > 0);
     }
 }
+
+/// The same, for runs with features.
+#[test]
+fn the_features_hold_in_runs_that_once_failed() {
+    for seed in [401, 477, 1_305, 1_589, 2_201, 2_864, 3_626, 3_656] {
+        assert!(run_seeds(seed..seed + 1, None, false).counts[&tally::Count::Events] > 0);
+    }
+}
