@@ -6,12 +6,16 @@ use std::path::Path;
 
 use bfsiena_model::input::{Format, Options, Reader, Row};
 use bfsiena_model::{Filter, FilterError, Value};
+use bfsiena_routing::Indexing;
 
 use crate::exit::Stopped;
 use crate::stderr;
 
 /// After this many reports about a file, each further one takes a single line.
 const FULL_REPORTS: usize = 10;
+
+/// A broker takes so many filters that no index finds in its stride.
+const MAX_QUIET_UNINDEXED: usize = 32;
 
 /// A filter from a file.
 pub struct NumberedFilter {
@@ -90,6 +94,24 @@ pub fn read_file(path: &Path) -> Result<Vec<NumberedFilter>, Stopped> {
         (1, _) => Err(Stopped::usage(format_args!("{name} has 1 bad line"))),
         _ => Err(Stopped::usage(format_args!("{name} has {bad_lines} bad lines"))),
     }
+}
+
+/// Reads the filters of a subscription, and warns if many would be tried on every event.
+pub fn read_set(path: &Path) -> Result<Vec<NumberedFilter>, Stopped> {
+    let filters = read_file(path)?;
+    let mut unindexed = filters.iter().filter(|it| !Indexing::of(&it.filter).is_indexed());
+    if let Some(first) = unindexed.next()
+        && let others @ MAX_QUIET_UNINDEXED.. = unindexed.count()
+    {
+        stderr::warning(format_args!(
+            "{}: no index takes the filter on line {} and {others} more, so this subscription may \
+             fall behind; the first is {}",
+            path.display(),
+            first.line,
+            Indexing::of(&first.filter)
+        ));
+    }
+    Ok(filters)
 }
 
 /// A rendered report without its `error: ` or `warning: `, so that a place can go in between.

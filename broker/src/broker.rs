@@ -1,5 +1,6 @@
 //! The handle of a running broker.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
@@ -51,7 +52,8 @@ impl Broker {
         let (credentials, gate) = config.load()?;
         let data = config.data.clone();
         let unusable = |error: OpenError| {
-            let (path, reason) = (data.clone().unwrap_or_default(), error.to_string());
+            let path = data.clone().unwrap_or_default();
+            let reason = error.to_string();
             StartError::Data { path, reason }
         };
         let recover = |path| Recovered::read(Arc::new(Folder::create(path)?));
@@ -114,6 +116,17 @@ impl Broker {
     #[doc(hidden)]
     pub fn calls(&self) -> Calls {
         Calls::new(self.runtime.clone())
+    }
+
+    /// Waits for as long as the broker serves, and passes the panic on if one of its invariants fails.
+    #[doc(hidden)]
+    pub async fn watch(&mut self) -> Infallible {
+        if let Err(error) = (&mut self.task).await
+            && let Ok(panic) = error.try_into_panic()
+        {
+            std::panic::resume_unwind(panic);
+        }
+        unreachable!("a broker stops only when it is told to, or with its runtime")
     }
 
     /// Takes no more events, gives subscribers up to five seconds to get those that were

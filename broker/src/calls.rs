@@ -1,6 +1,6 @@
 //! The calls that a broker leaves to the process that embeds it.
 
-use bfsiena_wire::{Call, ReplyAddress};
+use bfsiena_wire::{Answer, Call, ReplyAddress};
 use tokio::sync::mpsc;
 
 use crate::runtime::Runtime;
@@ -29,7 +29,7 @@ pub struct Question {
 struct Caller {
     runtime: Runtime,
     address: ReplyAddress,
-    answer: Option<Result<String, String>>,
+    answer: Option<Answer>,
 }
 
 impl Calls {
@@ -47,7 +47,8 @@ impl Calls {
 
     fn question(&self, (address, call): (ReplyAddress, Call)) -> Question {
         let caller = Caller { runtime: self.runtime.clone(), address, answer: None };
-        let (method, argument) = (call.method.to_string(), call.argument.to_string());
+        let method = call.method.to_string();
+        let argument = call.argument.to_string();
         Question { method, argument, asker: call.caller, caller }
     }
 }
@@ -64,13 +65,19 @@ impl Drop for Calls {
 impl Question {
     /// Answers with JSON, or refuses for a reason.
     pub fn answer(mut self, answer: Result<String, String>) {
-        self.caller.answer = Some(answer);
+        self.caller.answer = Some(match answer {
+            Ok(json) => Answer::Json(json.into()),
+            Err(reason) => Answer::Refused(reason.into()),
+        });
     }
 }
 
 impl Drop for Caller {
     fn drop(&mut self) {
-        let answer = self.answer.take().unwrap_or_else(|| Err("the call was not answered".into()));
+        let answer = self
+            .answer
+            .take()
+            .unwrap_or_else(|| Answer::Refused("the call was not answered".into()));
         self.runtime.node().answer(self.runtime.now(), self.address, answer);
     }
 }

@@ -64,6 +64,37 @@ pub struct Config {
     /// When a broker that is out of reach is forgotten, counted from giving up on it.
     #[doc(hidden)]
     pub forget_after: Duration,
+    /// What matching may take.
+    #[doc(hidden)]
+    pub allowance: Allowance,
+}
+
+/// What the matching that everyone waits for may take. The unit is a step, which is about what it
+/// takes to report one match: some 8 ns. To verify a plain filter on a small event takes eight.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    /// The most for verifying one event. The rest of its filters then stay in doubt.
+    pub max_event_steps: u64,
+    /// A job ends after so many, and leaves the rest of its events to the next.
+    pub max_job_steps: u64,
+    /// What each small event may take, however many there are.
+    pub steps_per_event: u64,
+    /// What events may take beyond that.
+    pub steps_per_microsecond: u64,
+    /// How much of that they may take at once.
+    pub burst_steps: u64,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self {
+            max_event_steps: 256 << 10,
+            max_job_steps: 512 << 10,
+            steps_per_event: 256,
+            steps_per_microsecond: 8,
+            burst_steps: 2_000_000,
+        }
+    }
 }
 
 impl Default for Config {
@@ -88,6 +119,7 @@ impl Default for Config {
             link_window_bytes: 4 << 20,
             link_queue_bytes: 40 << 20,
             forget_after: Duration::from_secs(600),
+            allowance: Allowance::default(),
         }
     }
 }

@@ -34,4 +34,6 @@ pub use access::{Access, Limits, Rights, User};
 pub use broker::{Broker, StartError};
 #[doc(hidden)]
 pub use calls::{Calls, Question};
+#[doc(hidden)]
+pub use config::Allowance;
 pub use config::{Config, ConfigError, Peer, SnapshotRule};

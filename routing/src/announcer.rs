@@ -55,6 +55,16 @@ impl Announcer {
         self.text_bytes
     }
 
+    /// The text of a filter in the index.
+    pub fn text(&self, id: FilterId) -> &Text {
+        &self.filters[id.index()].text
+    }
+
+    /// See [`Index::set_apart`].
+    pub fn set_apart(&mut self, id: FilterId) -> bool {
+        self.index.set_apart(id)
+    }
+
     /// Adds a user of a filter.
     pub fn add(&mut self, text: &Text, normal: Normal) -> FilterId {
         let id = self.index.insert_normal(normal);

@@ -28,4 +28,6 @@ pub use bfsiena_model::{Event, EventError, Filter, FilterError};
 
 pub use index::{FilterId, Index, Indexing, Scratch};
 #[doc(hidden)]
+pub use index::{Found, Search};
+#[doc(hidden)]
 pub use normal::{Clue, Normal};

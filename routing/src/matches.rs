@@ -1,12 +1,11 @@
 //! The outcome of matching a batch.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
-use bfsiena_model::Records;
+use bfsiena_model::EventRef;
 use bfsiena_wire::{Run, Selection};
 
-use crate::index::ALL;
-use crate::{FilterId, Index, Scratch};
+use crate::Search;
 
 /// The events that matched anything, in runs of those that matched the same targets. A target is
 /// a filter at a home, and a home everywhere else.
@@ -78,62 +77,50 @@ impl Matches {
         }
     }
 
-    /// Adds to every event's number.
-    pub fn renumber(&mut self, by: u64) {
-        self.runs.iter_mut().for_each(|(run, _)| run.first += by);
-    }
-
-    /// Adds the matches of the events that follow.
-    pub fn append(&mut self, later: &Self) {
-        let shift = if later.labels.is_empty() { 0 } else { self.labels.len() };
-        self.labels.extend_from_slice(&later.labels);
-        for (run, targets) in later.iter() {
-            let label = run.label.start + shift..run.label.end + shift;
-            self.push(Run { label, ..run.clone() }, targets.iter().copied());
+    /// Drops what lies beyond a number.
+    pub fn truncate(&mut self, number: u64, records: &[u8]) {
+        self.runs.retain(|(run, _)| run.first <= number);
+        if let Some((last, _)) = self.runs.last_mut() {
+            last.split_off(number, records);
         }
     }
-}
 
-/// Calls `each` with every event that matches any filter, as a run of its own.
-#[inline]
-pub fn each_match(
-    index: &Index,
-    events: Selection<'_>,
-    scratch: &mut Scratch,
-    each: impl FnMut(Run, &[FilterId]),
-) {
-    each_match_until(ALL, index, events, scratch, each);
-}
-
-/// The same for a caller to whom `enough` of an event's matches tell all.
-#[inline]
-pub(crate) fn each_match_until(
-    enough: usize,
-    index: &Index,
-    events: Selection<'_>,
-    scratch: &mut Scratch,
-    mut each: impl FnMut(Run, &[FilterId]),
-) {
-    // The index overlaps the cache misses of records that it is given together.
-    for runs in events.runs.chunk_by(|run, next| run.bytes.end == next.bytes.start) {
-        let (mut rest, mut at, mut left) = (runs, runs[0].bytes.start, runs[0].count);
-        let records = &events.records[runs[0].bytes.start..runs[runs.len() - 1].bytes.end];
-        let mut lengths = Records(records).map(<[u8]>::len);
-        let origin = Some(&events.source.origin);
-        index.match_records_until(enough, records, origin, scratch, |_, filters| {
-            let (Some(run), Some(len)) = (rest.first(), lengths.next()) else { return };
-            if !filters.is_empty() {
-                let first = run.last() + 1 - u64::from(left);
-                each(
-                    Run { first, count: 1, bytes: at..at + len, label: run.label.clone() },
-                    filters,
-                );
-            }
-            (at, left) = (at + len, left - 1);
-            if left == 0 {
-                rest = &rest[1..];
-                left = rest.first().map_or(0, |next| next.count);
-            }
-        });
+    /// Empties it, and keeps its memory.
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        self.targets.clear();
+        self.labels.clear();
     }
+}
+
+/// Calls `each` with up to `len` events at a time, and a run for each of them. If that breaks
+/// before the last event, this returns the number of the last one that it was given.
+#[inline]
+pub fn in_pieces(
+    selection: Selection<'_>,
+    len: usize,
+    mut each: impl FnMut(&[Run], &[EventRef<'_>]) -> ControlFlow<()>,
+) -> Option<u64> {
+    const NO_RUN: Run = Run { first: 0, count: 0, bytes: 0..0, label: 0..0 };
+    let origin = Some(&selection.source.origin);
+    let mut runs = [NO_RUN; Search::MAX_EVENTS];
+    let mut events = [EventRef::new(&[], origin); Search::MAX_EVENTS];
+    let mut filled = 0;
+    for run in selection.runs {
+        for single in run.singles(selection.records) {
+            if filled == len {
+                if each(&runs[..len], &events[..len]).is_break() {
+                    return Some(runs[len - 1].first);
+                }
+                filled = 0;
+            }
+            events[filled] = EventRef::new(&selection.records[single.bytes.clone()], origin);
+            runs[filled] = single;
+            filled += 1;
+        }
+    }
+    if filled > 0 {
+        let _ = each(&runs[..filled], &events[..filled]);
+    }
+    None
 }

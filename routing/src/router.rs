@@ -1,19 +1,18 @@
 //! Decides which links an event takes, under each of the three strategies.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 
 use bfsiena_model::EventRef;
-use bfsiena_wire::{BrokerId, Run, Selection, Stamps};
+use bfsiena_wire::{BrokerId, Entry, Run, Selection, Stamps, Text};
 use smallvec::SmallVec;
 
-use crate::index::ALL;
-use crate::matches::{Matches, each_match_until};
+use crate::matches::Matches;
 use crate::normal::KEYS_VERSION;
 use crate::sbstree::SbsTree;
 use crate::stamp::{self, Kind};
-use crate::table::Installer;
-use crate::{FilterId, Index, Normal, Scratch};
+use crate::table::{self, Installer};
+use crate::{FilterId, Found, Index, Normal, Scratch, Search};
 
 /// What an edge stamps on events, and so how the brokers after it forward them. Brokers with
 /// different strategies can share a network.
@@ -71,13 +70,19 @@ pub struct Router {
     /// By [`FilterId`]: the home, if only one announces it, or else [`SEVERAL`]. Every match looks
     /// here, and at two bytes a filter it stays in the cache.
     sole_home: Vec<u16>,
+    /// By [`FilterId`]. They are shared with the tables.
+    texts: Vec<Option<Text>>,
+    /// The filters that are too costly to match here, each with the outline that stands in for it.
+    outlines: BTreeMap<FilterId, FilterId>,
     /// By [`FilterId`], under [`Strategy::EdgePredicates`] only.
     predicate_keys: Vec<Box<[u64]>>,
     by_home: SbsTree,
     by_predicates: SbsTree,
     /// By [`Slot`].
     homes: Vec<Home>,
-    homes_with_filters: usize,
+    homes_with_filters: BTreeSet<Slot>,
+    /// The filters in the index that are more than the outline of another.
+    announced_count: usize,
     free_slots: Vec<Slot>,
     /// Homes whose table is known to be out of date here. They are taken to want everything.
     stale: BTreeSet<Slot>,
@@ -99,15 +104,24 @@ struct Home {
 /// Working memory for one thread.
 #[derive(Default)]
 pub struct Workspace {
-    /// For the index.
-    pub scratch: Scratch,
+    scratch: Scratch,
+    filters: Vec<FilterId>,
     homes: Vec<Slot>,
     keys: Vec<u64>,
 }
 
+/// What becomes of the labels of the events that are matched.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Labelling {
+    /// Each gets its stamp, as at the edge.
+    Stamp,
+    /// They stay as they are.
+    Keep,
+}
+
 /// Reading: what happens to a batch.
 impl Router {
-    /// The kind of the stamps that [`stamp`](Self::stamp) makes.
+    /// The kind of the stamps that [`find_homes`](Self::find_homes) makes.
     pub fn stamps(&self) -> Stamps {
         match self.strategy {
             Strategy::Edge => Stamps::Homes,
@@ -116,62 +130,92 @@ impl Router {
         }
     }
 
-    /// At the edge: finds the homes that want each event, and labels it with its stamp.
-    pub fn stamp(&self, events: Selection<'_>, space: &mut Workspace, out: &mut Matches) {
-        let Workspace { scratch, homes, keys } = space;
-        each_match_until(self.enough(), &self.index, events, scratch, |run, filters| {
-            let homes = self.homes_of(filters, homes);
-            let known = out.label_of(homes).filter(|_| self.strategy == Strategy::Edge);
+    /// Finds the homes that want some events, each of which has a run. A filter that `fuel` does
+    /// not suffice to verify counts as a match, since its home matches exactly.
+    #[inline]
+    pub fn find_homes<'a>(
+        &'a self,
+        (runs, events): (&[Run], &[EventRef<'_>]),
+        labelling: Labelling,
+        fuel: u64,
+        space: &'a mut Workspace,
+        out: &mut Matches,
+    ) -> Found<'a> {
+        let Workspace { scratch, filters: with_doubts, homes, keys } = space;
+        // If all filters are one home's, the first that matches tells where an event goes.
+        let sole_home =
+            self.homes_with_filters.first().filter(|_| self.homes_with_filters.len() == 1);
+        let enough = if sole_home.is_some() { 1 } else { Search::WHOLE.enough };
+        let search = Search { enough, with_apart: false, fuel };
+        let found = self.index.search(events, search, scratch);
+        for (at, run) in runs.iter().enumerate() {
+            let mut filters = found.matches(at);
+            if !found.doubts().is_empty() {
+                let doubts = found.doubts().iter().filter(|doubt| doubt.0 as usize == at);
+                filters.clone_into(with_doubts);
+                with_doubts.extend(doubts.map(|doubt| doubt.1));
+                filters = with_doubts;
+            }
+            if filters.is_empty() {
+                continue;
+            }
+            let homes =
+                sole_home.map_or_else(|| self.homes_of(filters, homes), std::slice::from_ref);
+            let known = match labelling {
+                Labelling::Keep => Some(run.label.clone()),
+                Labelling::Stamp => out.label_of(homes).filter(|_| self.strategy == Strategy::Edge),
+            };
             let label = known.unwrap_or_else(|| {
                 let start = out.labels.len();
                 self.write_stamp(filters, homes, keys, &mut out.labels);
                 start..out.labels.len()
             });
-            out.push(Run { label, ..run }, homes.iter().copied());
-        });
+            out.push(Run { label, ..run.clone() }, homes.iter().copied());
+        }
+        found
     }
 
-    /// Finds the homes that want each event by its content, and leaves its label as it is.
-    pub fn match_content(&self, events: Selection<'_>, space: &mut Workspace, out: &mut Matches) {
-        let Workspace { scratch, homes, .. } = space;
-        each_match_until(self.enough(), &self.index, events, scratch, |run, filters| {
-            out.push(run, self.homes_of(filters, homes).iter().copied());
-        });
+    /// How many events [`find_homes`](Self::find_homes) is best given at once.
+    pub fn batch_len(&self) -> usize {
+        self.index.batch_len()
+    }
+
+    /// The homes that announce a filter.
+    pub fn announcers(&self, filter: FilterId) -> &[Slot] {
+        &self.announced_by[filter.index()]
     }
 
     /// In transit: finds the homes that may want each event by its stamp, [`HERE`] among them.
-    /// Returns the runs whose stamps are missing or of no use to this broker.
+    /// False means that a stamp is missing or of no use to this broker.
     pub fn read_stamps(
         &self,
         events: Selection<'_>,
         stamps: Stamps,
         space: &mut Workspace,
         out: &mut Matches,
-    ) -> Vec<Run> {
+    ) -> bool {
         let (tree, always) = match stamps {
             Stamps::Homes if self.strategy != Strategy::Content => (&self.by_home, None),
             // This broker's own filters are not in that tree.
             Stamps::Predicates { .. } if stamps == self.stamps() => {
                 (&self.by_predicates, Some(HERE))
             }
-            _ => return events.runs.to_vec(),
+            _ => return false,
         };
-        let (homes, mut unread) = (&mut space.homes, Vec::new());
+        let homes = &mut space.homes;
         let mut last_read = None;
         for run in events.runs {
             let stamp = &events.labels[run.label.clone()];
-            if last_read != Some(stamp) {
+            if last_read.replace(stamp) != Some(stamp) {
                 homes.clear();
                 homes.extend(always);
-                let is_read = !stamp.is_empty() && tree.route(stamp, |home| homes.push(home));
-                last_read = is_read.then_some(stamp);
+                if stamp.is_empty() || !tree.route(stamp, |home| homes.push(home)) {
+                    return false;
+                }
             }
-            match last_read {
-                Some(_) => out.push(run.clone(), homes.iter().copied()),
-                None => unread.push(run.clone()),
-            }
+            out.push(run.clone(), homes.iter().copied());
         }
-        unread
+        true
     }
 
     /// The tree link that leads to a home, unless it is one of `except`.
@@ -184,8 +228,9 @@ impl Router {
     /// The homes within reach whose filters match one event.
     pub fn homes_wanting(&self, event: EventRef<'_>) -> Vec<BrokerId> {
         let Workspace { scratch, homes, .. } = &mut Workspace::default();
-        let homes = self.homes_of(self.index.match_event(event, scratch), homes).iter();
-        homes
+        let search = Search { with_apart: false, ..Search::WHOLE };
+        let filters = self.index.search(&[event], search, scratch).matches(0);
+        (self.homes_of(filters, homes).iter())
             .map(|&slot| &self.homes[slot as usize])
             .filter(|h| h.neighbour.is_some())
             .map(|h| h.id)
@@ -199,12 +244,7 @@ impl Router {
 
     /// The number of distinct filters.
     pub fn filter_count(&self) -> usize {
-        self.index.len()
-    }
-
-    /// If all filters are one home's, the first that matches tells where an event goes.
-    fn enough(&self) -> usize {
-        if self.homes_with_filters == 1 { 1 } else { ALL }
+        self.announced_count
     }
 
     #[inline]
@@ -238,6 +278,8 @@ impl Router {
                 keys.extend(homes.iter().map(|&home| self.homes[home as usize].id.0));
                 Kind::Dense
             }
+            // Other brokers know nothing of this one's outlines, so they must match for themselves.
+            Strategy::EdgePredicates if !self.outlines.is_empty() => return,
             Strategy::EdgePredicates => {
                 keys.extend(filters.iter().flat_map(|filter| &self.predicate_keys[filter.index()]));
                 Kind::Sparse
@@ -257,11 +299,14 @@ impl Router {
             index: Index::default(),
             announced_by: Vec::new(),
             sole_home: Vec::new(),
+            texts: Vec::new(),
+            outlines: BTreeMap::new(),
             predicate_keys: Vec::new(),
             by_home: SbsTree::new(Kind::Dense),
             by_predicates: SbsTree::new(Kind::Sparse),
             homes: Vec::new(),
-            homes_with_filters: 0,
+            homes_with_filters: BTreeSet::new(),
+            announced_count: 0,
             free_slots: Vec::new(),
             stale: BTreeSet::new(),
             retired: VecDeque::new(),
@@ -314,6 +359,23 @@ impl Router {
         HomeInstaller { router: self, slot }
     }
 
+    /// Matches a filter by its outline from now on, which sends its homes more and takes less time.
+    pub fn simplify(&mut self, filter: FilterId) {
+        let Some(Some(text)) = self.texts.get(filter.index()) else { return };
+        let Some(normal) = table::normalise(&Entry::Filter(text.clone())) else { return };
+        let outline = self.index.insert_normal(normal.outline());
+        if outline == filter || self.index.is_apart(outline) || !self.index.set_apart(filter) {
+            self.index.remove(outline);
+            return;
+        }
+        self.outlines.insert(filter, outline);
+        for slot in self.announced_by[filter.index()].clone() {
+            self.index.retain(outline);
+            self.list(slot, outline);
+        }
+        self.index.remove(outline);
+    }
+
     /// Whether [`sweep`](Self::sweep) has anything to do.
     pub fn needs_sweep(&self) -> bool {
         !self.retired.is_empty()
@@ -334,17 +396,40 @@ impl Router {
     }
 
     fn uninstall(&mut self, slot: Slot, filter: FilterId) {
-        let homes = &mut self.announced_by[filter.index()];
-        if let Ok(at) = homes.binary_search(&slot) {
-            homes.remove(at);
-        }
-        self.sole_home[filter.index()] = sole(homes);
         if let Some(keys) = self.predicate_keys.get(filter.index()) {
             self.by_predicates.remove(keys, slot);
         }
-        self.index.remove(filter);
+        self.unlist(slot, filter);
         self.homes[slot as usize].filters -= 1;
-        self.homes_with_filters -= usize::from(self.homes[slot as usize].filters == 0);
+        if self.homes[slot as usize].filters == 0 {
+            self.homes_with_filters.remove(&slot);
+        }
+    }
+
+    /// Notes that a home wants a filter to which it has just got a reference, and so its outline.
+    fn list(&mut self, slot: Slot, filter: FilterId) {
+        let homes = grown(&mut self.announced_by, filter);
+        homes.insert(homes.partition_point(|&home| home < slot), slot);
+        *grown(&mut self.sole_home, filter) = sole(homes);
+        if let Some(&outline) = self.outlines.get(&filter) {
+            self.index.retain(outline);
+            self.list(slot, outline);
+        }
+    }
+
+    /// Undoes that, and gives up the references.
+    fn unlist(&mut self, slot: Slot, filter: FilterId) {
+        let homes = &mut self.announced_by[filter.index()];
+        let at = homes.binary_search(&slot).expect("only an installed filter is retired");
+        homes.remove(at);
+        self.sole_home[filter.index()] = sole(homes);
+        if let Some(&outline) = self.outlines.get(&filter) {
+            self.unlist(slot, outline);
+        }
+        if self.index.remove(filter) {
+            self.outlines.remove(&filter);
+            self.announced_count -= usize::from(grown(&mut self.texts, filter).take().is_some());
+        }
     }
 }
 
@@ -354,15 +439,15 @@ struct HomeInstaller<'a> {
 }
 
 impl Installer for HomeInstaller<'_> {
-    fn install(&mut self, filter: Normal) -> FilterId {
+    fn install(&mut self, text: &Text, filter: Normal) -> FilterId {
         let Self { router, slot } = self;
         let keys = (router.strategy == Strategy::EdgePredicates).then(|| filter.predicate_keys());
         let id = router.index.insert_normal(filter);
-        router.homes_with_filters += usize::from(router.homes[*slot as usize].filters == 0);
+        router.homes_with_filters.insert(*slot);
         router.homes[*slot as usize].filters += 1;
-        let homes = grown(&mut router.announced_by, id);
-        homes.insert(homes.partition_point(|home| home < slot), *slot);
-        *grown(&mut router.sole_home, id) = sole(homes);
+        let known = grown(&mut router.texts, id).replace(text.clone());
+        router.announced_count += usize::from(known.is_none());
+        router.list(*slot, id);
         if let Some(keys) = keys {
             router.by_predicates.insert(&keys, *slot);
             *grown(&mut router.predicate_keys, id) = keys.into();

@@ -31,7 +31,7 @@ pub struct Table {
 /// Where a table's filters are put to use.
 pub trait Installer {
     /// A filter has come.
-    fn install(&mut self, filter: Normal) -> FilterId;
+    fn install(&mut self, text: &Text, filter: Normal) -> FilterId;
     /// An installed filter has left.
     fn retire(&mut self, filter: FilterId);
 }
@@ -118,7 +118,8 @@ impl Table {
     ) {
         for ((id, entry), normal) in entries.iter().zip(normals) {
             if let Entry::Filter(text) = entry {
-                let install = || (text.clone(), normal.map(|normal| installer.install(normal)));
+                let install =
+                    || (text.clone(), normal.map(|normal| installer.install(text, normal)));
                 self.filters.entry(*id).or_insert_with(install);
             } else {
                 self.declarations.insert(*id, (entry.clone(), normal));
@@ -215,7 +216,7 @@ mod tests {
     use crate::Index;
 
     impl Installer for Index {
-        fn install(&mut self, filter: Normal) -> FilterId {
+        fn install(&mut self, _: &Text, filter: Normal) -> FilterId {
             self.insert_normal(filter)
         }
 

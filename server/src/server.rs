@@ -95,11 +95,14 @@ impl Server {
     /// Serves until a signal, and then shuts down unless another comes. At each hangup it takes the
     /// users, limits and certificates that `read` gives.
     pub async fn run(
-        self,
+        mut self,
         (mut signals, mut hangups): (Signals, Hangups),
         read: impl Fn() -> Result<Config, String>,
     ) -> Result<(), CutShort> {
-        while signals.interruptible(hangups.0.recv()).await.is_some() {
+        while tokio::select! {
+            hangup = signals.interruptible(hangups.0.recv()) => hangup.is_some(),
+            never = self.broker.watch() => match never {},
+        } {
             match read().and_then(|config| self.reload(config).map_err(|error| error.to_string())) {
                 Ok(()) => tracing::info!("reloaded the users, limits and certificates"),
                 Err(reason) => tracing::error!("not reloaded, so the old settings stay: {reason}"),

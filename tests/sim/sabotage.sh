@@ -8,7 +8,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 wanted=${1:-}
-seeds=100
+seeds=200
+step=4
 
 # Calls a function with: WHAT FILE OLD NEW COMPLAINT
 for_each_sabotage() {
@@ -21,30 +22,36 @@ for_each_sabotage() {
         'self.counts.keys().next().copied().unwrap_or(u64::MAX)' 'u64::MAX' 'silent loss'
     $1 'a commit does not sync its events' broker/src/store/appender.rs \
         'events.sync()?;' '' 'not durable'
-    $1 'what comes during a commit passes for synced' $node/edge/commits.rs \
+    $1 'what comes during a commit passes for synced' $node/log/mod.rs \
         'self.writing.take().unwrap_or(0)' \
-        'self.writing.take().map_or(0, |_| self.queue.len() - self.synced)' 'not durable'
-    $1 'a durable is saved beyond its oldest open event' $node/home/durable/mod.rs \
-        'entry.position - 1' 'entry.position' 'job lost'
-    $1 'a durable forgets what was acknowledged' $node/home/durable/ledger.rs \
+        'self.writing.take().map_or(0, |_| self.uncommitted.len())' 'not durable'
+    $1 'a durable is saved beyond its oldest open event' $node/home/durable.rs \
+        'number - 1' 'number' 'job lost'
+    $1 'a durable forgets what was acknowledged' $node/groups/ledger.rs \
         'owed.is_none() && Some(id.1) <= seen' 'false' 'acknowledged in vain'
-    $1 'a durable does not mark repeats after a restart' $node/home/durable/ledger.rs \
+    $1 'a durable does not mark repeats after a restart' $node/groups/ledger.rs \
         'is_in_doubt || owed.is_some()' 'false' 'unmarked repeat'
-    $1 'keys never expire' $node/snapshots/flow.rs \
-        'may_journal && edge.room(Lead::Usual) > 0' 'false' 'stale view'
-    $1 'a new subscription gets no watermarks in force' $node/state.rs \
+    $1 'keys never expire' $node/edge/snapshots/flow.rs \
+        'if may_journal {' 'if false {' 'stale view'
+    $1 'a new subscription gets no watermarks in force' $node/core/control.rs \
         'in_force.len() > 0' 'false' 'lost watermark'
     $1 'an edge out of reach does not count as delayed' $node/home/feed/loss.rs \
         '!self.loss.is_given_up && !self.is_settled(key)' 'false' 'silent delay'
     $1 'a client does not see for itself that an outage has ended' \
         client/src/session/subscriber.rs \
         '!self.unreachable.is_empty() && !self.is_closed' 'false' 'lasting notice'
-    $1 'every request is said to have no responders' $node/flow.rs \
-        '!verdict.is_wanted(&indexes.router, number)' 'true' 'wrong reply'
-    $1 'a reload cuts off nobody' $node/admission.rs \
+    $1 'every request is said to have no responders' $node/edge/publishing.rs \
+        'if !verdict.is_wanted(' 'if true || verdict.is_wanted(' 'wrong reply'
+    $1 'a reload cuts off nobody' $node/core/admission.rs \
         '!gate.upholds(pass)' 'false' 'beyond the rules'
-    $1 'a sample ignores the rule of its caller' $node/sample.rs \
+    $1 'a sample ignores the rule of its caller' $node/edge/sample.rs \
         'visible.matches_ref(event)' 'true' 'wrong sample'
+    $1 'a costly subscription stays with the live batches' $node/home/following.rs \
+        'if stalls_costly {
+                deliverer' 'if false {
+                deliverer' 'silent loss'
+    $1 'an edge takes a filter in doubt for no match' routing/src/router.rs \
+        'if !found.doubts().is_empty() {' 'if false {' 'silent loss'
 }
 
 # A patch that no longer applies would leave its check untried, so all are looked at first.
@@ -71,14 +78,17 @@ cd "$copy"
 tried=0
 try() {
     [[ $1 == *"$wanted"* ]] || return 0
-    local source report
+    local source report first
     source=$(<"$2")
     echo "${source/"$3"/"$4"}" >"$2"
     cargo build --quiet --locked -p bfsiena-sim
-    report=$("$CARGO_TARGET_DIR/debug/bfsiena-sim" seeds 0 $seeds 2>&1) || true
+    for ((first = 0; first < seeds; first += step)); do
+        report=$("$CARGO_TARGET_DIR/debug/bfsiena-sim" seeds $first $((first + step)) 2>&1) || true
+        [[ $report != *"$5"* ]] || break
+    done
     echo "$source" >"$2"
     [[ $report == *"$5"* ]] || { echo "not caught: $1" >&2; exit 1; }
-    echo "$1: '$5' in $(grep -c "^$5" <<<"$report") of $seeds seeds"
+    echo "$1: '$5' within $((first + step)) seeds"
     tried=$((tried + 1))
 }
 for_each_sabotage try

@@ -79,8 +79,6 @@ impl ReplyAddress {
         writer.name(REPLY);
         writer
             .bytes([self.home.0, self.client.0, self.call].map(u64::to_le_bytes).as_flattened())?;
-        writer.end_envelope()?;
-        writer.entries(event.attributes())?;
-        writer.finish()
+        writer.finish_as_envelope(event)
     }
 }

@@ -140,6 +140,22 @@ pub struct Replayed {
 }
 
 impl BatchHeader {
+    /// Takes off the claim up to `number`, as the header of a batch that goes first.
+    pub fn split_to(&mut self, number: u64) -> Self {
+        assert!(self.after < number && number < self.through, "both parts have a range");
+        let mut first = Self { through: number, ..self.clone() };
+        self.after = number;
+        match (&mut first.way, &mut self.way) {
+            (Way::Replay(first), Way::Replay(second)) => {
+                first.last = false;
+                second.first = false;
+            }
+            (Way::Live(first), _) => first.report = false,
+            _ => {}
+        }
+        first
+    }
+
     /// Appends a batch frame with these events.
     pub fn encode(&self, events: Option<Selection<'_>>, out: &mut Outbox) {
         let frame = out.begin_frame(kind::BATCH);

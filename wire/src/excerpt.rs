@@ -149,6 +149,15 @@ impl Run {
         rest.bytes.end = self.bytes.end;
         Some(rest)
     }
+
+    /// Ends the run at `number`, which is not before its first, and returns the rest if there is any.
+    pub fn split_off(&mut self, number: u64, records: &[u8]) -> Option<Self> {
+        assert!(self.first <= number, "a run is never empty");
+        let rest = self.after(number, records)?;
+        self.count -= rest.count;
+        self.bytes.end = rest.bytes.start;
+        Some(rest)
+    }
 }
 
 impl Excerpt {
@@ -156,6 +165,16 @@ impl Excerpt {
     pub fn select(&self) -> Selection<'_> {
         let Self { source, runs, labels, records } = self;
         Selection { source, runs, labels, records }
+    }
+
+    /// Takes off the events up to `number`. There are some on both sides of it.
+    pub fn split_to(&mut self, number: u64) -> Self {
+        let count = self.runs.partition_point(|run| run.first <= number);
+        let mut runs: SmallVec<[Run; 1]> = self.runs.drain(..count).collect();
+        self.runs.insert_many(0, runs[count - 1].split_off(number, &self.records));
+        assert!(!self.runs.is_empty(), "an excerpt is never empty");
+        let Self { source, labels, records, .. } = self;
+        Self { source: source.clone(), runs, labels: labels.clone(), records: records.clone() }
     }
 
     pub(crate) fn decode(fields: &mut Fields<'_>) -> Result<Option<Self>, WireError> {
@@ -187,6 +206,13 @@ impl<'a> Selection<'a> {
     /// Other runs of the same events.
     pub fn with(self, runs: &'a [Run], labels: &'a [u8]) -> Self {
         Self { runs, labels, ..self }
+    }
+
+    /// An excerpt that shares the records, and has no labels.
+    pub fn share(self) -> Excerpt {
+        let runs = self.runs.iter().map(|run| Run { label: 0..0, ..run.clone() }).collect();
+        let (source, records) = (self.source.clone(), self.records.clone());
+        Excerpt { source, runs, labels: Bytes::new(), records }
     }
 
     /// A copy of one of the runs, which keeps no other bytes alive.

@@ -145,6 +145,8 @@ pub struct SubscriptionStatus {
     pub filter: Option<String>,
     /// How many filters it has.
     pub filters: u64,
+    /// How many of them cost so much that they are matched apart from other subscriptions'.
+    pub costly_filters: u64,
     /// Its policy: `wait`, `drop` or `latest`.
     pub on_slow: String,
     /// False if it has events to read and has read none for a second.

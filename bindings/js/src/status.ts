@@ -67,6 +67,8 @@ export interface SubscriptionStatus {
   unacknowledged: number;
   filter: string | null;
   filters: number;
+  /** How many of them cost so much that they are matched apart from other subscriptions'. */
+  costly_filters: number;
   on_slow: string;
   reading: boolean;
   lag_events: number;

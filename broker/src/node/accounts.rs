@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use super::net::ConnectionId;
 use crate::access::{Limits, Pass};
+use crate::node::egress::ConnectionId;
 
 /// How far a client may run ahead of its rate.
 const BURST: Duration = Duration::from_secs(1);
@@ -18,6 +18,10 @@ pub struct Accounts {
     /// The limits of each connection.
     pub limits: Limits,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the user has its limit of {0} connections")]
+pub struct TooManyConnections(u64);
 
 #[derive(Default)]
 struct Account {
@@ -38,13 +42,13 @@ impl Accounts {
         self.clients.iter().map(|(&client, (pass, _))| (client, pass))
     }
 
-    pub fn open(&mut self, client: ConnectionId, pass: Pass) -> Result<(), String> {
+    pub fn open(&mut self, client: ConnectionId, pass: Pass) -> Result<(), TooManyConnections> {
         if let Some(name) = pass.account() {
             let connections = &mut self.users.entry(name.into()).or_default().connections;
             if let Some(limit) =
                 pass.rights().limits.connections.filter(|&n| connections.len() as u64 >= n)
             {
-                return Err(format!("the user has its limit of {limit} connections"));
+                return Err(TooManyConnections(limit));
             }
             connections.insert(client);
         }

@@ -1,241 +1,286 @@
-//! A broker without sockets, tasks or a clock: bytes and time go in, bytes come out. The runtime
-//! drives it over real connections, and the simulator drives the same code over made-up ones.
+//! A broker without sockets, tasks or a clock: bytes and time go in, and bytes and jobs come out.
+//! The runtime drives it over real connections, and the simulator drives the same code over made-up
+//! ones. `docs/architecture.md` has a map of its parts.
 //!
-//! There are two locks, always taken in this order. Batches read the indexes, so connections match
-//! side by side, and hold them until they are numbered and queued under the state's lock. Whatever
-//! changes an index therefore falls cleanly between two batches, at a known place in the journal.
+//! It has one lock, which is held only to keep books. Whatever may take long is a [`Job`], and each
+//! connection's [`Transmitter`] has a lock of its own.
 
 mod accounts;
-mod admission;
-mod calls;
-mod chores;
-mod documents;
-mod durables;
+mod claims;
+mod core;
 mod edge;
-mod edges;
-mod flow;
+mod egress;
 mod groups;
 mod home;
-mod lanes;
-mod matching;
-mod net;
+mod log;
+mod matcher;
+mod outlet;
+mod overlay;
 mod port;
-mod sample;
-mod snapshots;
-mod state;
-mod status;
-mod tables;
+mod ticks;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
-use bfsiena_routing::announcer::Announcer;
-use bfsiena_routing::router::Router;
 use bfsiena_wire::status::Status;
-use bfsiena_wire::{BrokerId, Now, ReplyAddress};
-use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use bfsiena_wire::{Answer, Now, ReplyAddress};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-pub use self::calls::Taker;
-pub use self::lanes::{Done, Job, Lane};
-use self::matching::Indexes;
-pub use self::net::ConnectionId;
+use self::core::Core;
+pub use self::core::{Chores, Done, Job, Lane, Taker};
+pub use self::egress::{ConnectionId, Transmitter};
 pub use self::port::{Errand, Port};
-use self::state::{Life, State};
+pub use self::ticks::TICK;
 use crate::Config;
 use crate::access::{Entrance, Gate};
 use crate::store::{Opened, Store};
 
-/// How often [`Node::tick`] must be called.
-pub const TICK: Duration = Duration::from_millis(100);
+/// A thread that has read batches matches so many before it leaves the rest to workers.
+const INLINE_JOBS: usize = 16;
+/// Less than this is matched sooner than another thread is woken.
+const WORTH_SHARING_BYTES: usize = 96 << 10;
 
 /// One broker.
 pub struct Node {
-    me: BrokerId,
-    indexes: RwLock<Indexes>,
-    guarded: Mutex<Guarded>,
+    shared: Mutex<Shared>,
     store: Option<Arc<Store>>,
+    is_broken: AtomicBool,
 }
 
-struct Guarded {
-    state: State,
+struct Shared {
+    core: Core,
+    /// Whoever waits for work, and for a job in each lane.
     worker: Option<Waker>,
-    lanes: [Option<Waker>; Lane::ALL.len()],
+    lanes: [Vec<Waker>; Lane::ALL.len()],
 }
 
-/// What the driver must do after a tick.
-#[derive(Default)]
-pub struct Chores {
-    /// Connect to these of the configured peers, and report with [`Node::dialed`].
-    pub dial: Vec<usize>,
-    /// Drop these connections, whatever is unwritten, and report with [`Node::disconnected`].
-    pub abandon: Vec<ConnectionId>,
+/// Whether the thread of an input goes on to match what that leaves.
+#[derive(Clone, Copy, PartialEq)]
+enum Attendance {
+    Attended,
+    Unattended,
 }
 
 impl Node {
     /// `seed` is the source of the broker's identity, and must differ from every other's.
     pub fn new(name: &str, config: Config, seed: u64, now: Now, data: Option<Opened>) -> Self {
-        let strategy = config.routing;
-        let store = data.as_ref().map(|data| data.store.clone());
-        let rng = fastrand::Rng::with_seed(seed);
-        let mut state = State::new(name.into(), config, rng, now, data.as_ref());
-        let me = state.net.me;
-        let (router, own) = (Router::new(me, strategy), Announcer::default());
-        let mut indexes = Indexes { router, own, is_transit: false };
-        data.iter().for_each(|data| state.restore_durables(&mut indexes, &data.documents));
-        let guarded = Mutex::new(Guarded { state, worker: None, lanes: Default::default() });
-        Self { me, indexes: RwLock::new(indexes), guarded, store }
+        let core =
+            Core::new(name.into(), config, fastrand::Rng::with_seed(seed), now, data.as_ref());
+        Self {
+            shared: Mutex::new(Shared { core, worker: None, lanes: Default::default() }),
+            store: data.map(|data| data.store),
+            is_broken: AtomicBool::new(false),
+        }
     }
 
     /// Someone has connected.
     pub fn accepted(&self, now: Now, remote: String, entrance: Entrance) -> Port {
-        Port::new(self.read(now, |state, _| state.accept(remote)), entrance)
+        Port::new(self.input(now, |core| core.accept(remote)), entrance)
     }
 
     /// An attempt to connect to a peer has succeeded.
     pub fn dialed(&self, now: Now, dial: usize) -> Port {
-        Port::new(self.read(now, |state, _| state.net.dialed(dial)), Entrance::default())
+        Port::new(self.input(now, |core| core.net.dialed(dial)), Entrance::default())
     }
 
     /// An attempt to connect to a peer has failed.
     pub fn dial_failed(&self, now: Now, dial: usize, reason: &str) {
-        self.read(now, |State { net, .. }, _| {
+        self.input(now, |Core { net, .. }| {
             net.dials[dial].failed(reason, now.uptime, &mut net.rng)
         });
     }
 
     /// A connection is gone.
     pub fn disconnected(&self, now: Now, id: ConnectionId, reason: String) {
-        self.read(now, |state, _| state.net.connections.remove(id, reason));
-    }
-
-    /// Moves what should be written to a connection into `chunks`. `Ready(false)` means that
-    /// nothing will follow.
-    pub fn poll_transmit(
-        &self,
-        id: ConnectionId,
-        waker: &Waker,
-        chunks: &mut VecDeque<Bytes>,
-    ) -> Poll<bool> {
-        self.guarded.lock().state.net.connections.poll_transmit(id, waker, chunks)
-    }
-
-    /// A connection can carry datagrams. Its driver must then [take](Self::take_datagrams) them
-    /// whenever [`poll_transmit`](Self::poll_transmit) is ready, and send them first.
-    pub fn allow_datagrams(&self, id: ConnectionId) {
-        self.guarded.lock().state.net.connections.allow_datagrams(id);
-    }
-
-    /// The datagrams that should be sent on a connection.
-    pub fn take_datagrams(&self, id: ConnectionId) -> Vec<Bytes> {
-        self.guarded.lock().state.net.connections.take_datagrams(id)
+        self.input(now, |core| core.net.egress.remove(id, reason));
     }
 
     /// Whether [`work`](Self::work) has anything to do. If not, `waker` is woken when it has.
     pub fn poll_work(&self, waker: &Waker) -> Poll<()> {
-        let (indexes, mut guarded) = (self.indexes.read(), self.guarded.lock());
-        if guarded.state.has_work(&indexes) {
+        let mut shared = self.shared.lock();
+        if shared.core.has_work() {
             return Poll::Ready(());
         }
-        guarded.worker = Some(waker.clone());
+        shared.worker = Some(waker.clone());
         Poll::Pending
     }
 
     /// Does a short slice of the work that was put off: replays, clean-ups, acknowledgements.
     pub fn work(&self, now: Now) {
-        self.write(now, State::work);
+        self.input(now, Core::work);
     }
 
     /// Lets a [`TICK`] pass.
     pub fn tick(&self, now: Now) -> Chores {
-        self.write(now, State::tick)
+        self.input(now, Core::tick)
     }
 
     /// Judges clients and peers by this from now on, also those that are connected.
     pub fn reload(&self, now: Now, gate: Gate) {
-        self.read(now, |state, _| state.reload(Arc::new(gate)));
+        self.input(now, |core| core.reload(Arc::new(gate)));
     }
 
     /// Begins a clean shutdown. Keep driving the node until it [is stopped](Self::is_stopped).
     pub fn shut_down(&self, now: Now) {
-        self.read(now, State::shut_down);
+        self.input(now, Core::shut_down);
     }
 
     /// Whether a shutdown is complete.
     pub fn is_stopped(&self) -> bool {
-        self.guarded.lock().state.is_stopped()
+        let core = &self.shared.lock().core;
+        core.has_finished() && core.net.egress.len() == 0
+    }
+
+    /// Whether an invariant has failed. Nothing that the node says can then be trusted.
+    pub fn is_broken(&self) -> bool {
+        self.is_broken.load(Relaxed)
     }
 
     /// Says who gets the calls whose method the broker does not know. Without one they are refused.
     pub fn refer_calls(&self, taker: Option<Taker>) {
-        let state = &mut self.guarded.lock().state;
-        state.taker = taker.filter(|_| !state.is_stopped());
+        self.shared.lock().core.refer_calls(taker);
     }
 
-    /// Answers a call that was referred, with JSON or with the reason for a refusal.
-    pub fn answer(&self, now: Now, to: ReplyAddress, answer: Result<String, String>) {
-        self.read(now, |state, _| state.answer(to, answer));
+    /// Answers a call that was referred.
+    pub fn answer(&self, now: Now, to: ReplyAddress, answer: Answer) {
+        self.input(now, |core| core.answer(to, answer));
     }
 
-    /// Lets another process have the data folder, once the node has stopped and its lanes ended.
+    /// Lets another process have the data folder, once the node has stopped and its jobs ended.
     pub fn release_folder(&self) {
         self.store.iter().for_each(|store| store.close());
     }
 
     /// The broker's view of itself.
     pub fn status(&self, now: Now) -> Status {
-        self.read(now, |state, indexes| state.status(indexes))
+        self.input(now, |core| core.view().status())
     }
 }
 
-/// Locks.
+/// Jobs.
 impl Node {
-    fn read<T>(&self, now: Now, act: impl FnOnce(&mut State, &Indexes) -> T) -> T {
-        let (indexes, mut guarded) = (self.indexes.read(), self.lock(now));
-        let result = act(&mut guarded.state, &indexes);
-        unlock(guarded, &indexes);
-        result
+    /// Whether a lane has a job.
+    pub fn has_job(&self, lane: Lane) -> bool {
+        self.shared.lock().core.has_job(lane)
     }
 
-    fn write<T>(&self, now: Now, act: impl FnOnce(&mut State, &mut Indexes) -> T) -> T {
-        let (mut indexes, mut guarded) = (self.indexes.write(), self.lock(now));
-        let result = act(&mut guarded.state, &mut indexes);
-        unlock(guarded, &indexes);
-        result
+    /// The next job of a lane. It must be [completed](Self::complete).
+    pub fn take_job(&self, lane: Lane) -> Option<Job> {
+        let mut shared = self.shared.lock();
+        let job = shared.core.take_job(lane);
+        self.unlock(shared, Attendance::Attended);
+        job
     }
 
-    fn lock(&self, now: Now) -> MutexGuard<'_, Guarded> {
-        let mut guarded = self.guarded.lock();
-        // Threads read the clock before they queue for the lock, so not in order.
-        if now.uptime >= guarded.state.net.now.uptime {
-            guarded.state.net.now = now;
+    /// The same, but if there is none, `waker` is woken when there is. `Ready(None)` means that
+    /// there never will be.
+    pub fn poll_job(&self, lane: Lane, waker: &Waker) -> Poll<Option<Job>> {
+        let mut shared = self.shared.lock();
+        let job = shared.core.take_job(lane);
+        let is_ready = job.is_some() || shared.core.has_finished();
+        if !is_ready {
+            shared.lanes[lane as usize].push(waker.clone());
         }
-        guarded
+        self.unlock(shared, Attendance::Attended);
+        if is_ready { Poll::Ready(job) } else { Poll::Pending }
+    }
+
+    /// Takes what a job has come to.
+    pub fn complete(&self, now: Now, done: Done) {
+        self.input(now, |core| core.complete(done));
+    }
+
+    /// Runs and completes a job.
+    pub fn run(&self, job: Job, clock: impl Fn() -> Now) {
+        let done = self.guard(|| job.run(clock()));
+        self.complete(clock(), done);
+    }
+
+    /// Matches a few of the batches that wait, on the thread that has just read them.
+    pub fn match_some(&self, clock: impl Fn() -> Now) {
+        let mut next = self.take_job(Lane::Match);
+        for left in (0..INLINE_JOBS).rev() {
+            let Some(job) = next.take() else { return };
+            let now = clock();
+            let done = self.guard(|| job.run(now));
+            if left == 0 {
+                return self.complete(now, done);
+            }
+            let complete = |core: &mut Core| core.complete(done);
+            self.input_then(now, Attendance::Attended, complete, |core| {
+                next = core.take_job(Lane::Match);
+            });
+        }
     }
 }
 
-/// Ends an input: wakes those who have something to do, once they can have the lock.
-fn unlock(mut guarded: MutexGuard<'_, Guarded>, indexes: &Indexes) {
-    let mut wakers = SmallVec::<[Waker; 4]>::new();
-    guarded.state.settle(indexes);
-    guarded.state.net.connections.take_wakers(&mut wakers);
-    if guarded.state.has_work(indexes) {
-        wakers.extend(guarded.worker.take());
+/// The lock.
+impl Node {
+    fn input<T>(&self, now: Now, act: impl FnOnce(&mut Core) -> T) -> T {
+        self.input_then(now, Attendance::Unattended, act, |_| {})
     }
-    if guarded.state.edge.journal.store.is_some() {
-        let Guarded { state, lanes, .. } = &mut *guarded;
-        let due =
-            Lane::ALL.into_iter().filter(|&l| state.has_job(l) || state.life == Life::Stopped);
-        wakers.extend(due.filter_map(|lane| lanes[lane as usize].take()));
-    }
-    drop(guarded);
-    wakers.into_iter().for_each(Waker::wake);
-}
 
-/// The number of ticks in a duration.
-fn ticks(duration: Duration) -> u32 {
-    (duration.as_millis() / TICK.as_millis()).try_into().unwrap_or(u32::MAX)
+    /// Gives the core an input, lets it settle, and `then` has a last look before the lock goes.
+    fn input_then<T>(
+        &self,
+        now: Now,
+        attendance: Attendance,
+        act: impl FnOnce(&mut Core) -> T,
+        then: impl FnOnce(&mut Core),
+    ) -> T {
+        let mut shared = self.shared.lock();
+        let result = self.guard(|| {
+            let core = &mut shared.core;
+            // Threads read the clock before they queue for the lock, so not in order.
+            if now.uptime >= core.net.now.uptime {
+                core.net.now = now;
+            }
+            let result = act(core);
+            core.settle();
+            then(core);
+            result
+        });
+        self.unlock(shared, attendance);
+        result
+    }
+
+    /// Wakes those who have something to do, once they can have the lock.
+    fn unlock(&self, mut shared: parking_lot::MutexGuard<'_, Shared>, attendance: Attendance) {
+        let mut wakers = SmallVec::<[Waker; 4]>::new();
+        let Shared { core, worker, lanes } = &mut *shared;
+        core.take_wakers(&mut wakers);
+        wakers.extend(worker.take_if(|_| core.has_work()));
+        let is_worth_sharing =
+            attendance == Attendance::Unattended || core.unmatched_bytes() >= WORTH_SHARING_BYTES;
+        for (lane, idle) in Lane::ALL.into_iter().zip(lanes) {
+            if core.has_finished() {
+                wakers.extend(idle.drain(..));
+            } else if !idle.is_empty()
+                && core.has_job(lane)
+                && (lane != Lane::Match || is_worth_sharing)
+            {
+                wakers.extend(idle.pop());
+            }
+        }
+        drop(shared);
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// Notes a panic in `act`, which may leave the node's books half written.
+    fn guard<T>(&self, act: impl FnOnce() -> T) -> T {
+        struct Alarm<'a>(&'a AtomicBool);
+
+        impl Drop for Alarm<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Relaxed);
+            }
+        }
+
+        let alarm = Alarm(&self.is_broken);
+        let result = act();
+        std::mem::forget(alarm);
+        result
+    }
 }

@@ -1,21 +1,21 @@
-//! The reading side of one connection. Parsing and matching come before the locks that they do not
-//! need.
+//! The reading side of one connection. It decodes, checks and parses under no lock.
 
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use bfsiena_model::MAX_FILTER_BYTES;
 use bfsiena_routing::table;
 use bfsiena_wire::{
-    Answer, Batch, BrokerId, ClientHello, Decoder, Frame, Greeting, LinkMessage,
-    MAX_CHANGE_FILTERS, Now, Publish, ToBroker, ToClient, Way, status,
+    Answer, BrokerId, ClientHello, Decoder, Frame, Greeting, LinkMessage, MAX_CHANGE_FILTERS, Now,
+    ToBroker, ToClient, WireError, status,
 };
 use bytes::BytesMut;
 
-use super::admission::confine;
-use super::edge::Intake;
-use super::matching::Verdict;
-use super::net::{ConnectionId, Role};
-use super::{Node, unlock};
+use super::core::{AdmissionError, Control, Core, confine};
+use super::edge::{Intake, IntakeError};
+use super::egress::{ConnectionId, Role, Transmitter};
+use super::overlay::PeerError;
+use super::{Attendance, Lane, Node};
 use crate::access::{Entrance, Gate, Outcome, Pass, PasswordCheck};
 
 /// The longest that a connection goes unread for its rate, since its heartbeats wait too.
@@ -24,9 +24,12 @@ const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// The reading side of one connection.
 pub struct Port {
     id: ConnectionId,
+    transmitter: Transmitter,
     decoder: Decoder,
     other: Other,
     errand: Option<Box<Errand>>,
+    is_waiting: bool,
+    has_left_jobs: bool,
 }
 
 /// What the driver must do before it reads on.
@@ -39,13 +42,33 @@ pub enum Errand {
 
 enum Other {
     Stranger(Entrance),
-    Client {
-        intake: Intake,
-        is_held: bool,
-    },
+    Client(Intake),
     Peer(BrokerId),
     /// What still comes is ignored: the connection is closed, or its password is being checked.
     Dismissed,
+}
+
+/// Why a connection is closed for what it has sent.
+#[derive(Debug, thiserror::Error)]
+enum Breach {
+    #[error(transparent)]
+    Wire(#[from] WireError),
+    #[error(transparent)]
+    Events(#[from] IntakeError),
+    #[error(transparent)]
+    Client(#[from] AdmissionError),
+    #[error(transparent)]
+    Peer(#[from] PeerError),
+    #[error("a frame is out of place on this connection")]
+    OutOfPlace,
+    #[error("a change of filters is too large for one frame")]
+    LargeChange,
+    #[error("a request to join a group is too large")]
+    LargeJoin,
+    #[error("an acknowledgement names too many events")]
+    LargeAcknowledgement,
+    #[error("a call is too large")]
+    LargeCall,
 }
 
 impl Port {
@@ -54,106 +77,163 @@ impl Port {
         self.id
     }
 
+    /// Its writing side.
+    pub fn transmitter(&self) -> &Transmitter {
+        &self.transmitter
+    }
+
     /// Whatever the last input has left to do.
     pub fn take_errand(&mut self) -> Option<Errand> {
         self.errand.take().map(|errand| *errand)
     }
 
-    pub(super) fn new(id: ConnectionId, entrance: Entrance) -> Self {
-        Self { id, decoder: Decoder::default(), other: Other::Stranger(entrance), errand: None }
+    /// Whether a message waits for [its turn](Node::poll_turn). The rest of the input has then been
+    /// left as it is, and must be given to [`Node::receive`] again.
+    pub fn is_waiting(&self) -> bool {
+        self.is_waiting
+    }
+
+    /// Whether the last input has left batches to [match](Node::match_some). Few are left to the
+    /// thread that has read them, and nobody else is woken for those.
+    pub fn has_left_jobs(&self) -> bool {
+        self.has_left_jobs
+    }
+
+    pub(super) fn new((id, transmitter): (ConnectionId, Transmitter), entrance: Entrance) -> Self {
+        Self {
+            id,
+            transmitter,
+            decoder: Decoder::default(),
+            other: Other::Stranger(entrance),
+            errand: None,
+            is_waiting: false,
+            has_left_jobs: false,
+        }
     }
 }
 
 impl Node {
     /// Takes the whole frames off the front of `input`. A bad one closes this connection only.
     pub fn receive(&self, now: Now, port: &mut Port, input: &mut BytesMut) {
-        let mut is_heard = false;
-        while !matches!(port.other, Other::Dismissed) {
+        let mut is_heard = port.is_waiting;
+        port.has_left_jobs = false;
+        if port.is_waiting {
+            self.attend(now, port, |_| {});
+        }
+        while !port.is_waiting {
+            if let Other::Dismissed = port.other {
+                return input.clear();
+            }
             let outcome = match port.decoder.next(input) {
                 Ok(Some(frame)) => self.handle(now, port, frame),
                 Ok(None) if is_heard => return,
                 // Part of a large frame is a sign of life too.
-                Ok(None) => {
-                    self.guarded.lock().state.net.connections.hear(port.id);
-                    return;
-                }
-                Err(error) => Err(error.to_string()),
+                Ok(None) => return self.attend(now, port, |_| {}),
+                Err(error) => Err(error.into()),
             };
             is_heard = true;
-            if let Err(reason) = outcome {
+            if let Err(breach) = outcome {
                 port.other = Other::Dismissed;
-                self.read(now, |state, _| state.net.connections.refuse(port.id, reason));
+                self.input(now, |core| core.net.egress.refuse(port.id, breach));
             }
         }
-        input.clear();
+    }
+
+    /// Waits until a connection's last message has been served.
+    pub fn poll_turn(&self, id: ConnectionId, waker: &Waker) -> Poll<()> {
+        self.shared.lock().core.poll_turn(id, waker)
     }
 
     /// Whether a client still waits for the outcome of its [`Errand::Check`].
-    pub fn is_waiting(&self, port: &Port) -> bool {
-        self.guarded.lock().state.net.connections.role(port.id) == Role::Stranger
+    pub fn awaits_check(&self, port: &Port) -> bool {
+        self.shared.lock().core.net.egress.role(port.id) == Role::Stranger
     }
 
     /// Takes that outcome.
     pub fn checked(&self, now: Now, port: &mut Port, hello: ClientHello, pass: Option<Pass>) {
         let outcome = pass.map_or(Outcome::Denied(Gate::WRONG), Outcome::Admitted);
-        if let Err(reason) = self.admit(now, port, hello, outcome) {
-            self.read(now, |state, _| state.net.connections.refuse(port.id, reason));
+        if let Err(error) = self.admit(now, port, hello, outcome) {
+            self.input(now, |core| core.net.egress.refuse(port.id, error));
         }
     }
 
-    fn handle(&self, now: Now, port: &mut Port, frame: Frame) -> Result<(), String> {
+    /// Hears a connection, and acts on its input unless it has been closed.
+    fn attend(&self, now: Now, port: &mut Port, act: impl FnOnce(&mut Core)) {
+        let id = port.id;
+        let act = |core: &mut Core| {
+            if core.net.egress.hear(id) != Role::Closed {
+                act(core);
+            }
+        };
+        self.input_then(now, Attendance::Attended, act, |core| {
+            port.is_waiting = core.is_waiting(id);
+            port.has_left_jobs = core.has_job(Lane::Match);
+        });
+    }
+
+    fn handle(&self, now: Now, port: &mut Port, frame: Frame) -> Result<(), Breach> {
         let id = port.id;
         match (&mut port.other, frame) {
-            (Other::Client { intake, is_held }, Frame::Publish(publish)) => {
-                self.publish(now, id, intake, is_held, publish)
+            (Other::Client(intake), Frame::Publish(publish)) => {
+                let offers = intake.check(publish, now)?;
+                self.attend(now, port, |core| offers.into_iter().for_each(|o| core.offer(id, o)));
             }
             (&mut Other::Peer(peer), Frame::Batch(batch)) => {
-                self.transit(now, (peer, id), batch);
-                Ok(())
+                self.attend(now, port, |core| core.arrive(peer, id, batch));
             }
-            (Other::Client { intake, .. }, Frame::ToBroker(message)) => {
-                let debt = self.serve_client(now, id, intake, message)?;
+            (Other::Client(intake), Frame::ToBroker(mut message)) => {
+                if !self.vet(now, id, intake, &message)? {
+                    return Ok(());
+                }
+                let parsed = confine(&mut message, intake.pass());
+                let mut debt = Duration::ZERO;
+                self.attend(now, port, |core| {
+                    debt = cost_of(&message).map_or(debt, |cost| core.charge(id, cost));
+                    core.control(id, Control::Client(message, parsed));
+                });
                 if !debt.is_zero() {
                     port.errand = Some(Box::new(Errand::Pause(debt.min(MAX_PAUSE))));
                 }
-                Ok(())
             }
             (&mut Other::Peer(peer), Frame::Link(message)) => {
                 let normals = match &message {
                     LinkMessage::Table { part, .. } => table::prepare(part),
                     _ => Vec::new(),
                 };
-                self.write(now, |state, indexes| match state.net.connections.hear(id) {
-                    Role::Closed => Ok(()),
-                    _ => state.serve_peer(indexes, (peer, id), message, normals),
-                })
+                self.attend(now, port, |core| {
+                    core.control(id, Control::Peer(peer, message, normals))
+                });
             }
-            (_, Frame::Greeting(greeting)) => self.greet(now, port, greeting),
-            _ => Err("a frame is out of place on this connection".into()),
+            (_, Frame::Greeting(greeting)) => self.greet(now, port, greeting)?,
+            _ => return Err(Breach::OutOfPlace),
         }
+        Ok(())
     }
 
-    fn greet(&self, now: Now, port: &mut Port, greeting: Greeting) -> Result<(), String> {
-        let (id, other) = (port.id, std::mem::replace(&mut port.other, Other::Dismissed));
-        match (other, greeting) {
+    fn greet(&self, now: Now, port: &mut Port, greeting: Greeting) -> Result<(), Breach> {
+        let id = port.id;
+        match (std::mem::replace(&mut port.other, Other::Dismissed), greeting) {
             (_, Greeting::Close { reason }) => {
                 let reason = format!("closed by the other side: {reason}");
-                self.read(now, |state, _| state.net.connections.end(id, reason));
+                self.input(now, |core| core.net.egress.end(id, reason));
                 Ok(())
             }
             (Other::Stranger(entrance), Greeting::Client(hello)) => {
-                let gate = self.guarded.lock().state.net.gate.clone();
+                let gate = self.shared.lock().core.net.gate.clone();
                 let outcome = gate.admit(&hello, &entrance);
-                self.admit(now, port, hello, outcome)
+                Ok(self.admit(now, port, hello, outcome)?)
             }
             (Other::Stranger(entrance), greeting) => {
                 port.other = match &greeting {
                     Greeting::Broker(hello) => Other::Peer(hello.id),
                     _ => Other::Stranger(entrance.clone()),
                 };
-                self.read(now, |state, _| state.greet_peer(id, &entrance, greeting))
+                self.input(now, |core| match core.is_running() {
+                    true => Ok(core.net.greet(id, &entrance, greeting)?),
+                    false => Err(AdmissionError::ShuttingDown.into()),
+                })
             }
-            _ => Err("a greeting is out of place".into()),
+            _ => Err(AdmissionError::OutOfPlace.into()),
         }
     }
 
@@ -163,110 +243,58 @@ impl Node {
         port: &mut Port,
         hello: ClientHello,
         outcome: Outcome,
-    ) -> Result<(), String> {
+    ) -> Result<(), AdmissionError> {
         match outcome {
-            Outcome::Denied(reason) => self.read(now, |state, _| state.deny(port.id, reason)),
+            Outcome::Denied(reason) => self.input(now, |core| core.deny(port.id, reason)),
             Outcome::Pending(check) => port.errand = Some(Box::new(Errand::Check(hello, check))),
             Outcome::Admitted(pass) => {
-                let (publisher, is_gateway) = (hello.publisher(), hello.mandate.is_some());
-                let limits = self.read(now, |state, _| {
-                    state.welcome(port.id, hello, pass.clone()).map(|()| state.accounts.limits)
-                })?;
-                let intake = Intake::new(publisher, pass, is_gateway, limits);
-                port.other = Other::Client { intake, is_held: false };
+                let publisher = hello.publisher();
+                let is_gateway = hello.mandate.is_some();
+                let version = port.decoder.version();
+                let limits =
+                    self.input(now, |core| core.welcome(port.id, hello, pass.clone(), version))?;
+                port.other = Other::Client(Intake::new(publisher, pass, is_gateway, limits));
             }
         }
         Ok(())
     }
 
-    fn publish(
+    /// Checks a client's message. False means that it has been turned down, and the client may go on.
+    fn vet(
         &self,
         now: Now,
         id: ConnectionId,
         intake: &mut Intake,
-        is_held: &mut bool,
-        publish: Publish,
-    ) -> Result<(), String> {
-        for offer in intake.check(publish, now)? {
-            let indexes = self.indexes.read();
-            // What is held back must be matched when it is taken, so matching now may be in vain.
-            let verdict = (!*is_held).then(|| indexes.at_edge(offer.events()));
-            let mut guarded = self.lock(now);
-            if guarded.state.net.connections.hear(id) == Role::Client {
-                *is_held = !guarded.state.offer(&indexes, id, offer, verdict);
-            }
-            unlock(guarded, &indexes);
-        }
-        Ok(())
-    }
-
-    fn transit(&self, now: Now, (peer, id): (BrokerId, ConnectionId), batch: Batch) {
-        let indexes = self.indexes.read();
-        let verdict = match (&batch.excerpt, &batch.header.way) {
-            (Some(excerpt), Way::Live(live)) => indexes.in_transit(excerpt.select(), live.stamps),
-            (Some(excerpt), Way::Replay(way)) if way.home == self.me => {
-                indexes.at_home(excerpt.select())
-            }
-            _ => Verdict::default(),
-        };
-        let mut guarded = self.lock(now);
-        if guarded.state.net.connections.hear(id) != Role::Closed {
-            guarded.state.transit(&indexes, peer, batch, verdict);
-        }
-        unlock(guarded, &indexes);
-    }
-
-    /// Returns how far the message has taken its client over its rate.
-    fn serve_client(
-        &self,
-        now: Now,
-        id: ConnectionId,
-        intake: &mut Intake,
-        mut message: ToBroker,
-    ) -> Result<Duration, String> {
-        match &message {
+        message: &ToBroker,
+    ) -> Result<bool, Breach> {
+        match message {
             ToBroker::Change(change) => {
                 let texts = change.filters.iter().filter_map(|(_, text)| text.as_deref());
                 let bytes: usize = texts.map(str::len).sum();
                 if change.filters.len() > MAX_CHANGE_FILTERS || bytes > 2 * MAX_FILTER_BYTES {
-                    return Err("a change of filters is too large for one frame".into());
+                    return Err(Breach::LargeChange);
                 }
             }
             &ToBroker::Advertise { call, ref filter, from } => {
                 if let Err(reason) = intake.advertise(filter, from) {
-                    let refusal = ToClient::Answer { call, answer: Answer::Refused(reason.into()) };
-                    self.read(now, |state, _| state.net.tell(id, &refusal));
-                    return Ok(Duration::ZERO);
+                    let answer = Answer::Refused(reason.to_string().into());
+                    self.input(now, |core| core.net.tell(id, &ToClient::Answer { call, answer }));
+                    return Ok(false);
                 }
             }
             // These may be passed on in a letter, which must fit a frame with room to spare.
-            ToBroker::Join(join) if !join.is_within_limits() => {
-                return Err("a request to join a group is too large".into());
-            }
+            ToBroker::Join(join) if !join.is_within_limits() => return Err(Breach::LargeJoin),
             ToBroker::Acknowledge(message) if !message.is_within_limits() => {
-                return Err("an acknowledgement names too many events".into());
+                return Err(Breach::LargeAcknowledgement);
             }
-            ToBroker::Call(call) if !call.is_within_limits() => {
-                return Err("a call is too large".into());
-            }
+            ToBroker::Call(call) if !call.is_within_limits() => return Err(Breach::LargeCall),
             ToBroker::Reply { event, .. } if !intake.check_reply(&event.0, now)? => {
-                self.read(now, |state, _| state.net.tally.events_rejected += 1);
-                return Ok(Duration::ZERO);
+                self.input(now, |core| core.net.tally.events_rejected += 1);
+                return Ok(false);
             }
             _ => {}
         }
-        let (mut parsed, cost) = (confine(&mut message, intake.pass()), cost_of(&message));
-        Ok(self.write(now, |state, indexes| {
-            if state.net.connections.hear(id) == Role::Client
-                && state.fit(id, &mut message, &mut parsed)
-            {
-                state.serve_client(indexes, id, message, parsed);
-            }
-            cost.map_or(Duration::ZERO, |cost| {
-                state.accounts.charge(id, cost, now.uptime);
-                state.accounts.debt(id, now.uptime)
-            })
-        }))
+        Ok(true)
     }
 }
 

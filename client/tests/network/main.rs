@@ -15,6 +15,7 @@ mod advertisements;
 mod bad_frames;
 mod calls;
 mod closing;
+mod costly_filters;
 mod datagrams;
 mod durable;
 mod field_faults;

@@ -45,17 +45,13 @@ impl Event {
     }
 
     pub(super) fn with_field(&self, field: &str, value: Value<'_>) -> Result<Self, EventError> {
-        Writer::build(|writer| {
-            let others = self.view().envelope().iter().filter(|&(name, _)| name != field);
-            writer.name(field);
+        let mut writer = Writer::default();
+        let others = self.view().envelope().iter().filter(|&(name, _)| name != field);
+        for (name, value) in [(field, value)].into_iter().chain(others) {
+            writer.name(name);
             writer.value(value)?;
-            for (name, value) in others {
-                writer.name(name);
-                writer.value(value)?;
-            }
-            writer.end_envelope()?;
-            writer.entries(self.attributes())
-        })
+        }
+        writer.finish_as_envelope(self.view())
     }
 }
 

@@ -235,11 +235,13 @@ impl<'a> Iterator for RawValues<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<RawValue<'a>> {
-        const FIXED_BYTES: [u8; 9] = [0, 0, 0, 1, 2, 4, 8, 8, 8];
+        // A digit for each tag, from the right. Each value waits for the length of the one before,
+        // and a shift is quicker than a table.
+        const FIXED_BYTES: u64 = 0x8_8842_1000;
         let (&first, mut rest) = self.0.split_first()?;
         let (tag, len) = match first {
             tag::SHORT_STRING.. => (tag::STRING, usize::from(first - tag::SHORT_STRING)),
-            ..=tag::F64 => (first, FIXED_BYTES[usize::from(first)].into()),
+            ..=tag::F64 => (first, (FIXED_BYTES >> (4 * first) & 0xf) as usize),
             tag::STRING..=tag::OBJECT => {
                 let len;
                 (len, rest) = rest.split_first_chunk()?;

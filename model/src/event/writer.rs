@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::validate::Shapes;
 use super::value::RawValues;
 use super::{
-    Event, EventError, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object, Repair, Repairs, Value, tag,
+    Event, EventError, EventRef, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, Object, Repair, Repairs, Value,
+    split_record, tag,
 };
 use crate::{Number, varint};
 
@@ -201,6 +202,24 @@ impl Writer {
     pub fn finish(&mut self) -> Result<Event, EventError> {
         let mut record = Vec::new();
         self.finish_into(&mut record)?;
+        Ok(Event::from_record(record.into(), None))
+    }
+
+    /// Makes what has been written the envelope of a copy of `event`, whose attributes are taken
+    /// as they are.
+    #[doc(hidden)]
+    pub fn finish_as_envelope(mut self, event: EventRef<'_>) -> Result<Event, EventError> {
+        self.end_envelope()?;
+        let (_, attributes) = split_record(event.record()).unwrap_or_default();
+        let body = prefixed_len(self.envelope.len()) + attributes.len();
+        let size = prefixed_len(body);
+        if size > MAX_EVENT_BYTES {
+            return Err(EventError::TooLarge);
+        }
+        let mut record = Vec::with_capacity(size);
+        varint::put(&mut record, body as u64);
+        put_prefixed(&mut record, &self.envelope);
+        record.extend_from_slice(attributes);
         Ok(Event::from_record(record.into(), None))
     }
 

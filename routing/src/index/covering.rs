@@ -10,7 +10,7 @@ use super::axis::{Aspect, Axis, Key, NO_RANK, Rank, Subject};
 use super::codes::Code;
 use super::needles::{NeedleId, Search};
 use super::paths::PathId;
-use super::poset::Way;
+use super::poset::{Tier, Way};
 use super::terms::{Filed, Predicate, Terms};
 use super::{FilterId, Index};
 use crate::normal::{Scalar, Sense, Test};
@@ -39,7 +39,7 @@ impl Index {
 
         let mut witness = Witness::new(form.conjunctions.first()?, &self.attributes);
         let mut way = Way::default();
-        self.poset.start(0, form.sees_reserved, &mut witness, &mut way);
+        self.poset.start(Tier::Shared, 0, form.sees_reserved, &mut witness, &mut way);
         let mut comparisons = 0;
         for _ in 0..MAX_REGIONS {
             let mut visit = way.visits.pop()?;

@@ -35,11 +35,30 @@ impl Indexing {
 
     /// False if the filter is evaluated for each event, unless others have the very same expression.
     pub fn is_indexed(&self) -> bool {
-        self.conjunctions().iter().all(|conjunction| is_indexed(conjunction))
+        self.0.is_indexed()
     }
 
     fn conjunctions(&self) -> &[Box<[Predicate]>] {
         &self.0.0.conjunctions
+    }
+}
+
+impl Normal {
+    /// The filter without the predicates by which an index cannot find it. It covers the filter,
+    /// and is the same for all that differ only in those.
+    pub fn outline(mut self) -> Self {
+        for conjunction in &mut self.0.conjunctions {
+            *conjunction = conjunction.iter().filter(|it| is_key(it)).cloned().collect();
+        }
+        if self.0.conjunctions.iter().any(|conjunction| conjunction.is_empty()) {
+            self.0.conjunctions = [Box::default()].into();
+        }
+        self
+    }
+
+    /// Whether an index can find the filter, and need not try it on every event.
+    pub fn is_indexed(&self) -> bool {
+        self.0.conjunctions.iter().all(|conjunction| is_indexed(conjunction))
     }
 }
 
@@ -85,10 +104,11 @@ fn is_indexed(conjunction: &[Predicate]) -> bool {
 /// Whether the index can be expected to find a filter by this predicate. Filters seldom share an
 /// expression that is a whole condition, or that calculates with a constant of its own.
 fn is_key(predicate: &Predicate) -> bool {
+    let is_condition = matches!(predicate.attribute, Attribute::Derived(_))
+        && matches!(predicate.constant(), Scalar::Bool(_));
     matches!(predicate.sense, Sense::Is | Sense::Some)
-        && expression(predicate).is_none_or(|expr| {
-            !matches!(predicate.constant(), Scalar::Bool(_)) && !expr.contains(is_personal)
-        })
+        && !is_condition
+        && expression(predicate).is_none_or(|expr| !expr.contains(is_personal))
 }
 
 fn is_personal(node: &Expr) -> bool {

@@ -9,11 +9,11 @@ use super::arena::NONE;
 use super::attributes::Attributes;
 use super::axis::{Aspect, Axis, NO_RANK};
 use super::bucket::{Bucket, Target};
-use super::poset::{Children, Label, ORDINARY, Poset, RESERVED, RegionId, Row};
+use super::poset::{Children, Label, Poset, RegionId, Row, TOPS};
 use super::split::{best, best_keyed_axis, best_ranked_axis, is_common, slab_floors};
-use super::terms::{Keyed, Terms};
-use super::{FilterId, Filters};
-use crate::normal::{Scalar, Sense};
+use super::terms::{Keyed, Predicate, Terms};
+use super::{FilterId, Filters, Stored, kernel};
+use crate::normal::{Scalar, Sense, Test};
 
 /// Filing by several lists multiplies rows. A conjunction may have this many for each constant.
 const MAX_ROWS_PER_CONSTANT: usize = 4;
@@ -31,6 +31,9 @@ const OPEN_ENDED_DEPTH: usize = 3;
 /// From this depth every slab is cut, and none is divided within.
 const MAX_SLAB_DEPTH: usize = 16;
 
+/// A program with this many nodes takes about as long as one plain verification.
+const NODES_PER_VERIFICATION: usize = 16;
+
 /// Files the conjunctions of a stored filter, and returns the first of its rows.
 pub(super) fn file(
     poset: &mut Poset,
@@ -38,8 +41,8 @@ pub(super) fn file(
     attributes: &Attributes,
     id: FilterId,
 ) -> u32 {
-    let form = &filters[id.0].form;
-    let top = if form.sees_reserved { RESERVED } else { ORDINARY };
+    let Stored { form, tier, .. } = &filters[id.0];
+    let top = tier.top(form.sees_reserved);
     let mut filing = Filing { poset, filters, attributes };
     let may_repeat = form.conjunctions.len() > 1;
     (0..form.conjunctions.len()).fold(NONE, |next, conjunction| {
@@ -47,6 +50,14 @@ pub(super) fn file(
         filing.place(top, &filing.lift(row));
         row
     })
+}
+
+/// What a predicate takes to verify beyond a plain one.
+fn weight(predicate: &Predicate, attributes: &Attributes) -> usize {
+    let needles = if let Test::Needle(_) = predicate.test { predicate.constants.len() } else { 0 };
+    let nodes =
+        attributes.derived(predicate.attribute).map_or(0, |it| it.derivation.program.size());
+    (needles + nodes) / NODES_PER_VERIFICATION
 }
 
 struct Filing<'a> {
@@ -144,6 +155,9 @@ impl<'a> Filing<'a> {
             && last.is_some_and(|it| {
                 it.sense == Sense::Confirms && it.constant() == Scalar::Bool(true)
             });
+        let undecided = kernel::ones(row.undecided.into()).map(|at| &conjunction[at]);
+        let weight: usize = undecided.map(|predicate| weight(predicate, self.attributes)).sum();
+        row.weight = (1 + weight).try_into().unwrap_or(u16::MAX);
         if bucket.is_full() {
             self.split(id);
         }
@@ -219,7 +233,7 @@ impl<'a> Filing<'a> {
 
     fn axes_above(&self, mut id: RegionId) -> impl Iterator<Item = Axis> {
         iter::from_fn(move || {
-            let label = (id > RESERVED).then(|| self.poset.regions[id].label)?;
+            let label = (id >= TOPS).then(|| self.poset.regions[id].label)?;
             id = label.parent;
             Some(label.axis)
         })

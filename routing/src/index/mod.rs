@@ -29,14 +29,13 @@ use std::fmt;
 use bfsiena_model::Filter;
 
 pub use explain::Indexing;
-pub(crate) use matching::ALL;
-pub use matching::Scratch;
+pub use matching::{Found, Scratch, Search};
 
 use crate::normal::{Form, Normal};
 use arena::Arena;
 use attributes::{AttributeId, Attributes};
 use directory::Directory;
-use poset::Poset;
+use poset::{Poset, Tier};
 
 /// A set of filters that finds those that an event matches, without trying each.
 ///
@@ -67,6 +66,8 @@ pub struct Index {
     poset: Poset,
     /// `TRUE`, which a bounded search for a cover must not miss.
     everything: Option<FilterId>,
+    /// How many filters have been set apart.
+    apart: usize,
 }
 
 /// Names a filter in one [`Index`]. After the filter's removal it may name another.
@@ -109,7 +110,7 @@ impl Index {
         }
         let is_true =
             !form.sees_reserved && matches!(&*form.conjunctions, [only] if only.is_empty());
-        let id = FilterId(self.filters.insert(Stored { form, references: 1, first_row: 0 }));
+        let id = FilterId(self.filters.insert(Stored { form, references: 1, ..Stored::default() }));
         self.by_form.insert(hash, id.0);
         self.filters[id.0].first_row =
             filing::file(&mut self.poset, &self.filters, &self.attributes, id);
@@ -117,6 +118,11 @@ impl Index {
             self.everything = Some(id);
         }
         id
+    }
+
+    /// Does what inserting a stored filter once more would.
+    pub(crate) fn retain(&mut self, id: FilterId) {
+        self.filters[id.0].references += 1;
     }
 
     /// Undoes one insert, and returns whether that took the filter out. An id that is not in the
@@ -129,12 +135,46 @@ impl Index {
         if self.filters[id.0].references > 0 {
             return false;
         }
-        let Stored { form, first_row, .. } = self.filters.remove(id.0);
+        let Stored { form, first_row, tier, .. } = self.filters.remove(id.0);
+        self.apart -= usize::from(tier == Tier::Apart);
         self.by_form.remove(id.0);
         self.poset.remove(first_row);
         self.attributes.release(&form);
         self.everything.take_if(|everything| *everything == id);
         true
+    }
+
+    /// Moves a filter to where it costs a [`Search`] nothing, unless that asks for such filters.
+    /// Says whether it has moved.
+    #[doc(hidden)]
+    pub fn set_apart(&mut self, id: FilterId) -> bool {
+        if self.stored(id).is_none_or(|stored| stored.tier == Tier::Apart) {
+            return false;
+        }
+        self.poset.remove(self.filters[id.0].first_row);
+        self.filters[id.0].tier = Tier::Apart;
+        self.filters[id.0].first_row =
+            filing::file(&mut self.poset, &self.filters, &self.attributes, id);
+        self.apart += 1;
+        true
+    }
+
+    /// Whether a filter has been set apart.
+    #[doc(hidden)]
+    pub fn is_apart(&self, id: FilterId) -> bool {
+        self.stored(id).is_some_and(|stored| stored.tier == Tier::Apart)
+    }
+
+    /// Whether any has.
+    #[doc(hidden)]
+    pub fn has_apart(&self) -> bool {
+        self.apart > 0
+    }
+
+    /// Whether any has not.
+    #[doc(hidden)]
+    pub fn has_shared(&self) -> bool {
+        self.apart < self.len()
     }
 
     /// The number of distinct filters.
@@ -179,4 +219,5 @@ struct Stored {
     form: Form<AttributeId>,
     references: u32,
     first_row: u32,
+    tier: Tier,
 }

@@ -14,10 +14,25 @@ use super::terms::{Filed, Predicates};
 
 pub(super) type RegionId = u32;
 
-/// The top of the filters that never see an event with a reserved topic.
-pub(super) const ORDINARY: RegionId = 0;
-/// The top of those that do.
-pub(super) const RESERVED: RegionId = 1;
+/// The first regions are the tops of the tiers. Each tier has one for the filters that never see an
+/// event with a reserved topic, and one for those that do.
+pub(super) const TOPS: RegionId = 4;
+
+/// A part of the poset that is searched by itself.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Tier {
+    #[default]
+    Shared,
+    /// The filters that have been [set apart](super::Index::set_apart).
+    Apart,
+}
+
+impl Tier {
+    #[inline]
+    pub fn top(self, sees_reserved: bool) -> RegionId {
+        2 * self as RegionId + RegionId::from(sees_reserved)
+    }
+}
 
 pub(super) struct Poset {
     pub regions: Arena<Region>,
@@ -26,7 +41,7 @@ pub(super) struct Poset {
     by_label: Directory,
 }
 
-/// Only the two at the top are ever without both rows and children.
+/// Only those at the top are ever without both rows and children.
 #[derive(Default)]
 pub(super) struct Region {
     pub label: Label,
@@ -84,6 +99,8 @@ pub(super) struct Row {
     pub last_attribute: AttributeId,
     /// Whether all that is left is that this attribute is true. The filter need then not be read.
     pub only_confirms: bool,
+    /// How many plain verifications that is worth.
+    pub weight: u16,
     /// The product of the lengths of those terms' lists.
     pub copies: u32,
     pub region: RegionId,
@@ -123,7 +140,7 @@ pub(super) struct Fork {
 impl Default for Poset {
     fn default() -> Self {
         let mut regions = Arena::default();
-        for _ in [ORDINARY, RESERVED] {
+        for _ in 0..TOPS {
             regions.insert(Region::default());
         }
         Self { regions, rows: Arena::default(), by_label: Directory::default() }
@@ -133,9 +150,17 @@ impl Default for Poset {
 impl Poset {
     /// Queues the top regions that a subject is in, or the first below them that offer a choice.
     #[inline]
-    pub fn start(&self, number: u32, reserved: bool, subject: &mut impl Subject, way: &mut Way) {
-        for top in [ORDINARY, RESERVED] {
-            if (top == RESERVED || !reserved)
+    pub fn start(
+        &self,
+        tier: Tier,
+        number: u32,
+        reserved: bool,
+        subject: &mut impl Subject,
+        way: &mut Way,
+    ) {
+        for sees_reserved in [false, true] {
+            let top = tier.top(sees_reserved);
+            if (sees_reserved || !reserved)
                 && !self.regions[top].is_empty()
                 && let Some(region) = self.past_shared_keys(top, subject)
             {
@@ -251,7 +276,7 @@ impl Poset {
         while row != NONE {
             let Row { mut region, next, .. } = self.rows.remove(row);
             self.regions[region].bucket.remove(row);
-            while region > RESERVED && self.regions[region].is_empty() {
+            while region >= TOPS && self.regions[region].is_empty() {
                 region = self.remove_region(region);
             }
             row = next;

@@ -45,10 +45,31 @@ impl Checked {
             batched.push(ids.to_vec());
         });
         assert_eq!(batched.len(), events.len());
-        self.index.match_records_until(1, &records, origin.as_deref(), scratch, |at, some| {
-            assert_eq!(some.is_empty(), batched[at].is_empty(), "seed {seed}");
-            assert!(some.iter().all(|id| batched[at].contains(id)), "seed {seed}");
-        });
+        for (events, all) in
+            events.chunks(Search::MAX_EVENTS).zip(batched.chunks(Search::MAX_EVENTS))
+        {
+            let events = Vec::from_iter(events.iter().map(Event::view));
+            let first = self.index.search(&events, Search { enough: 1, ..Search::WHOLE }, scratch);
+            for (at, all) in all.iter().enumerate() {
+                assert_eq!(first.matches(at).is_empty(), all.is_empty(), "seed {seed}");
+                assert!(first.matches(at).iter().all(|id| all.contains(id)), "seed {seed}");
+            }
+            let shared = Search { with_apart: false, ..Search::WHOLE };
+            let shared = self.index.search(&events, shared, scratch);
+            for (at, all) in all.iter().enumerate() {
+                let is_right = |id| shared.matches(at).contains(id) != self.index.is_apart(*id);
+                assert!(all.iter().all(is_right), "seed {seed}");
+            }
+            // Whatever the fuel, each match is either found or in doubt, and never both.
+            let bounded = Search { fuel: seed % 4, ..Search::WHOLE };
+            let found = self.index.search(&events, bounded, scratch);
+            for (at, all) in all.iter().enumerate() {
+                let is_doubted = |id: &FilterId| found.doubts().contains(&(at as u32, *id));
+                assert!(found.matches(at).iter().all(|id| all.contains(id)), "seed {seed}");
+                let is_known = |id| found.matches(at).contains(id) != is_doubted(id);
+                assert!(all.iter().all(is_known), "seed {seed}");
+            }
+        }
         for (event, mut found) in events.iter().zip(batched) {
             let mut alone = self.index.matches(event, scratch).to_vec();
             alone.sort_unstable();
@@ -70,7 +91,7 @@ impl Checked {
     fn check_that_removal_leaves_nothing(mut self) {
         self.filters.iter().for_each(|&(id, _)| _ = self.index.remove(id));
         assert!(self.index.is_empty());
-        assert_eq!((self.index.poset.regions.len(), self.index.poset.rows.len()), (2, 0));
+        assert_eq!((self.index.poset.regions.len(), self.index.poset.rows.len()), (4, 0));
         assert!(self.index.attributes.is_empty());
     }
 }
@@ -87,6 +108,9 @@ fn churn(seed: u64, filter: impl Fn(&mut Rng) -> String, event: impl Fn(&mut Rng
         for _ in 0..rng.usize(..=checked.filters.len() / 2) {
             checked.remove(rng.usize(..checked.filters.len()));
         }
+        for &(id, _) in checked.filters.iter().filter(|_| seed % 3 == 1 && rng.u8(..8) == 0) {
+            checked.index.set_apart(id);
+        }
         let events: Vec<Event> = (0..rng.usize(..40)).map(|_| event(&mut rng)).collect();
         checked.check(&events, &mut scratch, seed);
     }
@@ -96,6 +120,21 @@ fn churn(seed: u64, filter: impl Fn(&mut Rng) -> String, event: impl Fn(&mut Rng
 #[test]
 fn equals_plain_evaluation_over_the_whole_language() {
     (0..40).for_each(|seed| churn(seed, generate::filter, generate::event));
+}
+
+#[test]
+fn an_outline_matches_whatever_its_filter_does() {
+    let (mut rng, mut scratch) = (Rng::with_seed(0), Scratch::default());
+    for _ in 0..2_000 {
+        let filter = parse(&generate::filter(&mut rng));
+        let mut index = Index::new();
+        index.insert_normal(Normal::new(&filter).outline());
+        for event in (0..10).map(|_| generate::event(&mut rng)).filter(|it| filter.matches(it)) {
+            assert_eq!(index.matches(&event, &mut scratch).len(), 1, "{filter} on {event:?}");
+        }
+    }
+    let outline = |text| Normal::new(&parse(text)).outline();
+    assert_eq!(outline("tenant = 'a' AND x > y * 1.05"), Normal::new(&parse("tenant = 'a'")));
 }
 
 #[test]
@@ -286,7 +325,7 @@ fn a_visit_that_a_collision_misleads_is_corrected() {
     reading.read(event.view(), &attributes.paths, &mut reading::Plans::default());
     let memo = &mut subject::Memo::default();
     let mut event = subject::ReadEvent { event: event.view(), reading: &reading, memo, attributes };
-    poset.start(0, false, &mut event, &mut way);
+    poset.start(super::poset::Tier::Shared, 0, false, &mut event, &mut way);
     let top = way.visits.remove(0);
     poset.descend(&top, &poset.regions[top.region], &mut event, &mut way);
     poset.resolve(&mut way, 0);

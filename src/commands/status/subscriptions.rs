@@ -33,6 +33,7 @@ fn row(subscription: &SubscriptionStatus) -> Row {
         None => clients,
     };
     let set = || format!("a set of {}", HumanCount(subscription.filters));
+    let filter = filter.clone().unwrap_or_else(set);
     [
         broker.clone(),
         subscriber,
@@ -40,6 +41,9 @@ fn row(subscription: &SubscriptionStatus) -> Row {
         HumanCount(subscription.lag_events).to_string(),
         ByteSize(subscription.unread_bytes).to_string(),
         HumanCount(subscription.gaps).to_string(),
-        filter.clone().unwrap_or_else(set),
+        match subscription.costly_filters {
+            0 => filter,
+            costly => format!("{filter} ({} too costly to share)", HumanCount(costly)),
+        },
     ]
 }

@@ -127,7 +127,7 @@ pub fn run(args: Args) -> Outcome {
         return Err(Stopped::usage("--key has no effect without --group or --on-slow latest"));
     }
     let wanted = match &args.filters {
-        Some(path) => Wanted::Set(filters::read_file(path)?),
+        Some(path) => Wanted::Set(filters::read_set(path)?),
         None => Wanted::One(filters::parse(args.filter.as_deref().unwrap_or_default())?),
     };
     // Writing to stdout may block for ever, and the client must still send its heartbeats.

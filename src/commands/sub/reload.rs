@@ -44,7 +44,7 @@ impl FilterFile {
     async fn reload(&mut self, filters: &Filters) -> Result<(), Stopped> {
         let path = self.path.clone();
         // The one worker thread must stay free for the client's heartbeats.
-        let read = spawn_blocking(move || filters::read_file(&path).map(|set| (texts(&set), set)));
+        let read = spawn_blocking(move || filters::read_set(&path).map(|set| (texts(&set), set)));
         let (texts, set) = read.await.map_err(Stopped::failed)??;
         let changed: Vec<(u64, Filter)> = set
             .into_iter()

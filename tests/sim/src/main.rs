@@ -23,6 +23,9 @@ use rayon::prelude::*;
 use crate::chaos::Feature;
 use crate::tally::Tally;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs bfsiena networks in virtual time
 #[derive(Parser)]
 enum Command {

@@ -1,6 +1,7 @@
 //! Runs that are staged, where chance would seldom get there.
 
 use bfsiena_broker::Config;
+use bfsiena_broker::node::Lane;
 use bfsiena_client::Notice;
 use bfsiena_client::status::LinkState;
 use bfsiena_wire::Subscribe;
@@ -65,6 +66,48 @@ fn notices(world: &World) -> Vec<&Notice> {
     let seen = world.apps[SUBSCRIBER].subscriptions[0].seen.iter();
     seen.filter_map(|seen| if let Seen::Notice(notice) = seen { Some(notice) } else { None })
         .collect()
+}
+
+#[test]
+fn matching_that_outlasts_every_timeout_costs_no_link_and_no_connection() {
+    for slow in 0..3 {
+        let mut world = chain(World::new(0));
+        publish(&mut world);
+        let attached =
+            |world: &World| world.apps.iter().map(|app| app.attached).collect::<Vec<_>>();
+        let before = attached(&world);
+        world.hosts[slow].job_time = Some(secs(60));
+        flow(&mut world, 5);
+        for _ in 0..5_000 {
+            assert_eq!(flow(&mut world, 0), 5, "host {slow} has not taken its time");
+            assert!(world.is_whole());
+        }
+        world.hosts[slow].job_time = None;
+        world.run_until(secs(15), |world| flow(world, 0) == 0).unwrap();
+        assert_eq!(attached(&world), before);
+        assert_eq!(notices(&world), [] as [&Notice; 0]);
+        oracle::streams::check(&world);
+    }
+}
+
+#[test]
+fn a_batch_that_is_sent_again_is_not_matched_again() {
+    let mut world = chain(World::new(0));
+    publish(&mut world);
+    world.run_for(secs(1));
+    world.hosts[0].job_time = Some(secs(2));
+    let before = world.jobs.get(&Lane::Match).copied().unwrap_or(0);
+    world.hosts[1..].iter_mut().for_each(|host| host.job_time = Some(ms(1)));
+    flow(&mut world, 5);
+    let (wire, _) = world.apps[PUBLISHER].attached.unwrap();
+    world.cut(wire, &[0, 1]);
+    world.run_until(secs(10), |world| flow(world, 0) == 0).unwrap();
+    world
+        .run_until(secs(10), |world| world.with_app(PUBLISHER, |app, _| app.is_flushed()))
+        .unwrap();
+    assert_ne!(world.apps[PUBLISHER].attached.unwrap().0, wire);
+    assert_eq!(world.jobs[&Lane::Match] - before, 3, "one job at each broker");
+    oracle::streams::check(&world);
 }
 
 #[test]

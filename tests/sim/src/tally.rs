@@ -17,6 +17,8 @@ pub enum Count {
     Refused,
     GapsForDamage,
     InputsDuringJobs,
+    WaitsForTurn,
+    CostlyJobs,
     Acknowledged,
     Redelivered,
     DeadLetters,
@@ -47,12 +49,14 @@ pub enum Exemption {
 
 impl Count {
     #[cfg(test)]
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 19] = [
         Self::Events,
         Self::Gaps,
         Self::Refused,
         Self::GapsForDamage,
         Self::InputsDuringJobs,
+        Self::WaitsForTurn,
+        Self::CostlyJobs,
         Self::Acknowledged,
         Self::Redelivered,
         Self::DeadLetters,

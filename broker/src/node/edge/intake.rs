@@ -3,7 +3,9 @@
 use std::mem::take;
 use std::num::NonZeroU64;
 
-use bfsiena_model::{EventRef, Filter, MAX_FILTER_BYTES, Origin, Records, Validator};
+use bfsiena_model::{
+    EventError, EventRef, Filter, FilterError, MAX_FILTER_BYTES, Origin, Records, Validator,
+};
 use bfsiena_wire::{
     MAX_PUBLISH_EVENTS, Now, Publish, PublisherId, ReplyAddress, Run, SYSTEM_TOPICS, Selection,
     Source, Watermark,
@@ -15,6 +17,27 @@ use crate::access::{Limits, Pass, payload};
 
 /// The most advertisements of one client.
 const MAX_ADVERTISEMENTS: usize = 1_000;
+
+/// A publisher does not follow the protocol.
+#[derive(Debug, thiserror::Error)]
+pub enum IntakeError {
+    #[error("event {0}: {1}")]
+    Event(u64, EventError),
+    #[error("a reply: {0}")]
+    Reply(EventError),
+    #[error("a batch of events is cut short or too long")]
+    Batch,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdvertiseError {
+    #[error("a client may have at most {MAX_ADVERTISEMENTS} advertisements")]
+    TooMany,
+    #[error("a client's advertisements may together be only as long as one filter")]
+    TooLong,
+    #[error(transparent)]
+    Filter(#[from] FilterError),
+}
 
 pub struct Intake {
     publisher: PublisherId,
@@ -55,12 +78,14 @@ impl Offer {
     /// Takes the first `count` events off as an offer of their own.
     pub fn split_to(&mut self, count: usize) -> Self {
         let bytes = Records(&self.records).take(count).map(<[u8]>::len).sum();
-        let (source, records) = (self.source.clone(), self.records.split_to(bytes));
+        let source = self.source.clone();
+        let records = self.records.split_to(bytes);
         let requests =
             self.requests.extract_if(.., |(number, _)| *number <= count as u64).collect();
         self.requests.iter_mut().for_each(|(number, _)| *number -= count as u64);
         self.source.offset += count as u64;
-        (self.run.count, self.run.bytes) = (self.run.count - count as u32, 0..self.records.len());
+        self.run.count -= count as u32;
+        self.run.bytes = 0..self.records.len();
         let run = Run { first: 1, count: count as u32, bytes: 0..bytes, label: 0..0 };
         Self { source, run, records, rejected: None, requests }
     }
@@ -83,24 +108,22 @@ impl Intake {
         &self.pass
     }
 
-    pub fn advertise(&mut self, filter: &str, from: u64) -> Result<(), String> {
+    pub fn advertise(&mut self, filter: &str, from: u64) -> Result<(), AdvertiseError> {
         if self.advertisements.len() == MAX_ADVERTISEMENTS {
-            return Err(format!("a client may have at most {MAX_ADVERTISEMENTS} advertisements"));
+            return Err(AdvertiseError::TooMany);
         }
         let bytes: usize = self.advertisements.iter().map(|(_, filter)| filter.text().len()).sum();
         if bytes + filter.len() > MAX_FILTER_BYTES {
-            return Err(
-                "a client's advertisements may together be only as long as one filter".into()
-            );
+            return Err(AdvertiseError::TooLong);
         }
-        self.advertisements.push((from, Filter::parse(filter).map_err(|error| error.to_string())?));
+        self.advertisements.push((from, Filter::parse(filter)?));
         Ok(())
     }
 
     /// Says whether the client may send it.
-    pub fn check_reply(&mut self, record: &[u8], now: Now) -> Result<bool, String> {
+    pub fn check_reply(&mut self, record: &[u8], now: Now) -> Result<bool, IntakeError> {
         let validator = self.validator.get_or_insert_default();
-        validator.check(record).map_err(|error| format!("a reply: {error}"))?;
+        validator.check(record).map_err(IntakeError::Reply)?;
         Ok(is_allowed(&self.pass, self.is_gateway, EventRef::new(record, Some(&self.origin(now)))))
     }
 
@@ -110,17 +133,26 @@ impl Intake {
     }
 
     /// Validates a batch, and cuts it at each event that must be rejected and around each
-    /// watermark. An error means that the publisher does not follow the protocol.
-    pub fn check(&mut self, publish: Publish, now: Now) -> Result<SmallVec<[Offer; 1]>, String> {
+    /// watermark.
+    pub fn check(
+        &mut self,
+        publish: Publish,
+        now: Now,
+    ) -> Result<SmallVec<[Offer; 1]>, IntakeError> {
         let Publish { first, resent, handovers, records } = publish;
         let origin = self.origin(now);
         let source = Source { origin, offset: first - 1, resent, is_companion: false, handovers };
         let mut cutter = Cutter::new(source, &records);
+        let is_unbound = self.advertisements.is_empty() && self.pass.publish_rule().is_none();
         let validator = self.validator.get_or_insert_default();
         for (number, record) in (first..).zip(Records(&records).take(MAX_PUBLISH_EVENTS)) {
-            validator.check(record).map_err(|error| format!("event {number}: {error}"))?;
+            validator.check(record).map_err(|error| IntakeError::Event(number, error))?;
             let event = EventRef::new(record, Some(&cutter.source.origin));
-            if Watermark::of(event).is_some() {
+            // Most events have no envelope, and most publishers nothing that binds them.
+            let is_plain = is_unbound && event.envelope().shape().is_empty();
+            if is_plain {
+                cutter.take(record, None);
+            } else if Watermark::of(event).is_some() {
                 cutter.cut(None);
                 cutter.take(record, None);
                 cutter.cut(None);
@@ -129,16 +161,16 @@ impl Intake {
             {
                 let reply_to = ReplyAddress::of(event).filter(|to| to.client == self.publisher);
                 cutter.take(record, reply_to.map(|to| to.call));
-                if cutter.count >= self.step.0 || cutter.bytes >= self.step.1 {
-                    cutter.cut(None);
-                }
             } else {
                 cutter.cut(Some(record));
+            }
+            if cutter.count >= self.step.0 || cutter.bytes >= self.step.1 {
+                cutter.cut(None);
             }
         }
         cutter.cut(None);
         if !cutter.rest.is_empty() || records.len() > 2 * bfsiena_model::MAX_EVENT_BYTES {
-            return Err("a batch of events is cut short or too long".into());
+            return Err(IntakeError::Batch);
         }
         Ok(cutter.offers)
     }
@@ -164,7 +196,8 @@ impl<'a> Cutter<'a> {
     /// Adds the next record to the next offer, with the number of its call if it is a request.
     #[inline]
     fn take(&mut self, record: &[u8], call: Option<u64>) {
-        (self.count, self.bytes) = (self.count + 1, self.bytes + record.len());
+        self.count += 1;
+        self.bytes += record.len();
         if let Some(call) = call {
             self.requests.push((self.count.into(), call));
         }
@@ -175,7 +208,8 @@ impl<'a> Cutter<'a> {
         if self.count == 0 && rejected.is_none() {
             return;
         }
-        let (count, bytes) = (take(&mut self.count), take(&mut self.bytes));
+        let count = take(&mut self.count);
+        let bytes = take(&mut self.bytes);
         let offer = Offer {
             source: self.source.clone(),
             run: Run { first: 1, count, bytes: 0..bytes, label: 0..0 },

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bfsiena_wire::{BrokerId, Report, Text};
 
-use super::Journal;
+use crate::node::log::Journal;
 
 /// A lease lapses when its home has been asked for a report and stays silent this long.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -74,7 +74,9 @@ impl Leases {
     /// Ends the leases of homes that are silent, or no longer have a reason to hold.
     pub fn expire(&mut self, uptime: Duration, holds: impl Fn(BrokerId) -> bool) {
         let is_patient = |lease: &Lease| lease.asked_at.is_none_or(|at| uptime < at + PATIENCE);
-        self.by_home.retain(|&home, lease| is_patient(lease) && holds(home));
+        for (home, _) in self.by_home.extract_if(.., |&home, l| !is_patient(l) || !holds(home)) {
+            tracing::debug!(?home, "a lease has ended");
+        }
         self.find_lowest();
     }
 

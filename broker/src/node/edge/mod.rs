@@ -1,32 +1,37 @@
 //! The broker as an edge: it numbers its publishers' events, keeps them, and serves them again.
 
-mod commits;
 mod intake;
-mod journal;
 mod leases;
 mod publishers;
+mod publishing;
+mod queue;
 mod replays;
+mod sample;
+mod snapshots;
 
 use std::collections::BTreeSet;
-use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
-use bfsiena_model::{Origin, PublisherId};
+use bfsiena_model::PublisherId;
 use bfsiena_wire::{
-    BatchHeader, BrokerId, Era, JournalId, JournalRecord, Live, RecentPublishers, Report, Run,
-    Source, Stamps, Text, Way,
+    BatchHeader, BrokerId, JournalId, JournalRecord, Live, RecentPublishers, ReplayRequest, Report,
+    Stamps, Text, Way,
 };
-use bytes::Bytes;
 
-pub use commits::{Fate, Taken};
-pub use intake::{Intake, Offer};
-pub use journal::Journal;
-pub use replays::Sources;
-
-use super::net::{ConnectionId, Net};
-use super::tables::Tables;
-use crate::store::{Entry, Store};
+pub use self::intake::{Intake, IntakeError, Offer};
+use self::leases::Leases;
+use self::publishers::Publishers;
+use self::queue::Queue;
+pub use self::queue::Taken;
+use self::replays::Replays;
+pub use self::replays::{ReplayId, Sources};
+pub use self::sample::Sampler;
+use self::snapshots::Snapshots;
+pub use self::snapshots::{PageError, PageReader, ReadPage};
+use crate::node::egress::ConnectionId;
+use crate::node::log::{Journal, Log};
+use crate::node::overlay::{Net, Tables};
+use crate::store::Opened;
 
 /// How soon after an event every link hears of it, if only as a range.
 const MARK_DELAY: Duration = Duration::from_millis(200);
@@ -37,14 +42,15 @@ const IDLE_MARK_PERIOD: Duration = Duration::from_secs(2);
 const MAX_RESERVE_BYTES: u64 = 128 << 20;
 
 pub struct Edge {
-    pub journal: Journal,
-    pub phase: Phase,
-    pub commits: commits::Commits,
-    pub publishers: publishers::Publishers,
-    pub leases: leases::Leases,
-    pub replays: replays::Replays,
+    phase: Phase,
+    queue: Queue,
+    pub publishers: Publishers,
+    leases: Leases,
+    pub replays: Replays,
+    /// `None` if no rule is configured.
+    snapshots: Option<Snapshots>,
     /// How many events it has journalled, watermarks aside.
-    pub events_published: u64,
+    events_published: u64,
     recent: RecentPublishers,
     /// The broker as a publisher in this run, and its last number.
     own: (PublisherId, u64),
@@ -56,7 +62,7 @@ pub struct Edge {
 
 /// The life of a journal.
 #[derive(PartialEq)]
-pub enum Phase {
+enum Phase {
     /// No publisher yet, so this broker's death would cost nobody an event.
     Unused,
     /// The network is being told that this has changed.
@@ -76,69 +82,98 @@ pub enum Lead {
     Unlimited,
 }
 
+/// The journal's life.
 impl Edge {
-    pub fn new(net: &mut Net, store: Option<Arc<Store>>) -> Self {
-        let id = store.as_ref().map_or_else(|| JournalId(net.rng.u64(..)), |store| store.id);
-        // The new id must be on disk before anyone holds a cursor under it.
-        let committed = store.as_ref().map(|store| store.commit(&[], net.now.unix_us));
-        let journal = Journal::new(id, net.config.retention(store.is_some()).bytes, store);
+    pub fn new(net: &mut Net, journal: &Journal, data: Option<&Opened>) -> Self {
+        let mut snapshots = Snapshots::new(&net.config);
+        if let Some((snapshots, data)) = snapshots.as_mut().zip(data) {
+            snapshots.recover(data);
+        }
         let mut edge = Self {
-            marked: (journal.head(), Duration::ZERO),
-            journal,
             phase: Phase::Unused,
-            commits: commits::Commits::default(),
-            publishers: publishers::Publishers::default(),
-            leases: leases::Leases::default(),
-            replays: replays::Replays::default(),
+            queue: Queue::default(),
+            publishers: Publishers::default(),
+            leases: Leases::default(),
+            replays: Replays::default(),
+            snapshots,
             events_published: 0,
             recent: RecentPublishers::default(),
             own: (PublisherId(net.me.0), 0),
+            marked: (journal.head(), Duration::ZERO),
             is_mark_in_doubt: false,
             unmarked_bytes: 0,
         };
-        committed.into_iter().for_each(|committed| edge.committed(net, committed));
-        if edge.journal.head() > 0 {
+        if journal.head() > 0 {
             // A broker of this name without its journal would be taken for the journal's death.
-            edge.announce(net);
-            edge.phase = Phase::Open;
+            edge.announce(net, journal);
+            edge.open();
         }
         edge
     }
 
-    /// The journal and its head, once it has been announced.
-    pub fn head(&self) -> Option<(JournalId, u64)> {
-        (self.phase != Phase::Unused).then(|| (self.journal.id, self.journal.head()))
+    pub fn events_published(&self) -> u64 {
+        self.events_published
     }
 
-    pub fn announce(&mut self, net: &mut Net) {
+    /// The journal and its head, once it has been announced.
+    pub fn head(&self, journal: &Journal) -> Option<(JournalId, u64)> {
+        (self.phase != Phase::Unused).then(|| (journal.id, journal.head()))
+    }
+
+    /// Whether its first publisher waits for it to be [announced](Self::announce).
+    pub fn is_wanted(&self) -> bool {
+        self.phase == Phase::Unused && self.publishers.held().len() > 0
+    }
+
+    pub fn announce(&mut self, net: &mut Net, journal: &Journal) {
+        assert!(self.phase == Phase::Unused, "a journal is announced once");
+        tracing::debug!(head = journal.head(), "announcing the journal");
         self.phase = Phase::Announcing;
         let journal = JournalRecord {
-            id: self.journal.id,
-            opened_us: if self.journal.head() == 0 { net.now.unix_us } else { 0 },
+            id: journal.id,
+            opened_us: if journal.head() == 0 { net.now.unix_us } else { 0 },
             end: None,
-            is_stored: self.journal.store.is_some(),
-            earlier: self.journal.earlier().to_vec(),
+            is_stored: journal.is_stored(),
+            earlier: journal.earlier().to_vec(),
         };
         net.revise(|record| record.journal = Some(journal));
     }
 
+    /// The network knows of the journal, so it may take events.
+    pub fn open(&mut self) {
+        if self.phase == Phase::Announcing {
+            self.phase = Phase::Open;
+        }
+    }
+
+    /// Whether every offer that has been taken has been concluded.
+    pub fn is_idle(&self) -> bool {
+        self.queue.pending_bytes() == 0
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Ended(_))
+    }
+
     /// Takes no more events, and tells the network where the journal ends.
-    pub fn end(&mut self, net: &mut Net) {
+    pub fn end(&mut self, net: &mut Net, journal: &Journal) {
+        assert!(self.is_idle(), "a journal ends after its last event");
         if matches!(self.phase, Phase::Announcing | Phase::Open) {
+            tracing::debug!(head = journal.head(), "ending the journal");
             self.phase = Phase::Ended(BTreeSet::new());
-            self.publishers.confirm_all(net, &self.journal);
-            let end = Some(self.journal.head());
+            self.publishers.confirm_all(net, journal);
+            let end = Some(journal.head());
             net.revise(|record| record.journal.iter_mut().for_each(|journal| journal.end = end));
         }
     }
 
     /// Ends the journal if a copy of its folder runs as its successor, since homes then follow
     /// that one alone. They learn from this end whether they have missed anything.
-    pub fn yield_to_copy(&mut self, net: &mut Net) {
+    pub fn yield_to_copy(&mut self, net: &mut Net, journal: &Journal) {
         let journals = || net.topology.iter().filter_map(|known| known.record.journal.as_ref());
-        if self.commits.veto.is_none()
-            && self.journal.store.is_some()
-            && journals().any(|other| other.earlier.iter().any(|era| era.id == self.journal.id))
+        if self.queue.veto.is_none()
+            && journal.is_stored()
+            && journals().any(|other| other.earlier.iter().any(|era| era.id == journal.id))
         {
             let reason = format!(
                 "a copy of the data folder of `{}` has been started under the same name; \
@@ -146,13 +181,18 @@ impl Edge {
                 net.name
             );
             tracing::error!("refusing publishers: {reason}");
-            self.commits.veto = Some(reason.into());
+            self.queue.veto = Some(reason.into());
         }
-        let end = Some(self.journal.head());
+        let end = Some(journal.head());
         let own = net.topology.get(net.me).and_then(|known| known.record.journal.as_ref());
-        if self.commits.veto.is_some() && own.is_some_and(|journal| journal.end != end) {
+        if self.queue.veto.is_some() && own.is_some_and(|journal| journal.end != end) {
             net.revise(|record| record.journal.iter_mut().for_each(|journal| journal.end = end));
         }
+    }
+
+    /// Why it takes no events at present.
+    pub fn failure<'a>(&'a self, log: &'a Log) -> Option<&'a Text> {
+        self.queue.failure(log)
     }
 
     /// Whether every home within reach that wants events has had all of an ended journal.
@@ -163,14 +203,22 @@ impl Edge {
             .all(|home| served.contains(&home) || tables.get(home).is_none_or(|t| !t.has_filters()))
     }
 
+    pub fn disconnect(&mut self, client: ConnectionId) {
+        self.publishers.disconnect(client);
+        self.queue.disconnect(client);
+    }
+}
+
+/// What homes ask of it.
+impl Edge {
     /// The bytes that a publisher with this lead may add now.
-    pub fn room(&self, lead: Lead) -> u64 {
-        if self.phase != Phase::Open || self.commits.is_full() {
+    pub fn room(&self, journal: &Journal, lead: Lead) -> u64 {
+        if self.phase != Phase::Open || self.queue.is_full() {
             return 0;
         }
-        let unsynced = self.leases.lowest().map_or(0, |_| self.commits.bytes());
-        let ahead = self.leases.bytes_ahead(&self.journal) + unsynced;
-        let capacity = self.journal.capacity_bytes();
+        let pending = self.leases.lowest().map_or(0, |_| self.queue.pending_bytes());
+        let ahead = self.leases.bytes_ahead(journal) + pending;
+        let capacity = journal.capacity_bytes();
         let reserve = (capacity / 2).min(MAX_RESERVE_BYTES);
         match lead {
             // Or an event larger than the lead would wait for ever.
@@ -181,68 +229,56 @@ impl Edge {
         }
     }
 
-    /// Events of the broker's own, to be offered as [`ConnectionId::OWN`].
-    pub fn own_offer(&mut self, net: &Net, records: Bytes, count: u32) -> Offer {
-        let (publisher, offset) = self.own;
-        self.own.1 += u64::from(count);
-        let origin = Origin { publisher, time_us: net.now.unix_us, user: None };
-        let source =
-            Source { origin, offset, resent: false, is_companion: false, handovers: Vec::new() };
-        let run = Run { first: 1, count, bytes: 0..records.len(), label: 0..0 };
-        Offer { source, run, records, rejected: None, requests: Vec::new() }
+    /// The homes whose leases are all that holds publishers back, each with its slowest subscriber.
+    pub fn holders(&self) -> impl Iterator<Item = (BrokerId, Option<&Text>)> {
+        let is_held_by_leases = self.phase == Phase::Open && !self.queue.is_full();
+        let lowest = self.leases.lowest().filter(|_| is_held_by_leases);
+        let leases = self.leases.iter().filter(move |(_, lease)| Some(lease.position) == lowest);
+        leases.map(|(home, lease)| (home, lease.holder.as_ref()))
     }
 
-    /// Decides what becomes of an offer, and numbers its events if they are new.
-    pub fn take(&mut self, net: &Net, client: ConnectionId, mut offer: Offer) -> Taken {
-        let Offer { source, run, records, .. } = &mut offer;
-        let (id, earlier) = (self.journal.id, self.journal.earlier());
-        // What the publisher left in this journal is ahead of these events as it is.
-        source.handovers.retain(|left| {
-            let is_kept = |era: &Era| era.id == left.journal && era.end >= left.through;
-            left.journal != id && !earlier.iter().any(is_kept)
-        });
-        let last = source.number(run.count.into());
-        let fate = if let Some(fate) = self.commits.objection(net, client) {
-            fate
-        } else if self.recent.advance(source.origin.publisher, last) >= Some(last) || run.count == 0
+    /// Starts a lease for a home that has none, so that no burst outruns its first report.
+    pub fn grant_lease(&mut self, home: BrokerId, journal: &Journal) {
+        self.leases.grant(home, journal.head());
+    }
+
+    pub fn expire_leases(&mut self, net: &Net, tables: &Tables) {
+        self.leases.expire(net.now.uptime, |home| tables.holds(home));
+    }
+
+    pub fn take_request(
+        &mut self,
+        net: &mut Net,
+        journal: &Journal,
+        home: BrokerId,
+        request: ReplayRequest,
+    ) {
+        if request.journal == journal.id {
+            self.replays.request(net, journal, home, request);
+        }
+    }
+
+    pub fn take_report(&mut self, net: &Net, journal: &Journal, home: BrokerId, report: &Report) {
+        if report.journal != journal.id {
+            return;
+        }
+        self.leases.renew(home, report);
+        if let Some(repair) = report.repair {
+            self.replays.raise_budget(net.now.uptime, home, repair);
+        }
+        if let Phase::Ended(served) = &mut self.phase
+            && report.lease.unwrap_or(report.through) >= journal.head()
         {
-            Fate::Known
-        } else {
-            let (source, records) = (source.clone(), records.clone());
-            Fate::Journalled(self.journal.number(source, run.count, records, net.now.unix_us))
-        };
-        Taken { client, offer, fate }
+            served.insert(home);
+        }
     }
+}
 
-    /// Takes the outcome of a commit.
-    pub fn committed(&mut self, net: &Net, committed: io::Result<()>) {
-        let Err(error) = committed else { return self.commits.succeed() };
-        self.commits.fail(net, &mut self.journal, unwritable(&net.name, &error));
-        // Or an event that was refused, and is sent again, would be confirmed as known.
-        self.recent = RecentPublishers::default();
-    }
-
-    pub fn append(&mut self, entry: Entry) {
-        self.events_published += entry.events().count_events();
-        self.unmarked_bytes += Journal::weight(&entry.records);
-        self.journal.append(entry);
-    }
-
-    /// The header for a live batch that takes the journal from `after` to its head.
-    pub fn header(&self, net: &Net, after: u64, stamps: Stamps, report: bool) -> BatchHeader {
-        let except = self.replays.under_repair().to_vec();
-        let way = Way::Live(Live { tree: net.tree.id(), report, stamps, except });
-        BatchHeader { journal: self.journal.id, after, through: self.journal.head(), way }
-    }
-
+/// Progress marks.
+impl Edge {
     /// Whether the journal has moved so far that homes must hear of it before it laps them.
-    pub fn needs_mark(&self) -> bool {
-        self.unmarked_bytes >= self.journal.capacity_bytes() / 16
-    }
-
-    /// Whether there are events that some link may not have heard of.
-    pub fn is_unmarked(&self) -> bool {
-        self.journal.head() > self.marked.0
+    pub fn needs_mark(&self, journal: &Journal) -> bool {
+        self.unmarked_bytes >= journal.capacity_bytes() / 16
     }
 
     /// The last mark may have met brokers that were still on the old tree.
@@ -251,50 +287,52 @@ impl Edge {
     }
 
     /// Whether the time has come for a mark.
-    pub fn is_mark_due(&self, net: &Net) -> bool {
-        let period =
-            if self.is_unmarked() || self.is_mark_in_doubt { MARK_DELAY } else { IDLE_MARK_PERIOD };
+    pub fn is_mark_due(&self, net: &Net, journal: &Journal) -> bool {
+        let is_urgent = self.is_unmarked(journal) || self.is_mark_in_doubt;
+        let period = if is_urgent { MARK_DELAY } else { IDLE_MARK_PERIOD };
         self.is_waiting() || net.now.since(self.marked.1) >= period
     }
 
-    /// A mark that asks for no reports, and does not stand in for the next that does.
-    pub fn quiet_mark(&self, net: &Net) -> BatchHeader {
-        self.header(net, self.journal.head(), Stamps::None, false)
+    /// A mark that asks for no reports, and does not stand in for the next that does. There is none
+    /// if every link has heard of every event.
+    pub fn quiet_mark(&self, net: &Net, journal: &Journal) -> Option<BatchHeader> {
+        let mark = || self.header(net, journal, journal.head(), Stamps::None, false);
+        self.is_unmarked(journal).then(mark)
     }
 
     /// The next progress mark, if the journal is in use.
-    pub fn mark(&mut self, net: &Net) -> Option<BatchHeader> {
-        let (_, head) = self.head()?;
-        let report = self.is_unmarked() || self.is_waiting();
+    pub fn mark(&mut self, net: &Net, journal: &Journal) -> Option<BatchHeader> {
+        let (_, head) = self.head(journal)?;
+        let report = self.is_unmarked(journal) || self.is_waiting();
         if report {
             self.leases.asked(net.now.uptime);
         }
-        (self.marked, self.unmarked_bytes) = ((head, net.now.uptime), 0);
+        self.marked = (head, net.now.uptime);
+        self.unmarked_bytes = 0;
         self.is_mark_in_doubt = false;
-        Some(self.header(net, head, Stamps::None, report))
+        Some(self.header(net, journal, head, Stamps::None, report))
     }
 
-    pub fn take_report(&mut self, net: &Net, home: BrokerId, report: &Report) {
-        if report.journal != self.journal.id {
-            return;
-        }
-        self.leases.renew(home, report);
-        if let Some(repair) = report.repair {
-            self.replays.raise_budget(net.now.uptime, home, repair);
-        }
-        if let Phase::Ended(served) = &mut self.phase
-            && report.lease.unwrap_or(report.through) >= self.journal.head()
-        {
-            served.insert(home);
-        }
+    /// The header for a live batch that takes the journal from `after` to its head.
+    fn header(
+        &self,
+        net: &Net,
+        journal: &Journal,
+        after: u64,
+        stamps: Stamps,
+        report: bool,
+    ) -> BatchHeader {
+        let except = self.replays.under_repair().to_vec();
+        let way = Way::Live(Live { tree: net.tree.id(), report, stamps, except });
+        BatchHeader { journal: journal.id, after, through: journal.head(), way }
+    }
+
+    fn is_unmarked(&self, journal: &Journal) -> bool {
+        journal.head() > self.marked.0
     }
 
     /// Whether something here depends on the homes' next reports.
     fn is_waiting(&self) -> bool {
-        matches!(self.phase, Phase::Ended(_)) || self.publishers.held().len() > 0
+        self.has_ended() || self.publishers.held().len() > 0
     }
-}
-
-pub fn unwritable(broker: &str, error: &io::Error) -> Text {
-    format!("`{broker}` cannot write to its data folder: {error}").into()
 }

@@ -4,19 +4,26 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bfsiena_model::{Filter, Program};
 use bfsiena_wire::{
     BatchHeader, BrokerId, Delivery, GapCause, Purpose, ReplayFrom, ReplayRequest, Replayed, Run,
     Selection, Way,
 };
 
-use super::Journal;
-use crate::node::matching::Indexes;
-use crate::node::net::Net;
-use crate::node::tables::Tables;
+use crate::node::log::Journal;
+use crate::node::matcher::Indexes;
+use crate::node::overlay::Net;
+use crate::node::overlay::Tables;
 use crate::store::{Fetch, Fetched, Piece, Start, Wanted};
 
 /// A replay looks at this much of the journal before other work gets a turn.
 const SLICE_BYTES: u64 = 256 << 10;
+/// A filter counts as looking at its events once more for every so many operations in it.
+const FILTER_SIZE_PER_LOOK: usize = 16;
+/// A filter that takes more looks than this is left to the home, which has time for costly ones.
+const MAX_LOOKS: u64 = 32;
+/// So is any filter on an entry that it would take longer to look at than this many bytes.
+const MAX_FILTERED_BYTES: u64 = 4 << 20;
 /// A replay takes this much from the disk at a time.
 const FETCH_BYTES: u64 = 2 << 20;
 /// The replays remembered for one home, ended ones included.
@@ -24,14 +31,17 @@ const PER_HOME: usize = 32;
 /// A replay is dropped when it has stood still, and its home been silent about it, for this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(10);
 
+/// The home that has asked, and its number for the request.
+pub type ReplayId = (BrokerId, u64);
+
 #[derive(Default)]
 pub struct Replays {
     /// Ended ones stay, so that a repeated request does not start them again.
-    by_id: BTreeMap<(BrokerId, u64), Replay>,
+    by_id: BTreeMap<ReplayId, Replay>,
     /// The homes with a repair under way, ascending.
     under_repair: Vec<BrokerId>,
     /// What replays want from the disk, one request for each at most.
-    fetches: VecDeque<((BrokerId, u64), Fetch)>,
+    fetches: VecDeque<(ReplayId, Fetch)>,
 }
 
 struct Replay {
@@ -41,6 +51,8 @@ struct Replay {
     /// The version of the home's table that selects, unless `wanted` does.
     version: u64,
     wanted: Arc<Wanted>,
+    /// How many times as long as a simple filter that takes.
+    looks: u64,
     /// The time at which it starts, until the disk has turned that into a number.
     since_us: Option<u64>,
     disk: Reading,
@@ -78,7 +90,7 @@ impl Replays {
         &self.under_repair
     }
 
-    pub fn request(
+    pub(super) fn request(
         &mut self,
         net: &mut Net,
         journal: &Journal,
@@ -100,6 +112,14 @@ impl Replays {
                 (false, filter.as_ref().and_then(|f| f.parse().ok()), *watermarks)
             }
         };
+        let looks = |filter: &Filter| {
+            1 + (Program::new(filter.expr()).size() / FILTER_SIZE_PER_LOOK) as u64
+        };
+        let (looks, filter) = filter
+            .map(|filter| (looks(&filter), filter))
+            .filter(|(looks, _)| *looks <= MAX_LOOKS)
+            .unzip();
+        tracing::debug!(?home, is_repair, from = ?request.from, "beginning a replay");
         if is_repair {
             self.by_id.extract_if(own.clone(), |_, replay| replay.is_repair).for_each(drop);
         }
@@ -125,6 +145,7 @@ impl Replays {
             is_repair,
             version: request.version,
             wanted: Arc::new(Wanted::new(filter, has_watermarks)),
+            looks: looks.unwrap_or(1),
             since_us,
             disk: Reading::Idle,
             sent_through,
@@ -146,7 +167,8 @@ impl Replays {
         (id, budget_bytes): (u64, u64),
     ) {
         if let Some(replay) = self.by_id.get_mut(&(home, id)) {
-            (replay.budget_bytes, replay.heard_at) = (budget_bytes, uptime);
+            replay.budget_bytes = budget_bytes;
+            replay.heard_at = uptime;
         }
     }
 
@@ -163,7 +185,8 @@ impl Replays {
         running.sort_by_key(|replay| replay.turn);
         for replay in running {
             if replay.advance(net, sources) {
-                (replay.turn, has_advanced) = (net.next_serial(), true);
+                replay.turn = net.next_serial();
+                has_advanced = true;
                 replay.heard_at = net.now.uptime;
             }
             self.fetches
@@ -178,11 +201,11 @@ impl Replays {
     }
 
     /// The next request of a replay that is still there.
-    pub fn next_fetch(&mut self) -> Option<((BrokerId, u64), Fetch)> {
+    pub fn next_fetch(&mut self) -> Option<(ReplayId, Fetch)> {
         std::iter::from_fn(|| self.fetches.pop_front()).find(|(id, _)| self.by_id.contains_key(id))
     }
 
-    pub fn take_fetched(&mut self, id: (BrokerId, u64), start: Start, fetched: Option<Fetched>) {
+    pub fn take_fetched(&mut self, id: ReplayId, start: Start, fetched: Option<Fetched>) {
         // A replay that was dropped meanwhile may have begun again, at its first place.
         if let Some(replay) = self.by_id.get_mut(&id)
             && matches!(replay.disk, Reading::Asked(asked) if asked == start)
@@ -211,16 +234,19 @@ impl Replay {
         }
         let start = self.sent_through;
         self.send_fetched(net, sources);
-        if self.is_on_disk(journal) && journal.store.is_some() {
+        if self.is_on_disk(journal) && journal.is_stored() {
             if !self.is_repair && self.is_spent() && self.since_us.is_none() {
-                (self.has_ended, self.disk) = (true, Reading::Idle);
+                self.has_ended = true;
+                self.disk = Reading::Idle;
                 self.send(net, journal, self.sent_through, None, None);
             }
             return self.sent_through > start;
         } else if self.is_on_disk(journal) {
+            tracing::debug!(home = ?self.home, self.sent_through, "a replay's events are gone");
             self.send(net, journal, journal.floor(), None, Some(GapCause::Evicted));
         }
-        let (mut scanned_through, mut scanned_bytes) = (self.sent_through, 0);
+        let mut scanned_through = self.sent_through;
+        let mut scanned_bytes = 0;
         for entry in journal.after(self.sent_through) {
             if scanned_bytes >= SLICE_BYTES
                 || self.is_spent()
@@ -229,9 +255,14 @@ impl Replay {
                 break;
             }
             let unsent = entry.run.after(scanned_through, &entry.records);
-            let runs = self.select(entry.events().with(unsent.as_slice(), &[]), net, sources);
+            let unsent = entry.events().with(unsent.as_slice(), &[]);
+            let effort_bytes = Journal::weight(&entry.records) * self.looks;
+            let runs = match effort_bytes <= MAX_FILTERED_BYTES {
+                true => self.select(unsent, net, sources),
+                false => unsent.runs.to_vec(),
+            };
             scanned_through = entry.run.last();
-            scanned_bytes += Journal::weight(&entry.records);
+            scanned_bytes += effort_bytes;
             if !runs.is_empty() {
                 let events = entry.events().with(&runs, &[]);
                 self.send(net, journal, scanned_through, Some(events), None);
@@ -258,7 +289,7 @@ impl Replay {
     /// What it needs of the disk, unless it has asked.
     fn fetch(&mut self, journal: &Journal) -> Option<Fetch> {
         let is_due = matches!(self.disk, Reading::Idle) && !self.has_ended;
-        if !is_due || !self.is_on_disk(journal) || journal.store.is_none() {
+        if !is_due || !self.is_on_disk(journal) || !journal.is_stored() {
             return None;
         }
         let start = self.since_us.map_or(Start::After(self.sent_through), Start::Time);
@@ -276,7 +307,8 @@ impl Replay {
     fn send_fetched(&mut self, net: &mut Net, sources: Sources<'_>) {
         let Reading::Done(fetched) = &mut self.disk else { return };
         let Fetched { after, through, .. } = *fetched;
-        let (mut pieces, journal) = (std::mem::take(&mut fetched.pieces), sources.journal);
+        let mut pieces = std::mem::take(&mut fetched.pieces);
+        let journal = sources.journal;
         if self.since_us.take().is_some() {
             self.sent_through = after;
         }
@@ -337,8 +369,11 @@ impl Replay {
         events: Option<Selection<'_>>,
         lost: Option<GapCause>,
     ) {
+        assert!(through <= journal.head(), "only what the journal has is replayed");
         let first = !std::mem::replace(&mut self.has_begun, true);
-        let (home, replay, last) = (self.home, self.id, self.has_ended);
+        let home = self.home;
+        let replay = self.id;
+        let last = self.has_ended;
         let way = Way::Replay(Replayed { home, replay, hops: 0, first, last, lost });
         let after = std::mem::replace(&mut self.sent_through, through);
         self.sent_bytes += events.map_or(0, Delivery::weight);

@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 /// A copy of companions without the updates that do not match `rule`.
 pub fn censor(companions: Selection<'_>, rule: &Filter) -> Excerpt {
-    let (mut runs, mut records) = (Vec::new(), Vec::new());
+    let mut runs = Vec::new();
+    let mut records = Vec::new();
     for (run, old) in companions.events() {
         let start = records.len();
         let Some(mut companion) = Companion::read(old) else { continue };

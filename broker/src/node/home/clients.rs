@@ -5,9 +5,12 @@ use std::ops::Bound;
 
 use bfsiena_wire::{ClientHello, Position, PublisherId, SubscriptionId, ToClient, Update};
 
-use super::feeds::Feeds;
-use super::subscriptions::{Key, Subscription, Subscriptions};
-use crate::node::net::{ConnectionId, Net, Role};
+use super::SubscribeError;
+use super::following::Feeds;
+use super::subscriptions::{Subscription, Subscriptions};
+use crate::node::egress::{ConnectionId, Role};
+use crate::node::matcher::Key;
+use crate::node::overlay::Net;
 
 /// The most subscriptions of one connection.
 const MAX_SUBSCRIPTIONS: usize = 100_000;
@@ -70,12 +73,12 @@ impl Clients {
         &self,
         id: ConnectionId,
         number: SubscriptionId,
-    ) -> Result<&ClientHello, String> {
-        let client = self.get(id).ok_or("the client is gone")?;
+    ) -> Result<&ClientHello, SubscribeError> {
+        let client = self.get(id).ok_or(SubscribeError::ClientGone)?;
         if client.subscriptions.len() >= MAX_SUBSCRIPTIONS {
-            Err(format!("a connection holds at most {MAX_SUBSCRIPTIONS} subscriptions"))
+            Err(SubscribeError::ConnectionFull(MAX_SUBSCRIPTIONS))
         } else if client.subscriptions.contains_key(&number) {
-            Err("the subscription's number is in use".into())
+            Err(SubscribeError::NumberInUse)
         } else {
             Ok(&client.hello)
         }
@@ -130,7 +133,8 @@ impl Client {
         feeds: &Feeds,
     ) -> bool {
         let has_progressed = std::mem::replace(&mut self.told, feeds.progress) != feeds.progress;
-        let (mut except, mut has_sent) = (Vec::new(), false);
+        let mut except = Vec::new();
+        let mut has_sent = false;
         for (&number, &key) in &self.subscriptions {
             let subscription = &mut subscriptions.slab[key];
             let is_apart = || subscription.receivers.is_apart() || feeds.is_behind(key);

@@ -1,12 +1,11 @@
 //! Hands the events of one batch to the subscriptions whose filters they match.
 
-use bfsiena_model::varint;
-use bfsiena_wire::{BatchHeader, Excerpt, Handover, JournalId, Run, Selection};
+use bfsiena_wire::{BatchHeader, Excerpt, Handover, Run, Selection};
 
 use super::censor::censor;
-use super::subscriptions::{Key, Subscription, Subscriptions, User};
-use crate::node::matching::{Hits, Indexes};
-use crate::node::net::Net;
+use super::subscriptions::{Subscription, Subscriptions};
+use crate::node::matcher::{Hits, Key, Pick};
+use crate::node::overlay::Net;
 
 /// A delivery is cut when the ids of its matching filters take this much.
 const MAX_LABEL_BYTES: usize = 1 << 20;
@@ -28,192 +27,116 @@ pub struct Stall {
     pub awaits: Option<Handover>,
 }
 
-/// Gives a watermark to the subscriptions that asked for watermarks, whatever their filters, and
-/// returns those that could not take it.
-pub fn deliver_watermark(
-    net: &mut Net,
-    subscriptions: &mut Subscriptions,
-    header: &BatchHeader,
-    events: Selection<'_>,
-    admit: impl Fn(Key, &Subscription) -> Admission,
-) -> Vec<Stall> {
-    let (Some(_), [run]) = (events.watermark(), events.runs) else { return Vec::new() };
-    let unstamped = [Run { label: 0..0, ..run.clone() }];
-    let (events, cursor) = (events.with(&unstamped, &[]), (header.journal, header.through));
-    let offer = |&key: &Key| {
-        let subscription = &mut subscriptions.slab[key];
-        let stall = |awaits| Stall { key, cursor: run.first - 1, awaits };
-        match admit(key, subscription) {
-            Admission::After(after) if after < run.first => {
-                (!subscription.receivers.offer(net, cursor, events)).then(|| stall(None))
-            }
-            Admission::Awaits(after, handover) if after < run.first => Some(stall(Some(handover))),
-            _ => None,
-        }
-    };
-    subscriptions.with_watermarks.iter().filter_map(offer).collect()
-}
-
-/// Working memory, kept between batches.
-#[derive(Default)]
-pub struct Deliverer {
-    picks: Vec<Pick>,
-    /// For each filter hit, its user if it has just one.
-    sole_users: Vec<Option<User>>,
-    batches: u64,
-    pub events_delivered: u64,
-}
-
-/// What one subscription gets of a batch.
-#[derive(Default)]
-struct Pick {
-    key: Key,
-    /// It takes the events beyond this; none, once it is `u64::MAX`.
-    after: u64,
-    runs: Vec<Run>,
-    labels: Vec<u8>,
-}
-
-/// A batch that has reached its home.
-#[derive(Clone, Copy)]
-pub struct Arrival<'a> {
+/// The delivery of one batch.
+pub struct Deliverer<'a, F> {
+    pub net: &'a mut Net,
     pub header: &'a BatchHeader,
-    pub events: Option<Selection<'a>>,
-    pub indexes: &'a Indexes,
+    pub events: Selection<'a>,
+    pub admit: F,
+    pub stalls: Vec<Stall>,
 }
 
-impl Deliverer {
-    /// Delivers the hits, and returns the subscriptions that could not take theirs.
-    pub fn deliver(
-        &mut self,
-        net: &mut Net,
-        subscriptions: &mut Subscriptions,
-        Arrival { header, indexes, .. }: Arrival<'_>,
-        events: Selection<'_>,
-        mut hits: Hits,
-        admit: impl Fn(Key, &Subscription) -> Admission,
-    ) -> Vec<Stall> {
-        self.batches += 1;
-        let is_watermark = events.watermark().is_some();
-        let Subscriptions { slab, users, .. } = subscriptions;
-        let (mut used, mut stalls) = (0, Vec::new());
-        // Nothing for anyone lies before the first event, and a cursor there is safer from eviction.
-        let floor = events.runs.first().map_or(0, |run| run.first - 1);
-        let mut sole_users = std::mem::take(&mut self.sole_users);
-        loop {
-            // Looking them all up first lets their cache misses overlap.
-            let filters = hits.filters.targets();
-            sole_users.clear();
-            sole_users.extend(filters.iter().map(|&filter| match users[filter as usize][..] {
-                [user] => Some(user),
-                _ => None,
-            }));
-            let users_at = |at: usize| match &sole_users[at] {
-                Some(user) => std::slice::from_ref(user),
-                None => &users[filters[at] as usize],
-            };
-            for (run, targets) in hits.filters.runs() {
-                for user in targets.clone().flat_map(users_at) {
-                    let subscription = &mut slab[user.key];
-                    if subscription.pick.0 != self.batches {
-                        subscription.pick = (self.batches, used);
-                        let after = match admit(user.key, subscription) {
-                            _ if events.source.is_companion && !subscription.has_companions => {
-                                u64::MAX
-                            }
-                            _ if is_watermark && subscription.has_watermarks => u64::MAX,
-                            Admission::After(cursor) => cursor.max(floor),
-                            Admission::Awaits(cursor, handover) if cursor < header.through => {
-                                let (key, cursor) = (user.key, cursor.max(floor));
-                                stalls.push(Stall { key, cursor, awaits: Some(handover) });
-                                u64::MAX
-                            }
-                            _ => u64::MAX,
-                        };
-                        self.begin(used, user.key, after);
-                        used += 1;
-                    }
-                    let pick = &mut self.picks[subscription.pick.1];
-                    if pick.labels.len() >= MAX_LABEL_BYTES
-                        && let Some(through) = pick.runs.last().map(Run::last)
-                        && through < run.first
-                    {
-                        self.events_delivered += pick.send(
-                            net,
-                            subscription,
-                            events,
-                            (header.journal, through),
-                            &mut stalls,
-                        );
-                    }
-                    pick.add(run, events.records, subscription.is_labelled.then_some(user.label));
-                }
+impl<F: Fn(Key, &Subscription) -> Admission> Deliverer<'_, F> {
+    /// Gives each subscription its pick, and returns the number of events that were taken.
+    pub fn deliver(&mut self, subscriptions: &mut Subscriptions, hits: &Hits) -> u64 {
+        let is_watermark = self.events.watermark().is_some();
+        self.leave_behind(subscriptions, hits.doubtful.iter().copied());
+        let mut delivered = 0;
+        for pick in hits.picks.iter() {
+            // An inquiry may outlast those of its picks that are not for its own catch-up.
+            let Some(subscription) = subscriptions.slab.get_mut(pick.key) else { continue };
+            let is_exact = hits.doubtful.binary_search(&pick.key).is_err()
+                && !(hits.lacks_apart && subscription.is_costly());
+            if is_exact && let Some(after) = self.start(pick.key, subscription, is_watermark) {
+                delivered += self.send(subscription, pick, after);
             }
-            if hits.rest.is_empty() {
+        }
+        if is_watermark {
+            self.deliver_watermark(subscriptions);
+        }
+        delivered
+    }
+
+    /// Stalls subscriptions for which the batch has not been matched exactly. They catch up.
+    pub fn leave_behind(&mut self, subscriptions: &Subscriptions, keys: impl Iterator<Item = Key>) {
+        let is_watermark = self.events.watermark().is_some();
+        for key in keys {
+            let cursor = self.start(key, &subscriptions.slab[key], is_watermark);
+            let cursor = cursor.filter(|&cursor| cursor < self.header.through);
+            self.stalls.extend(cursor.map(|cursor| Stall { key, cursor, awaits: None }));
+        }
+    }
+
+    /// The number after which a subscription takes the events that its filters match, if it does.
+    fn start(&mut self, key: Key, subscription: &Subscription, is_watermark: bool) -> Option<u64> {
+        if self.events.source.is_companion && !subscription.has_companions
+            || is_watermark && subscription.has_watermarks
+        {
+            return None;
+        }
+        // Nothing for anyone lies before the first event, and a cursor there is safer from eviction.
+        let floor = self.events.runs.first().map_or(0, |run| run.first - 1);
+        match (self.admit)(key, subscription) {
+            Admission::After(cursor) => return Some(cursor.max(floor)),
+            Admission::Awaits(cursor, handover) if cursor < self.header.through => {
+                self.stalls.push(Stall { key, cursor: cursor.max(floor), awaits: Some(handover) });
+            }
+            Admission::Awaits(..) | Admission::No => {}
+        }
+        None
+    }
+
+    /// Offers a subscription the events of its pick beyond a number, and counts those that it takes.
+    fn send(&mut self, subscription: &mut Subscription, pick: Pick<'_>, mut after: u64) -> u64 {
+        let later: Vec<Run>;
+        let mut runs = pick.runs;
+        if runs.first().is_some_and(|run| run.first <= after) {
+            later = runs.iter().filter_map(|run| run.after(after, self.events.records)).collect();
+            runs = &later;
+        }
+        let mut delivered = 0;
+        while let Some(first) = runs.first() {
+            let count =
+                runs.partition_point(|run| run.label.start < first.label.start + MAX_LABEL_BYTES);
+            let (part, rest) = runs.split_at(count);
+            let through =
+                if rest.is_empty() { self.header.through } else { part[count - 1].last() };
+
+            let events = self.events.with(part, pick.labels);
+            let rule = subscription.censor.as_ref().filter(|_| events.source.is_companion);
+            let censored = rule.map(|rule| censor(events, rule));
+            let events = censored.as_ref().map_or(events, Excerpt::select);
+            let cursor = (self.header.journal, through);
+            if !events.runs.is_empty() && !subscription.receivers.offer(self.net, cursor, events) {
+                self.stalls.push(Stall { key: pick.key, cursor: after, awaits: None });
                 break;
             }
-            hits = indexes.hits(events.with(&hits.rest, events.labels));
+            delivered += if events.source.is_companion { 0 } else { events.count() };
+            after = through;
+            runs = rest;
         }
-        self.sole_users = sole_users;
-        for pick in self.picks[..used].iter_mut().filter(|pick| !pick.runs.is_empty()) {
-            let (subscription, through) = (&mut slab[pick.key], header.through);
-            self.events_delivered +=
-                pick.send(net, subscription, events, (header.journal, through), &mut stalls);
-        }
-        stalls
+        delivered
     }
 
-    fn begin(&mut self, at: usize, key: Key, after: u64) {
-        if self.picks.len() == at {
-            self.picks.push(Pick::default());
+    /// Gives a watermark to the subscriptions that asked for watermarks, whatever their filters.
+    fn deliver_watermark(&mut self, subscriptions: &mut Subscriptions) {
+        let unstamped = [Run { label: 0..0, ..self.events.runs[0].clone() }];
+        let events = self.events.with(&unstamped, &[]);
+        let cursor = (self.header.journal, self.header.through);
+        let before = unstamped[0].first - 1;
+        for &key in &subscriptions.with_watermarks {
+            let subscription = &mut subscriptions.slab[key];
+            let awaits = match (self.admit)(key, subscription) {
+                Admission::After(after) if after <= before => {
+                    if subscription.receivers.offer(self.net, cursor, events) {
+                        continue;
+                    }
+                    None
+                }
+                Admission::Awaits(after, handover) if after <= before => Some(handover),
+                _ => continue,
+            };
+            self.stalls.push(Stall { key, cursor: before, awaits });
         }
-        (self.picks[at].key, self.picks[at].after) = (key, after);
-    }
-}
-
-impl Pick {
-    /// A run comes once for each of the subscription's filters that it matches.
-    #[inline]
-    fn add(&mut self, run: &Run, records: &[u8], label: Option<u64>) {
-        let Some(run) = run.after(self.after, records) else { return };
-        let is_new = self.runs.last().is_none_or(|last| last.last() < run.first);
-        let Some(label) = label else {
-            if is_new {
-                run.append_to(&mut self.runs);
-            }
-            return;
-        };
-        if is_new {
-            self.runs.push(Run { label: self.labels.len()..self.labels.len(), ..run });
-        }
-        varint::put(&mut self.labels, label);
-        if let Some(last) = self.runs.last_mut() {
-            last.label.end = self.labels.len();
-        }
-    }
-
-    /// Offers what has been picked, and returns the number of events that were taken.
-    fn send(
-        &mut self,
-        net: &mut Net,
-        subscription: &mut Subscription,
-        events: Selection<'_>,
-        (journal, through): (JournalId, u64),
-        stalls: &mut Vec<Stall>,
-    ) -> u64 {
-        let events = events.with(&self.runs, &self.labels);
-        let rule = subscription.censor.as_ref().filter(|_| events.source.is_companion);
-        let censored = rule.map(|rule| censor(events, rule));
-        let events = censored.as_ref().map_or(events, Excerpt::select);
-        let is_taken =
-            events.runs.is_empty() || subscription.receivers.offer(net, (journal, through), events);
-        let count = if is_taken && !events.source.is_companion { events.count() } else { 0 };
-        if !is_taken {
-            stalls.push(Stall { key: self.key, cursor: self.after, awaits: None });
-        }
-        self.after = if is_taken { through } else { u64::MAX };
-        self.runs.clear();
-        self.labels.clear();
-        count
     }
 }

@@ -69,7 +69,8 @@ impl Eras {
                 *best = candidate;
             }
         }
-        let (mut cursors, mut beyond) = (BTreeMap::new(), Vec::new());
+        let mut cursors = BTreeMap::new();
+        let mut beyond = Vec::new();
         for (journal, (_, (id, cursor), end, has_lost)) in newest {
             beyond.extend(has_lost.then(|| cursor.clone()));
             let through = cursor.through.map(|through| through.min(end));

@@ -2,14 +2,14 @@
 
 use bfsiena_model::{Event, Filter};
 use bfsiena_routing::Scratch;
-use bfsiena_routing::announcer::Announcer;
 use bfsiena_wire::Caller;
-use bfsiena_wire::status::{Prospect, SubscriptionStatus};
+use bfsiena_wire::status::{Prospect, Status, SubscriptionStatus};
 
 use super::Home;
-use super::group::Group;
-use super::subscriptions::{Key, Start, Subscription};
-use crate::node::net::Net;
+use super::subscriptions::{Start, Subscription};
+use crate::node::groups::Group;
+use crate::node::matcher::{Filters, Key};
+use crate::node::overlay::Net;
 
 /// The most subscriptions in one answer, and the most characters of each filter.
 const MAX_LISTED: usize = 10_000;
@@ -18,6 +18,14 @@ const MAX_FILTER_CHARS: usize = 500;
 const MAX_EXPLAINED: usize = 100;
 
 impl Home {
+    /// Fills in a broker's counts of clients, subscriptions and deliveries.
+    pub fn count(&self, own: &Filters, status: &mut Status) {
+        status.clients = self.clients.len() as u64;
+        status.subscriptions = self.subscriptions.len() as u64;
+        status.filters = (own.index().len() - self.subscriptions.hidden_filters(own)) as u64;
+        status.events_delivered = self.feeds.events_delivered;
+    }
+
     /// A caller without the right to look gets only its own durable subscriptions.
     pub fn list(&self, net: &Net, caller: &Caller) -> Vec<SubscriptionStatus> {
         let is_own = |group: &Group| group.id.is_durable && group.id.scope == caller.user;
@@ -30,21 +38,15 @@ impl Home {
     }
 
     /// Whether the filter of any open subscription matches an event.
-    pub fn wants(&self, own: &Announcer, event: &Event) -> bool {
+    pub fn wants(&self, own: &Filters, event: &Event) -> bool {
         let mut scratch = Scratch::default();
         let matched = own.index().match_event(event.view(), &mut scratch);
-        let mut users = matched.iter().flat_map(|filter| &self.subscriptions.users[filter.index()]);
-        users.any(|user| self.subscriptions.slab.get(user.key).is_some_and(|it| !it.is_closed))
+        let mut users = matched.iter().flat_map(|filter| own.users(filter.index()));
+        users.any(|user| self.subscriptions.slab.get(user.key()).is_some_and(|it| !it.is_closed))
     }
 
     /// What would become of an event at each subscription of the clients or the group of a name.
-    pub fn prospects(
-        &self,
-        net: &Net,
-        own: &Announcer,
-        name: &str,
-        event: &Event,
-    ) -> Vec<Prospect> {
+    pub fn prospects(&self, net: &Net, own: &Filters, name: &str, event: &Event) -> Vec<Prospect> {
         let mut scratch = Scratch::default();
         let matched = own.index().match_event(event.view(), &mut scratch);
         let named = self.subscriptions.slab.iter().filter(|(_, subscription)| {
@@ -54,15 +56,14 @@ impl Home {
                 && (is_group || self.client_names(subscription).any(|n| n == name))
         });
         let prospect = |(key, subscription): (Key, &Subscription)| {
-            let mut users =
-                matched.iter().flat_map(|filter| &self.subscriptions.users[filter.index()]);
+            let mut users = matched.iter().flat_map(|filter| own.users(filter.index()));
             let only =
                 subscription.only_filter.as_ref().filter(|_| subscription.filter_count() == 1);
             let filter = only.and_then(|text| Filter::parse(text).ok());
             Prospect {
                 subscription: self.describe(net, key, subscription),
                 is_ready: subscription.start == Start::Started,
-                matches: users.any(|user| user.key == key),
+                matches: users.any(|user| user.key() == key),
                 explanation: filter.map(|filter| filter.explain(event).to_string()),
                 is_full: subscription
                     .receivers
@@ -88,6 +89,7 @@ impl Home {
             .as_ref()
             .map(|text| text.chars().take(MAX_FILTER_CHARS).collect());
         status.filters = subscription.filter_count() as u64;
+        status.costly_filters = subscription.costly_filters as u64;
         status.on_slow = receivers.policy().to_string();
         status.reading = receivers.is_reading(net);
         status.lag_events =

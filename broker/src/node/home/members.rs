@@ -1,17 +1,18 @@
 //! Members joining and leaving the groups that this home owns.
 
-use bfsiena_model::Filter;
+use bfsiena_model::{AttributePath, Filter};
 use bfsiena_routing::Normal;
-use bfsiena_routing::announcer::Announcer;
 use bfsiena_wire::{GroupId, Join, Policy, Subscribe, Text, ToClient, Update};
 
 use super::feed::Context;
-use super::group::{Group, MAX_MEMBERS};
-use super::outlet::Outlet;
 use super::receivers::Receivers;
-use super::subscriptions::{Key, Subscription, User};
-use super::{Home, Wait, context};
-use crate::node::net::{ConnectionId, Net};
+use super::subscriptions::Subscription;
+use super::{Home, SubscribeError, Wait, context, refuse};
+use crate::node::egress::ConnectionId;
+use crate::node::groups::{Group, MAX_MEMBERS};
+use crate::node::matcher::{Filters, Key};
+use crate::node::outlet::{Outlet, OutletError};
+use crate::node::overlay::Net;
 
 /// How long a group whose last member was cut off keeps its place.
 const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
@@ -25,16 +26,13 @@ impl Home {
     pub fn join(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         client: ConnectionId,
         join: &Join,
     ) -> Option<Wait> {
         let subscription = join.settings.subscription;
         if let Err(reason) = self.admit(net, own, client, join) {
-            net.tell(
-                client,
-                &ToClient::Subscription(subscription, Update::Closed(Some(reason.into()))),
-            );
+            refuse(net, client, subscription, &reason);
             return None;
         }
         Some(Wait::for_round(client, subscription, join.round))
@@ -69,24 +67,24 @@ impl Home {
     fn admit(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         client: ConnectionId,
         join: &Join,
-    ) -> Result<(), String> {
+    ) -> Result<(), SubscribeError> {
         let Join { settings, group: name, .. } = join;
         let identity = (
             self.clients.check_room(client, settings.subscription)?.publisher(),
             settings.subscription,
         );
         if name.is_durable && (settings.policy != Policy::Wait || settings.watermarks) {
-            return Err("a durable subscription has the policy `wait`, and no watermarks".into());
+            return Err(SubscribeError::NotDurable);
         }
-        let filter = Filter::parse(&join.filter).map_err(|error| error.to_string())?;
+        let filter = Filter::parse(&join.filter)?;
         let outlet = Outlet::new(net, client, settings)?;
         let existing =
             self.groups.get(name).and_then(|&k| self.subscriptions.slab[k].receivers.group());
         if existing.is_some_and(|group| !group.has_room_for(identity)) {
-            return Err(format!("a group has at most {MAX_MEMBERS} members"));
+            return Err(SubscribeError::GroupFull(MAX_MEMBERS));
         }
         let difference = self
             .groups
@@ -112,7 +110,9 @@ impl Home {
                 self.define(net, own, key, settings.key.as_ref(), &filter)?;
                 key
             }
-            (Some(_), Some(difference)) => return Err(format!("{name} {difference}")),
+            (Some(_), Some(difference)) => {
+                return Err(SubscribeError::GroupDiffers(name.clone(), difference));
+            }
             (None, _) => {
                 let group = new(net);
                 self.found(net, own, group, settings, &filter)?
@@ -122,7 +122,8 @@ impl Home {
             net.tell(client, &ToClient::Subscription(settings.subscription, Update::Rejoin));
             return Ok(());
         }
-        let group = self.subscriptions.slab[key].receivers.group_mut().ok_or("not a group")?;
+        let group =
+            self.subscriptions.slab[key].receivers.group_mut().expect("it was founded as one");
         if let Some((ledger, max)) = group.ledger.as_mut().zip(join.max_failures) {
             ledger.max_failures = (max > 0).then_some(max);
         }
@@ -146,16 +147,17 @@ impl Home {
     fn share_sight(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         key: Key,
         join: &Join,
         filter: &Filter,
-    ) -> Result<bool, String> {
-        let (subscription, sight) = (&mut self.subscriptions.slab[key], &join.settings.sight);
+    ) -> Result<bool, SubscribeError> {
+        let subscription = &mut self.subscriptions.slab[key];
+        let sight = &join.settings.sight;
         if subscription.sight.confine(filter.clone()).ok() == sight.confine(filter.clone()).ok() {
             return Ok(true);
         } else if subscription.receivers.outlets().next().is_some() {
-            let refusal = format!("the members of {} have another access rule", join.group);
+            let refusal = SubscribeError::OtherRule(join.group.clone());
             return if join.home.is_some() { Ok(false) } else { Err(refusal) };
         }
         let before = std::mem::replace(&mut subscription.sight, sight.clone());
@@ -186,11 +188,11 @@ impl Home {
     pub(super) fn found(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         group: Group,
         settings: &Subscribe,
         filter: &Filter,
-    ) -> Result<Key, String> {
+    ) -> Result<Key, SubscribeError> {
         let id = group.id.clone();
         let name = format!("{} {}", if id.is_durable { "durable" } else { "group" }, id.name);
         let receivers = Receivers::Group(Box::new(group));
@@ -206,17 +208,20 @@ impl Home {
     fn define(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         key: Key,
         by: Option<&Text>,
         filter: &Filter,
-    ) -> Result<(), String> {
+    ) -> Result<(), SubscribeError> {
         let confined = self.subscriptions.slab[key].sight.confine(filter.clone());
-        let (confined, by) = (confined.map_err(|error| error.to_string())?, by.cloned());
-        let path = by.as_deref().map(super::key::Key::path).transpose()?;
+        let confined = confined?;
+        let by = by.cloned();
+        let path =
+            by.as_deref().map(AttributePath::parse).transpose().map_err(OutletError::BadKey)?;
+        let was_costly = self.subscriptions.slab[key].is_costly();
         self.subscriptions.add_filter(
             own,
-            User { key, label: 0 },
+            (key, 0),
             &confined.text().into(),
             Normal::new(&confined),
         )?;
@@ -225,7 +230,7 @@ impl Home {
             group.set_key(net, by.clone().zip(path));
             group.ledger.iter_mut().for_each(|ledger| ledger.narrow(&confined, net.now.uptime));
         }
-        self.feeds.iter_mut().for_each(|feed| feed.filter_changed(context!(self, net), key));
+        self.filters_changed(net, key, true, was_costly);
         let redefined = Update::Redefined { filter: filter.text().into(), key: by.clone() };
         self.subscriptions.slab[key].receivers.tell(net, &redefined);
         Ok(())

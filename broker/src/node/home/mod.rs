@@ -3,51 +3,46 @@
 
 mod censor;
 mod clients;
-mod datagrams;
 mod deliver;
 mod durable;
 mod eras;
+mod error;
 mod feed;
-mod feeds;
-mod group;
+mod following;
 mod inspect;
-mod key;
-mod latest;
 mod members;
-mod outlet;
 mod receivers;
 mod requests;
 mod subscriptions;
-mod watermarks;
 
 use std::collections::BTreeMap;
 
 use bfsiena_model::Filter;
-use bfsiena_routing::Normal;
-use bfsiena_routing::announcer::Announcer;
 use bfsiena_routing::rounds::{Round, Rounds};
+use bfsiena_routing::{FilterId, Normal};
 use bfsiena_wire::{
-    Answer, BrokerId, Declared, GroupId, JournalId, MAX_BUFFER_BYTES, Routed, SubscriptionId, Text,
-    ToClient, Update,
+    Answer, BatchHeader, BrokerId, Declared, Excerpt, GroupId, JournalId, MAX_BUFFER_BYTES, Routed,
+    Selection, SubscriptionId, Text, ToClient, Update,
 };
 
-pub use deliver::Arrival;
-pub use durable::{Document, Member};
-pub use requests::Wait;
-
 use self::clients::Clients;
+pub use self::durable::Member;
+pub use self::error::SubscribeError;
 use self::feed::Context;
-use self::feeds::Feeds;
-use self::subscriptions::{Key, Start, Subscriptions};
-use super::matching::Hits;
-use super::net::{ConnectionId, Net};
-use super::tables::Tables;
+use self::following::Feeds;
+pub use self::following::Inquirer;
+pub use self::requests::{Wait, refuse};
+use self::subscriptions::{Start, Subscriptions};
+use crate::node::egress::ConnectionId;
+use crate::node::matcher::{Filters, Hits, Indexes, Inquiry, Key};
+use crate::node::overlay::Net;
+use crate::node::overlay::Tables;
 
 #[derive(Default)]
 pub struct Home {
     pub clients: Clients,
-    pub subscriptions: Subscriptions,
-    pub feeds: Feeds,
+    subscriptions: Subscriptions,
+    feeds: Feeds,
     rounds: Rounds<Waiter>,
     /// The newest version of this home's table.
     version: u64,
@@ -95,8 +90,48 @@ use context;
 
 /// Events and the network.
 impl Home {
-    pub fn receive(&mut self, net: &mut Net, batch: Arrival<'_>, hits: Option<Hits>) {
-        self.feeds.receive(context!(self, net), batch, hits);
+    /// Takes a live or replayed batch, or a mark.
+    pub fn receive(
+        &mut self,
+        net: &mut Net,
+        header: &BatchHeader,
+        events: Option<Selection<'_>>,
+        hits: &Hits,
+    ) {
+        self.feeds.receive(context!(self, net), header, events, hits);
+    }
+
+    /// Whether any batch waits to be matched apart from the others.
+    pub fn has_inquiry(&self) -> bool {
+        self.feeds.has_deferred()
+    }
+
+    /// The next step of that. `begin` makes an inquiry if none is under way.
+    pub fn next_inquiry(
+        &mut self,
+        begin: impl FnOnce(Excerpt) -> Inquiry,
+    ) -> Option<(Inquirer, Inquiry)> {
+        self.feeds.next_inquiry(begin)
+    }
+
+    pub fn take_inquiry(
+        &mut self,
+        net: &mut Net,
+        inquirer: Inquirer,
+        inquiry: Inquiry,
+        outcome: Option<(Hits, Option<u64>)>,
+    ) {
+        self.feeds.take_inquiry(context!(self, net), inquirer, inquiry, outcome);
+    }
+
+    /// Some filters have been set apart for their cost.
+    pub fn note_costly(&mut self, net: &mut Net, own: &Filters, filters: &[FilterId]) {
+        for user in filters.iter().flat_map(|filter| own.users(filter.index())) {
+            self.subscriptions.count_costly(user.key());
+        }
+        if !filters.is_empty() {
+            self.feeds.iter_mut().for_each(|feed| feed.regroup(context!(self, net)));
+        }
     }
 
     /// Follows the journals that records have announced.
@@ -151,6 +186,16 @@ impl Home {
         keys.any(|&key| self.feeds.is_behind(key))
     }
 
+    /// How many filters a subscription has, and whether one of them has a label.
+    pub fn labels(
+        &self,
+        client: ConnectionId,
+        number: SubscriptionId,
+    ) -> Option<(usize, impl Fn(u64) -> bool)> {
+        let subscription = &self.subscriptions.slab[self.clients.key(client, number)?];
+        Some((subscription.filter_count(), |label| subscription.has_filter(label)))
+    }
+
     /// A client's subscriptions, with each filter of a set as one.
     pub fn load(&self, client: ConnectionId) -> usize {
         let keys = self.clients.get(client).into_iter().flat_map(|c| c.subscriptions.values());
@@ -177,8 +222,7 @@ impl Home {
             outlet.window.mark(net);
         }
         for (client, _) in kept_bytes.into_iter().filter(|&(_, bytes)| bytes > MAX_BUFFER_BYTES) {
-            net.connections
-                .refuse(client, "its subscriptions together keep over 1 GiB unread".into());
+            net.egress.refuse(client, "its subscriptions together keep over 1 GiB unread");
         }
     }
 
@@ -195,8 +239,24 @@ impl Home {
 
 /// Rounds.
 impl Home {
-    /// Notes a new version of the table, and who waits for it.
-    pub fn announced(&mut self, net: &Net, version: u64, wait: Option<Wait>) {
+    /// Makes a version of the changes to this home's table, if there are any or someone waits.
+    pub fn announce(
+        &mut self,
+        net: &mut Net,
+        tables: &mut Tables,
+        indexes: &mut Indexes,
+        wait: Option<Wait>,
+    ) {
+        let Some(delta) = indexes.own.cut(wait.is_some()) else { return };
+        let version = delta.version;
+        assert_eq!(version, self.version + 1, "no version is skipped");
+        tracing::trace!(
+            version,
+            added = delta.added.len(),
+            removed = delta.removed.len(),
+            "announcing"
+        );
+        tables.announce(net, &mut indexes.router, delta);
         self.version = version;
         let Some(Wait { waiter, patience }) = wait else { return };
         if let Waiter::Change { client, subscription, .. } = waiter
@@ -207,6 +267,8 @@ impl Home {
             self.feeds.iter_mut().for_each(|feed| feed.await_acknowledgement(key, version));
         }
         self.rounds.open(waiter, version, net.now.uptime + patience);
+        // This broker is an edge like any other.
+        net.send(net.me, Routed::RemindAck);
     }
 
     pub fn acknowledge(
@@ -244,6 +306,7 @@ impl Home {
         let mut rounds = self.rounds.take_complete();
         let expired = if expire { self.rounds.take_expired(net.now.uptime) } else { Vec::new() };
         if !expired.is_empty() {
+            tracing::debug!(rounds = expired.len(), "not every broker has acknowledged in time");
             // A broker that did not answer may go on routing by an older version.
             self.feeds.iter_mut().for_each(|feed| feed.revalidate(context!(self, net)));
         }
@@ -347,7 +410,7 @@ impl Home {
         self.subscriptions.needs_sweep()
     }
 
-    pub fn sweep(&mut self, own: &mut Announcer) {
+    pub fn sweep(&mut self, own: &mut Filters) {
         self.subscriptions.sweep(own);
     }
 }

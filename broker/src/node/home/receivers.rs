@@ -2,10 +2,9 @@
 
 use bfsiena_wire::{Gap, JournalId, Policy, Selection, Update, Watermarks};
 
-use super::durable::Ledger;
-use super::group::Group;
-use super::outlet::Outlet;
-use crate::node::net::Net;
+use crate::node::groups::{Group, Ledger};
+use crate::node::outlet::Outlet;
+use crate::node::overlay::Net;
 
 pub enum Receivers {
     One(Outlet),

@@ -1,19 +1,21 @@
 //! What clients ask of their home.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use bfsiena_routing::Normal;
-use bfsiena_routing::announcer::Announcer;
 use bfsiena_wire::{
     Change, Entry, GapCause, Position, Round, Subscribe, SubscriptionId, Text, ToClient, Update,
 };
 
 use super::feed::Context;
-use super::outlet::Outlet;
 use super::receivers::Receivers;
-use super::subscriptions::{Key, Subscription, User};
-use super::{Home, Waiter, context};
-use crate::node::net::{ConnectionId, Net};
+use super::subscriptions::Subscription;
+use super::{Home, SubscribeError, Waiter, context};
+use crate::node::egress::ConnectionId;
+use crate::node::matcher::{Filters, Key};
+use crate::node::outlet::Outlet;
+use crate::node::overlay::Net;
 
 /// How long a round waits for silent brokers when the client has not said.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -41,17 +43,23 @@ impl From<Waiter> for Wait {
     }
 }
 
+/// Tells a client why it does not get a subscription.
+pub fn refuse(net: &mut Net, client: ConnectionId, number: SubscriptionId, reason: &impl Display) {
+    tracing::debug!(?client, %reason, "refusing a subscription");
+    let closed = Update::Closed(Some(reason.to_string().into()));
+    net.tell(client, &ToClient::Subscription(number, closed));
+}
+
 impl Home {
     pub fn subscribe(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         client: ConnectionId,
         request: &Subscribe,
     ) {
         if let Err(reason) = self.open(net, own, client, request) {
-            let closed = Update::Closed(Some(reason.into()));
-            net.tell(client, &ToClient::Subscription(request.subscription, closed));
+            refuse(net, client, request.subscription, &reason);
         }
     }
 
@@ -59,10 +67,10 @@ impl Home {
     pub fn change(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         client: ConnectionId,
         change: &Change,
-        parsed: Vec<Result<Normal, String>>,
+        parsed: Vec<Result<Normal, SubscribeError>>,
     ) -> Option<Wait> {
         let key = self.clients.key(client, change.subscription)?;
         let subscription = &self.subscriptions.slab[key];
@@ -70,10 +78,11 @@ impl Home {
             return None;
         }
         let had_only_filter = subscription.only_filter.is_some();
+        let was_costly = subscription.is_costly();
 
         let mut parsed = parsed.into_iter();
         for (label, text) in &change.filters {
-            let user = User { key, label: *label };
+            let user = (key, *label);
             let Some((text, normal)) = text.as_ref().and_then(|t| Some((t, parsed.next()?))) else {
                 self.subscriptions.remove_filter(own, user);
                 continue;
@@ -81,19 +90,17 @@ impl Home {
             if let Err(reason) =
                 normal.and_then(|n| self.subscriptions.add_filter(own, user, text, n))
             {
-                let refused = Update::Refused { filter: *label, reason: reason.into() };
+                let refused = Update::Refused { filter: *label, reason: reason.to_string().into() };
                 self.subscriptions.slab[key].receivers.tell(net, &refused);
             }
         }
-        if had_only_filter {
-            self.feeds.iter_mut().for_each(|feed| feed.filter_changed(context!(self, net), key));
-        }
+        self.filters_changed(net, key, had_only_filter, was_costly);
         change.round.map(|round| Wait::for_round(client, change.subscription, round))
     }
 
     pub fn advertise(
         &mut self,
-        own: &mut Announcer,
+        own: &mut Filters,
         client: ConnectionId,
         call: u64,
         filter: Text,
@@ -139,7 +146,7 @@ impl Home {
         }
     }
 
-    pub fn disconnect(&mut self, net: &mut Net, own: &mut Announcer, client: ConnectionId) {
+    pub fn disconnect(&mut self, net: &mut Net, own: &mut Filters, client: ConnectionId) {
         while let Some((&number, _)) =
             self.clients.get(client).and_then(|c| c.subscriptions.first_key_value())
         {
@@ -153,10 +160,10 @@ impl Home {
     pub(super) fn insert(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         subscription: Subscription,
         resume: Option<&Position>,
-    ) -> Result<Key, String> {
+    ) -> Result<Key, SubscribeError> {
         if self.subscriptions.is_empty() {
             self.feeds.discover(context!(self, net), &[]);
         }
@@ -176,6 +183,23 @@ impl Home {
         Ok(key)
     }
 
+    /// Voids what is under way for a subscription by the filters that it had.
+    pub(super) fn filters_changed(
+        &mut self,
+        net: &mut Net,
+        key: Key,
+        had_only_filter: bool,
+        was_costly: bool,
+    ) {
+        let has_become_costly = !was_costly && self.subscriptions.slab[key].is_costly();
+        for feed in self.feeds.iter_mut() {
+            feed.filters_changed(context!(self, net), key, had_only_filter);
+            if has_become_costly {
+                feed.regroup(context!(self, net));
+            }
+        }
+    }
+
     pub(super) fn discard(&mut self, key: Key) {
         if let Some(group) = self.subscriptions.slab[key].receivers.group() {
             self.groups.remove(&group.id);
@@ -190,10 +214,10 @@ impl Home {
     fn open(
         &mut self,
         net: &mut Net,
-        own: &mut Announcer,
+        own: &mut Filters,
         client: ConnectionId,
         request: &Subscribe,
-    ) -> Result<(), String> {
+    ) -> Result<(), SubscribeError> {
         let name = self.clients.check_room(client, request.subscription)?.name.clone();
         let receivers = Receivers::One(Outlet::new(net, client, request)?);
         let subscription = Subscription::new(receivers, name, request, net.now.unix_us);

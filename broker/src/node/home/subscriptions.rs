@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bfsiena_model::Filter;
-use bfsiena_routing::announcer::Announcer;
 use bfsiena_routing::{FilterId, Normal};
 use bfsiena_wire::{Entry, Gap, GapCause, Handover, Policy, Sight, Subscribe, Text, Watermark};
 use slab::Slab;
-use smallvec::SmallVec;
 
+use super::SubscribeError;
 use super::receivers::Receivers;
-use crate::node::net::Net;
+use crate::node::matcher::{Filters, Key, User};
+use crate::node::overlay::Net;
 
 /// The most filters of all subscriptions together.
 const MAX_FILTERS: usize = 4_000_000;
@@ -20,14 +20,11 @@ const MAX_TEXT_BYTES: usize = 1 << 30;
 /// The most filters of one subscription. The ids that one event matches must fit a frame.
 const MAX_FILTERS_IN_SET: usize = 2_000_000;
 
-/// A subscription's index in [`Subscriptions`]. It is reused.
-pub type Key = usize;
-
 #[derive(Default)]
 pub struct Subscriptions {
     pub slab: Slab<Subscription>,
-    /// By [`FilterId`]: who uses it.
-    pub users: Vec<SmallVec<[User; 1]>>,
+    /// The subscriptions with filters that have been set apart.
+    costly: BTreeSet<Key>,
     /// The open subscriptions that asked for watermarks.
     pub with_watermarks: BTreeSet<Key>,
     /// The one filter that brings watermarks here for all of them. None of them is its user.
@@ -37,13 +34,6 @@ pub struct Subscriptions {
     filter_count: usize,
     /// The open subscriptions that make publishers wait, and the table entry that says so.
     waiting: (usize, Option<u64>),
-}
-
-#[derive(Clone, Copy)]
-pub struct User {
-    pub key: Key,
-    /// The client's id for the filter.
-    pub label: u64,
 }
 
 pub struct Subscription {
@@ -71,8 +61,8 @@ pub struct Subscription {
     pub waived: Vec<Handover>,
     /// Its position has changed in a way that the shared progress message cannot tell.
     pub has_moved: bool,
-    /// The batch that last touched it, and its place among that batch's picks.
-    pub pick: (u64, usize),
+    /// How many of its filters have been set apart for their cost.
+    pub costly_filters: usize,
     /// By the client's id: the filter, and this subscription's place among its users.
     filters: BTreeMap<u64, (FilterId, usize)>,
 }
@@ -109,9 +99,14 @@ impl Subscription {
             start: Start::Filling,
             only_filter: None,
             has_moved: true,
-            pick: (0, 0),
+            costly_filters: 0,
             filters: BTreeMap::new(),
         }
+    }
+
+    /// Whether it has to do without live batches, since they are not matched against all its filters.
+    pub fn is_costly(&self) -> bool {
+        self.costly_filters > 0
     }
 
     pub fn waits(&self) -> bool {
@@ -154,15 +149,31 @@ impl Subscriptions {
     }
 
     /// How many of the home's filters belong to no subscription.
-    pub fn hidden_filters(&self) -> usize {
-        self.watermark_filter.iter().filter(|id| self.users[id.index()].is_empty()).count()
+    pub fn hidden_filters(&self, own: &Filters) -> usize {
+        self.watermark_filter.iter().filter(|id| own.users(id.index()).is_empty()).count()
+    }
+
+    pub fn costly(&self) -> impl Iterator<Item = Key> {
+        self.costly.iter().copied().filter(|&key| !self.slab[key].is_closed)
+    }
+
+    /// Notes that a filter of a subscription is one that has been set apart.
+    pub fn count_costly(&mut self, key: Key) {
+        let subscription = &mut self.slab[key];
+        subscription.costly_filters += 1;
+        if self.costly.insert(key) {
+            tracing::info!(
+                subscriber = %subscription.client,
+                "its filters cost too much, so they are matched apart from others"
+            );
+        }
     }
 
     pub fn open(&mut self) -> impl Iterator<Item = (Key, &mut Subscription)> {
         self.slab.iter_mut().filter(|(_, subscription)| !subscription.is_closed)
     }
 
-    pub fn insert(&mut self, own: &mut Announcer, subscription: Subscription) -> Key {
+    pub fn insert(&mut self, own: &mut Filters, subscription: Subscription) -> Key {
         if subscription.waits() {
             self.waiting.0 += 1;
             self.waiting.1.get_or_insert_with(|| own.declare(Entry::Holds));
@@ -173,8 +184,9 @@ impl Subscriptions {
             self.with_watermarks.insert(key);
             if self.watermark_filter.is_none() {
                 let filter = Filter::parse(Watermark::FILTER).expect("the text is a constant");
-                let (text, normal) = (Watermark::FILTER.into(), Normal::new(&filter));
-                self.watermark_filter = Some(self.announce(own, &text, normal));
+                let text = Watermark::FILTER.into();
+                let normal = Normal::new(&filter);
+                self.watermark_filter = Some(own.add(&text, normal, None).0);
             }
         }
         key
@@ -183,49 +195,51 @@ impl Subscriptions {
     /// Adds a filter, in place of any with the same label.
     pub fn add_filter(
         &mut self,
-        own: &mut Announcer,
-        user: User,
+        own: &mut Filters,
+        (key, label): (Key, u64),
         text: &Text,
         normal: Normal,
-    ) -> Result<(), String> {
-        let filters = &self.slab[user.key].filters;
+    ) -> Result<(), SubscribeError> {
+        let filters = &self.slab[key].filters;
         if own.text_bytes() + text.len() > MAX_TEXT_BYTES {
-            return Err(format!(
-                "the broker's filters have their limit of {} MiB",
-                MAX_TEXT_BYTES >> 20
-            ));
-        } else if !filters.contains_key(&user.label) {
+            return Err(SubscribeError::TooMuchText(MAX_TEXT_BYTES));
+        } else if !filters.contains_key(&label) {
             if self.filter_count >= MAX_FILTERS {
-                return Err(format!("the broker has its limit of {MAX_FILTERS} filters"));
+                return Err(SubscribeError::TooManyFilters(MAX_FILTERS));
             } else if filters.len() >= MAX_FILTERS_IN_SET {
-                return Err(format!("a subscription holds at most {MAX_FILTERS_IN_SET} filters"));
+                return Err(SubscribeError::SetFull(MAX_FILTERS_IN_SET));
             }
         }
-        self.remove_filter(own, user);
-        let id = self.announce(own, text, normal);
-        let users = &mut self.users[id.index()];
-        let subscription = &mut self.slab[user.key];
-        subscription.filters.insert(user.label, (id, users.len()));
+        self.remove_filter(own, (key, label));
+        let subscription = &mut self.slab[key];
+        let user = User::new(key, label, subscription.is_labelled);
+        let (id, place) = own.add(text, normal, Some(user));
+        subscription.filters.insert(label, (id, place));
         subscription.only_filter = (subscription.filters.len() == 1).then(|| text.clone());
-        users.push(user);
         self.filter_count += 1;
+        if own.index().is_apart(id) {
+            self.count_costly(key);
+        }
         Ok(())
     }
 
-    pub fn remove_filter(&mut self, own: &mut Announcer, user: User) {
-        let Some((id, at)) = self.slab[user.key].filters.remove(&user.label) else { return };
-        self.slab[user.key].only_filter = None;
-        let users = &mut self.users[id.index()];
-        users.swap_remove(at);
-        if let Some(moved) = users.get(at) {
-            self.slab[moved.key].filters.insert(moved.label, (id, at));
+    pub fn remove_filter(&mut self, own: &mut Filters, (key, label): (Key, u64)) {
+        let subscription = &mut self.slab[key];
+        let Some((id, place)) = subscription.filters.remove(&label) else { return };
+        subscription.only_filter = None;
+        subscription.costly_filters -= usize::from(own.index().is_apart(id));
+        if !subscription.is_costly() {
+            self.costly.remove(&key);
+        }
+        if let Some(moved) = own.remove(id, Some(place)) {
+            self.slab[moved.key()].filters.insert(moved.label, (id, place));
         }
         self.filter_count -= 1;
-        own.release(id);
     }
 
     /// Stops deliveries at once. The filters go in [`sweep`](Self::sweep).
     pub fn close(&mut self, key: Key) {
+        assert!(!self.slab[key].is_closed, "a subscription is closed once");
         self.slab[key].is_closed = true;
         self.waiting.0 -= usize::from(self.slab[key].waits());
         self.with_watermarks.remove(&key);
@@ -237,31 +251,23 @@ impl Subscriptions {
     }
 
     /// Removes a slice of the filters of closed subscriptions.
-    pub fn sweep(&mut self, own: &mut Announcer) {
+    pub fn sweep(&mut self, own: &mut Filters) {
         if self.waiting.0 == 0
             && let Some(entry) = self.waiting.1.take()
         {
             own.withdraw(entry);
         }
         if let Some(id) = self.watermark_filter.take_if(|_| self.with_watermarks.is_empty()) {
-            own.release(id);
+            own.remove(id, None);
         }
         for _ in 0..256 {
             let Some(&key) = self.closing.last() else { return };
             if let Some((&label, _)) = self.slab[key].filters.last_key_value() {
-                self.remove_filter(own, User { key, label });
+                self.remove_filter(own, (key, label));
             } else {
                 self.slab.remove(key);
                 self.closing.pop();
             }
         }
-    }
-
-    fn announce(&mut self, own: &mut Announcer, text: &Text, normal: Normal) -> FilterId {
-        let id = own.add(text, normal);
-        if self.users.len() <= id.index() {
-            self.users.resize_with(id.index() + 1, SmallVec::new);
-        }
-        id
     }
 }

@@ -133,6 +133,11 @@ impl Program {
         compile::compile(expr, None, &mut |_, _| {})
     }
 
+    /// The number of its operations and operands, by which its time grows.
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
     /// Parses the whole of `text` as an expression of any type, and compiles it.
     pub fn parse(text: &str) -> Result<Self, FilterError> {
         parser::parse_value(text).map(|expr| Self::new(&expr))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Chaos;
+use super::{Chaos, Feature};
 use crate::oracle::{self, access};
 use crate::world::{World, secs};
 
@@ -40,7 +40,9 @@ impl Chaos {
             sent.iter_mut().for_each(|(link, count)| *count -= before.get(link).unwrap_or(&0));
             sent.retain(|_, count| *count > 0);
             let needed = self.links_needed(publisher);
-            if sent != needed {
+            // Filters that cost too much draw more than they match, and some of it twice.
+            let has_enough = needed.keys().all(|link| sent.contains_key(link));
+            if sent != needed && !(self.has(Feature::Costly) && has_enough) {
                 // It is no steady state if the probes showed someone a lost journal to wait for.
                 (0..500).for_each(|_| self.step());
                 assert!(self.gaps() > gaps, "not filtered at the source: {sent:?}, not {needed:?}");

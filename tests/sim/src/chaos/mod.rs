@@ -12,6 +12,7 @@ mod traffic;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use bfsiena_broker::node::Lane;
 use bfsiena_client::GapCause;
 use bfsiena_wire::{Subscribe, SubscriptionId};
 use fastrand::Rng;
@@ -63,6 +64,7 @@ pub enum Feature {
     Requests,
     Samples,
     Rules,
+    Costly,
 }
 
 /// What may happen in a run.
@@ -161,6 +163,8 @@ impl Chaos {
         let published = self.world.apps.iter().flat_map(|app| &app.published);
         self.tally.add(Count::Refused, published.filter(|p| p.is_refused).count());
         self.tally.add(Count::InputsDuringJobs, self.world.inputs_during_jobs);
+        self.tally.add(Count::WaitsForTurn, self.world.waits);
+        self.tally.add(Count::CostlyJobs, self.world.jobs.get(&Lane::Costly).copied().unwrap_or(0));
     }
 
     /// A gap is told only where the weather can have lost something for good.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bfsiena_broker::{Config, SnapshotRule, Strategy};
+use bfsiena_broker::{Allowance, Config, SnapshotRule, Strategy};
 use bfsiena_wire::Subscribe;
 use clap::ValueEnum;
 use fastrand::Rng;
@@ -37,6 +37,9 @@ impl Chaos {
             config
                 .snapshots
                 .extend(has(Feature::Snapshots).then(|| SnapshotRule::new("TRUE", "key")));
+            if has(Feature::Costly) {
+                config.allowance = meagre_allowance(&mut feature_rng);
+            }
             config.access.peer_token = has(Feature::Rules).then(|| PEER_TOKEN.into());
             world.add_host(config, &peers);
             // The other seeds include those that failed before there were disks.
@@ -92,6 +95,17 @@ impl Chaos {
             chaos.give_first_rules();
         }
         chaos
+    }
+}
+
+/// With so little, ordinary filters are in doubt or cost too much, and batches are cut.
+fn meagre_allowance(rng: &mut Rng) -> Allowance {
+    Allowance {
+        max_event_steps: rng.choice([0, 8, 1 << 18]).unwrap(),
+        max_job_steps: rng.choice([1, 100]).unwrap(),
+        steps_per_event: rng.choice([0, 1, 8]).unwrap(),
+        steps_per_microsecond: 0,
+        burst_steps: rng.choice([0, 100, 2_000]).unwrap(),
     }
 }
 

@@ -171,7 +171,8 @@ pub fn filter(rng: &mut Rng) -> String {
         2 => format!("y = {y}"),
         3 => format!("x < {x} AND y IN ({y}, 3, 4)"),
         4 => format!("x BETWEEN {x} AND {}", x + 20),
-        5 => format!("x % 7 = {}", y % 7),
+        5 if x % 2 == 0 => format!("x % 7 = {}", y % 7),
+        5 => format!("y < {y} AND x > y * {}", x % 20),
         _ => format!("x = {x}"),
     }
 }

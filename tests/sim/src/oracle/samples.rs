@@ -66,7 +66,7 @@ impl Sample<'_> {
         );
     }
 
-    /// Each run of the broker may have journalled it once.
+    /// Each run of the broker may have journalled it once, and again after a commit has failed.
     fn possible_copies(&self, publisher: &App, published: &Published) -> usize {
         // A connection that its publisher has left may bring it at any later time.
         let is_recent = published.may_be_resent
@@ -77,7 +77,8 @@ impl Sample<'_> {
             && access::may_publish(publisher, published.at..self.time.end, &published.event)
             && access::may_receive(self.caller, self.time.clone(), &published.event);
         let runs = published.offered_to.iter().filter(|_| is_possible);
-        runs.filter(|&&run| self.world.host_of(run) == self.host).count()
+        let may_repeat = published.may_be_resent && self.world.hosts[self.host].has_had_bad_disk;
+        runs.filter(|&&run| self.world.host_of(run) == self.host).count() << u8::from(may_repeat)
     }
 
     fn must_have(&self, publisher: &App, published: &Published) -> bool {

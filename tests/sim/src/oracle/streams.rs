@@ -72,8 +72,12 @@ fn check_order(who: Witness<'_>, publisher: &App, tally: &mut Tally) -> BTreeMap
                     "not once and in order: {who} got {seen:?} after {last_event:?}"
                 );
                 if let Some(watermark) = watermark.filter(|&watermark| watermark > number) {
+                    // A journal that was given up is read anew from the subscription's time.
+                    let mut gaps = who.subscription.seen[..at].iter().filter_map(Seen::gap);
+                    let is_stray = publisher.published[number].may_be_resent
+                        || gaps.any(|cause| cause == GapCause::BrokerLost);
                     assert!(
-                        is_old(watermark) && publisher.published[number].may_be_resent,
+                        is_old(watermark) && is_stray,
                         "early watermark: {who} got {seen:?} after {watermark}"
                     );
                     tally.excuse(Exemption::StrayCopy);

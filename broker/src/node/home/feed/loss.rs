@@ -8,7 +8,7 @@ use bfsiena_wire::{Cursor, GapCause, ToClient, Update};
 use super::{Context, Feed, Key, Place};
 use crate::node::home::Member;
 use crate::node::home::subscriptions::Subscription;
-use crate::node::net::Net;
+use crate::node::overlay::Net;
 
 /// How long a publisher's later events wait for earlier ones in a journal that is out of reach.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
@@ -81,6 +81,7 @@ impl Feed {
     /// Expects nothing more of the journal.
     pub fn give_up(&mut self, cx: &mut Context<'_>) {
         if !std::mem::replace(&mut self.loss.is_given_up, true) {
+            tracing::debug!(edge = %self.name, "giving up on a journal");
             for key in cx.subscriptions.open().map(|(key, _)| key).collect::<Vec<_>>() {
                 self.settle(cx, key);
             }
@@ -116,7 +117,8 @@ impl Feed {
 
     /// The journal's entry in a subscription's position, if it has one.
     pub fn position_of(&self, key: Key) -> Option<Cursor> {
-        let (through, settled) = (self.cursor_of(key), self.is_settled(key));
+        let through = self.cursor_of(key);
+        let settled = self.is_settled(key);
         let cursor =
             || Cursor { edge: self.name.clone(), through, settled, is_stored: self.is_stored };
         (through.is_some() || settled).then(cursor)
@@ -200,7 +202,8 @@ impl Feed {
 
     /// Tells a subscription of its gap, unless it had everything or began after the loss.
     fn settle(&mut self, cx: &mut Context<'_>, key: Key) {
-        let (cursor, end) = (self.cursor_of(key), self.end(cx.net));
+        let cursor = self.cursor_of(key);
+        let end = self.end(cx.net);
         let is_concerned = self.concerns(cx, key);
         // One that sums events up must know of a broker that may be taking some just now.
         let is_newly_cut_off = !is_concerned

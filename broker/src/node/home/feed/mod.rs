@@ -3,6 +3,7 @@
 //! A cursor moves only over a range that some batch claimed to be complete and that starts at or
 //! before it. Everything else here is about getting such batches when the live ones will not do.
 
+mod costly;
 mod loss;
 mod replay;
 mod succession;
@@ -14,8 +15,9 @@ use bfsiena_wire::{BrokerId, Cursor, Handover, JournalId, Record, Report, Routed
 
 use self::replay::{Asked, CatchUp, Window};
 use super::deliver::{Admission, Stall};
-use super::subscriptions::{Key, Start, Subscriptions};
-use crate::node::net::Net;
+use super::subscriptions::{Start, Subscriptions};
+use crate::node::matcher::Key;
+use crate::node::overlay::Net;
 
 /// What a feed works with.
 pub struct Context<'a> {
@@ -51,6 +53,9 @@ pub struct Feed {
     window: Window,
     /// Whether a catch-up may be due. It spares a look at every place.
     may_schedule: bool,
+    /// Whether a costly subscription may be among those that live batches are for. It spares each
+    /// batch a look at all of them.
+    pub has_costly_live: bool,
     /// The subscription that last led a catch-up.
     turn: Key,
     loss: loss::Loss,
@@ -114,6 +119,7 @@ impl Feed {
             ahead: BTreeSet::new(),
             starting: BTreeSet::new(),
             may_schedule: false,
+            has_costly_live: false,
             catch_ups: Vec::new(),
             window: Window::new(cx.net),
             turn: 0,
@@ -138,7 +144,8 @@ impl Feed {
 
     /// Learns whose journal this is.
     pub fn identify(&mut self, cx: &mut Context<'_>, record: &Record) {
-        (self.edge, self.name) = (Some(record.id), record.name.clone());
+        self.edge = Some(record.id);
+        self.name = record.name.clone();
         self.opened_us = record.journal.as_ref().map(|journal| journal.opened_us);
         self.is_stored = record.journal.as_ref().is_some_and(|journal| journal.is_stored);
         self.loss.reopen();
@@ -182,7 +189,8 @@ impl Feed {
             if matches!(self.state, State::Idle) {
                 // A subscription that has already started may rely on more than this vouches for.
                 let is_first = self.places.values().all(|p| matches!(p, Place::Starting { .. }));
-                (self.cursor, self.state) = (head, State::Live);
+                self.cursor = head;
+                self.state = State::Live;
                 if !is_first {
                     self.repair(cx);
                 }
@@ -277,6 +285,7 @@ impl Feed {
     }
 
     pub fn stall(&mut self, Stall { key, cursor, awaits }: Stall) {
+        tracing::trace!(key, cursor, ?awaits, edge = %self.name, "a subscription falls behind");
         self.ahead.remove(&key);
         let floor = match self.places.get(&key) {
             Some(&Place::Fetching { floor, .. }) => floor,
@@ -330,6 +339,7 @@ impl Feed {
 
     /// Moves the shared cursor, and takes along those that were ahead of it.
     fn advance(&mut self, through: u64) {
+        assert!(through >= self.cursor, "a cursor never goes back");
         self.cursor = through;
         let is_reached = |key: &Key| matches!(self.places[key], Place::Ahead(c) if c <= through);
         for key in self.ahead.extract_if(.., is_reached).collect::<Vec<_>>() {
@@ -343,6 +353,7 @@ impl Feed {
         let is_older = self.opened_us.is_some_and(|opened_us| subscription.since_us <= opened_us);
         let cursor = cursor.or(is_older.then_some(0));
         subscription.has_moved = true;
+        self.has_costly_live |= subscription.is_costly();
         if cursor == Some(0) && matches!(self.state, State::Idle) {
             self.repair(cx);
         }

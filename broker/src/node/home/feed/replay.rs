@@ -8,9 +8,10 @@ use bfsiena_wire::{
     BatchHeader, BrokerId, Live, Purpose, ReplayFrom, ReplayRequest, Replayed, Routed, Text, Way,
 };
 
+use super::costly::Deferred;
 use super::{Audience, Context, Feed, Key, Place, State};
 use crate::node::home::deliver::Admission;
-use crate::node::net::Net;
+use crate::node::overlay::Net;
 
 /// The most catch-ups in flight for one journal. Further subscriptions wait their turn.
 const MAX_CATCH_UPS: usize = 4;
@@ -28,11 +29,13 @@ pub struct CatchUp {
     asked: Asked,
     /// Where its subscriptions stand; `None` until the edge has turned their time into a number.
     pub cursor: Option<u64>,
+    pub(super) deferred: Deferred,
 }
 
 impl Asked {
     fn send(&mut self, net: &mut Net, edge: Option<BrokerId>) {
-        (self.heard_at, self.request.tree) = (net.now.uptime, net.tree.id());
+        self.heard_at = net.now.uptime;
+        self.request.tree = net.tree.id();
         if let ReplayFrom::Time { unix_us, age_us } = &mut self.request.from {
             *age_us = net.now.unix_us.saturating_sub(*unix_us);
         }
@@ -119,8 +122,8 @@ impl Feed {
             Audience::Home => {
                 self.advance(self.cursor.max(header.through));
                 let State::Repairing(asked) = &mut self.state else { return };
-                (asked.heard_at, asked.received_bytes) =
-                    (cx.net.now.uptime, asked.received_bytes + cost);
+                asked.heard_at = cx.net.now.uptime;
+                asked.received_bytes += cost;
                 if last {
                     self.state = State::Live;
                 } else if asked.needs_grant(&self.window) {
@@ -130,7 +133,8 @@ impl Feed {
             Audience::CatchUp { replay, cursor } => {
                 let cursor = cursor.max(header.through);
                 if let Some(catch_up) = self.catch_ups.iter_mut().find(|c| c.is(replay)) {
-                    (catch_up.cursor, catch_up.asked.heard_at) = (Some(cursor), cx.net.now.uptime);
+                    catch_up.cursor = Some(cursor);
+                    catch_up.asked.heard_at = cx.net.now.uptime;
                 }
                 if last && matches!(self.state, State::Idle) {
                     self.cursor = cursor;
@@ -178,12 +182,14 @@ impl Feed {
 impl Feed {
     /// Asks for everything after the shared cursor, and ignores live batches until it has come.
     pub(super) fn repair(&mut self, cx: &mut Context<'_>) {
-        let (from, budget_bytes) = (ReplayFrom::After(self.cursor), self.window.bytes);
+        tracing::debug!(edge = %self.name, self.cursor, "asking for a repair");
+        let from = ReplayFrom::After(self.cursor);
+        let budget_bytes = self.window.bytes;
         self.state = State::Repairing(self.ask(cx, from, Purpose::Repair, budget_bytes));
     }
 
     /// Starts catch-ups for subscriptions that are behind and have room. Those that stand at the
-    /// same place share one.
+    /// same place share one, unless only some of them are costly.
     pub fn schedule(&mut self, cx: &mut Context<'_>) {
         while self.may_schedule && self.is_reachable() && self.catch_ups.len() < MAX_CATCH_UPS {
             let hungry = |(&key, place): (&Key, &Place)| {
@@ -200,11 +206,15 @@ impl Feed {
                 self.may_schedule = false;
                 return;
             };
-            members.retain(|member| member.1 == from);
+            let is_costly = |key: Key| cx.subscriptions.slab[key].is_costly();
+            members.retain(|member| member.1 == from && is_costly(member.0) == is_costly(leader));
+            let mut deferred = Deferred::default();
+            deferred.is_used = is_costly(leader);
+            tracing::debug!(edge = %self.name, ?from, members = members.len(), "asking for a catch-up");
 
             let filter_of = |key: Key| cx.subscriptions.slab[key].only_filter.as_ref();
             let is_shared = |filter: &&Text| members.iter().all(|m| filter_of(m.0) == Some(filter));
-            let filter = filter_of(leader).filter(is_shared).cloned();
+            let filter = filter_of(leader).filter(is_shared).filter(|_| !deferred.is_used).cloned();
             let watermarks = members.iter().any(|m| cx.subscriptions.slab[m.0].has_watermarks);
             let purpose = Purpose::CatchUp { filter, watermarks };
             let appetites = members.iter().map(|member| member.3);
@@ -214,7 +224,7 @@ impl Feed {
                 self.places.insert(key, Place::Fetching { replay: asked.request.replay, floor });
             }
             let cursor = if let ReplayFrom::After(cursor) = from { Some(cursor) } else { None };
-            self.catch_ups.push(CatchUp { asked, cursor });
+            self.catch_ups.push(CatchUp { asked, cursor, deferred });
             self.turn = leader;
         }
     }
@@ -228,17 +238,23 @@ impl Feed {
     /// Repeats the requests that have had no answer of late.
     pub fn probe(&mut self, net: &mut Net) {
         let repair = if let State::Repairing(asked) = &mut self.state { Some(asked) } else { None };
-        for asked in self.catch_ups.iter_mut().map(|catch_up| &mut catch_up.asked).chain(repair) {
+        let waiting = self.catch_ups.iter_mut().filter(|catch_up| catch_up.deferred.is_empty());
+        for asked in waiting.map(|catch_up| &mut catch_up.asked).chain(repair) {
             if net.now.since(asked.heard_at) >= PROBE_AFTER {
                 asked.send(net, self.edge);
             }
         }
     }
 
-    /// A catch-up that selects by a subscription's filter is of no use once that has changed.
-    pub fn filter_changed(&mut self, cx: &mut Context<'_>, key: Key) {
-        if let Some(&Place::Fetching { replay, .. }) = self.places.get(&key) {
+    /// A catch-up that selects by a subscription's only filter is of no use once that has changed.
+    /// Nor is what has been matched for it and not delivered.
+    pub fn filters_changed(&mut self, cx: &mut Context<'_>, key: Key, had_only_filter: bool) {
+        let Some(&Place::Fetching { replay, .. }) = self.places.get(&key) else { return };
+        if had_only_filter {
             self.end_catch_up(cx, replay);
+        } else if let Some(deferred) = self.deferred(replay) {
+            deferred.revision += 1;
+            deferred.inquiry = None;
         }
     }
 
@@ -294,7 +310,7 @@ impl Feed {
 }
 
 impl CatchUp {
-    fn is(&self, replay: u64) -> bool {
+    pub(super) fn is(&self, replay: u64) -> bool {
         self.asked.request.replay == replay
     }
 }

@@ -5,7 +5,7 @@ use bfsiena_wire::{GapCause, Handover, JournalId};
 
 use super::{Context, Feed, Key, Place, State};
 use crate::node::home::subscriptions::Subscription;
-use crate::node::net::Net;
+use crate::node::overlay::Net;
 
 impl Feed {
     /// The feed that goes on from `earlier` ones: the newest first, each with its run's end. If
@@ -16,6 +16,7 @@ impl Feed {
         earlier: &[(Self, u64)],
         is_cut_short: bool,
     ) -> Self {
+        tracing::debug!(?journal, is_cut_short, "a journal goes on under a new id");
         let mut feed = Self::without_places(cx, journal);
         feed.loss.carry_over(earlier.iter().map(|(feed, _)| &feed.loss));
         let heads = earlier.iter().map(|(old, end)| old.acknowledged_head.min(*end));

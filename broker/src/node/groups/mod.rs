@@ -1,0 +1,318 @@
+//! The members that share one subscription, and which of them gets each event.
+
+mod dispatch;
+mod document;
+mod ledger;
+
+use std::time::Duration;
+
+use bfsiena_model::{AttributePath, Filter};
+use bfsiena_wire::{
+    GROUP_SLOTS, Gap, GapCause, GroupId, JournalId, Policy, PublisherId, RecentPublishers, Run,
+    Selection, SubscriptionId, Text, Update, Watermark,
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use self::document::{Definition, Document};
+pub use self::ledger::Ledger;
+use self::ledger::Return;
+use crate::node::egress::ConnectionId;
+use crate::node::outlet::{ByPublisher, Digest, Outlet, STOPPED_AFTER};
+use crate::node::overlay::Net;
+
+/// The most members of one group.
+pub const MAX_MEMBERS: usize = 1_000;
+
+pub struct Group {
+    pub id: GroupId,
+    /// Only a durable group has one.
+    pub ledger: Option<Box<Ledger>>,
+    pub policy: Policy,
+    /// As its members ask for it, before any access rule.
+    pub filter: Option<Filter>,
+    key: Option<(Text, AttributePath)>,
+    members: Vec<Member>,
+    /// For each slot, the index of its member.
+    slots: Vec<usize>,
+    turn: usize,
+    /// Whether any member has been given an event.
+    has_delivered: bool,
+    /// The group holds the position, so it is the one to drop what a publisher sends twice.
+    publishers: RecentPublishers,
+    /// The watermarks in force at its position, if it takes watermarks.
+    watermarks: Option<ByPublisher<Watermark>>,
+    /// Changes with every gap. A member that comes back to another value has missed one.
+    epoch: u64,
+    /// A gap that came while there was no member.
+    untold: Option<Gap>,
+    /// The last member, if it was cut off: when, who, and what it had been sent.
+    pub deserted: Option<(Duration, Identity, u64)>,
+}
+
+/// What stays the same when a member reconnects.
+pub type Identity = (PublisherId, SubscriptionId);
+
+struct Member {
+    identity: Identity,
+    outlet: Outlet,
+    /// It has drained and gets no more, but has yet to say that it has everything.
+    is_leaving: bool,
+    slots: Vec<u16>,
+    share: Vec<Run>,
+}
+
+impl Group {
+    pub fn new(net: &mut Net, id: GroupId, policy: Policy, has_watermarks: bool) -> Self {
+        let (members, slots, publishers) = Default::default();
+        let epoch = net.rng.u64(..);
+        Self {
+            ledger: id.is_durable.then(Box::default),
+            id,
+            policy,
+            filter: None,
+            key: None,
+            members,
+            slots,
+            turn: 0,
+            has_delivered: false,
+            publishers,
+            watermarks: has_watermarks.then(ByPublisher::default),
+            epoch,
+            untold: None,
+            deserted: None,
+        }
+    }
+
+    pub fn key(&self) -> Option<&Text> {
+        self.key.as_ref().map(|(text, _)| text)
+    }
+
+    pub fn set_key(&mut self, net: &mut Net, key: Option<(Text, AttributePath)>) {
+        self.key = key;
+        self.assign(net, false);
+    }
+
+    pub fn has_room_for(&self, identity: Identity) -> bool {
+        self.members.len() < MAX_MEMBERS || self.members.iter().any(|m| m.identity == identity)
+    }
+
+    pub fn outlets(&self) -> impl Iterator<Item = &Outlet> {
+        self.members.iter().map(|member| &member.outlet)
+    }
+
+    pub fn outlets_mut(&mut self) -> impl Iterator<Item = &mut Outlet> {
+        self.members.iter_mut().map(|member| &mut member.outlet)
+    }
+
+    /// Adds a member. If it is already here on a connection that it has given up, that place is
+    /// returned, for the caller to forget.
+    pub fn join(
+        &mut self,
+        net: &mut Net,
+        identity: Identity,
+        mut outlet: Outlet,
+    ) -> Option<ConnectionId> {
+        let old = self.members.iter().position(|member| member.identity == identity);
+        let old = old.map(|at| self.members.remove(at).outlet);
+        let before = match &old {
+            Some(old) => Some((identity, old.window.sent(), old.has_backlog())),
+            None => self.deserted.take().map(|(_, who, sent)| (who, sent, false)),
+        };
+        if let Some(ledger) = &mut self.ledger {
+            ledger.take_all_back(identity, Return::Lost);
+        } else if before.is_some_and(|before| before != (identity, outlet.window.sent(), false)) {
+            self.tell_gap(net, &MEMBER_LOST);
+        }
+        tracing::debug!(group = %self.id, is_back = before.is_some(), "a member joins");
+        outlet.tell(net, Update::Joined { epoch: self.epoch, home: net.name.clone() });
+        for (epoch, gap) in self.ledger.iter().flat_map(|ledger| &ledger.gaps) {
+            outlet.tell_gap(net, gap.clone());
+            outlet.tell(net, Update::Epoch(*epoch));
+        }
+        // One that comes back finds out by the epoch.
+        if let Some(gap) = self.untold.take().filter(|_| before.is_none_or(|b| b.0 != identity)) {
+            outlet.tell_gap(net, gap);
+        }
+        if let Some(in_force) = self.watermarks.as_ref().filter(|kept| !kept.is_empty()) {
+            let latest =
+                in_force.iter().map(|(publisher, watermark)| (publisher, watermark.clone()));
+            outlet.tell(net, Update::Watermarks(latest.collect()));
+        }
+        assert!(self.members.len() < MAX_MEMBERS, "a member is let in only if there is room");
+        self.members.push(Member {
+            identity,
+            outlet,
+            is_leaving: false,
+            slots: vec![],
+            share: vec![],
+        });
+        // One that comes back before it was missed finds its keys where it left them.
+        self.assign(net, before.is_some_and(|before| before.0 == identity));
+        old.map(|old| old.window.connection)
+    }
+
+    /// Gives a member no more events.
+    pub fn retire(&mut self, net: &mut Net, connection: ConnectionId, id: SubscriptionId) {
+        if let Some(at) = self.find(connection, id) {
+            self.members[at].is_leaving = true;
+            self.assign(net, false);
+        }
+    }
+
+    /// Removes a member, and says whether the group is at its end. After the last member is cut
+    /// off, it waits for one to come.
+    pub fn leave(
+        &mut self,
+        net: &mut Net,
+        connection: ConnectionId,
+        id: SubscriptionId,
+        is_cut_off: bool,
+    ) -> bool {
+        let Some(at) = self.find(connection, id) else { return false };
+        let Member { identity, outlet, is_leaving, .. } = self.members.remove(at);
+        tracing::debug!(group = %self.id, is_cut_off, "a member leaves");
+        if let Some(ledger) = &mut self.ledger {
+            ledger.take_all_back(identity, if is_cut_off { Return::Lost } else { Return::Unread });
+            self.assign(net, false);
+            return false;
+        }
+        let is_deserted = self.members.is_empty() && is_cut_off && !is_leaving;
+        if is_deserted {
+            let sent = if outlet.has_backlog() { u64::MAX } else { outlet.window.sent() };
+            self.deserted = Some((net.now.uptime, identity, sent));
+        } else if outlet.window.unread() > 0 || outlet.has_backlog() {
+            self.tell_gap(net, &MEMBER_LOST);
+        }
+        self.assign(net, false);
+        self.members.is_empty() && !is_deserted
+    }
+
+    pub fn tell_gap(&mut self, net: &mut Net, gap: &Gap) {
+        self.epoch = self.epoch.wrapping_add(1);
+        match &mut self.ledger {
+            Some(ledger) => ledger.note_gap(self.epoch, gap.clone()),
+            None => self.untold = self.members.is_empty().then(|| gap.clone()),
+        }
+        for member in &mut self.members {
+            member.outlet.tell_gap(net, gap.clone());
+            member.outlet.tell(net, Update::Epoch(self.epoch));
+        }
+    }
+
+    /// Shares events out. False means that none was taken, because a member that must wait is full.
+    pub fn offer(&mut self, net: &mut Net, journal: JournalId, events: Selection<'_>) -> bool {
+        let candidates = self.candidates(net);
+        if candidates.is_empty() || !self.has_room() {
+            return false;
+        } else if let Some(ledger) = &mut self.ledger {
+            ledger.take(journal, events, net.now.uptime);
+            self.dispatch(net);
+            return true;
+        }
+        let publisher = events.source.origin.publisher;
+        let seen = self.publishers.advance(publisher, 0).unwrap_or(0);
+        let last = events.runs.last().map_or(0, |run| events.source.number(run.last()));
+        if let Some(watermark) = self.watermarks.as_ref().and_then(|_| events.watermark()) {
+            if last > seen {
+                self.note(publisher, watermark);
+                // A full member keeps it for later, so that it holds back nobody.
+                let active = self.members.iter_mut().filter(|member| !member.is_leaving);
+                active.for_each(|member| member.outlet.push(net, (journal, 0), events));
+            }
+            self.publishers.advance(publisher, last);
+            return true;
+        }
+        self.members.iter_mut().for_each(|member| member.share.clear());
+        for (run, event) in
+            events.events().filter(|(run, _)| events.source.number(run.first) > seen)
+        {
+            let member = match &self.key {
+                Some((_, path)) => self.slots[Digest::of(path, event).map_or(0, Digest::slot)],
+                None => {
+                    self.turn = self.turn.wrapping_add(1);
+                    candidates[self.turn % candidates.len()]
+                }
+            };
+            run.append_to(&mut self.members[member].share);
+        }
+        let is_full =
+            |member: &Member| !member.share.is_empty() && member.outlet.window.room(net) == 0;
+        if self.policy == Policy::Wait && self.members.iter().any(is_full) {
+            return false;
+        }
+        for member in self.members.iter_mut().filter(|member| !member.share.is_empty()) {
+            member.outlet.push(net, (journal, 0), events.with(&member.share, events.labels));
+            self.has_delivered = true;
+        }
+        self.publishers.advance(publisher, last);
+        true
+    }
+
+    /// Keeps a watermark for the members that join later. A withdrawal is kept too, since a member
+    /// that comes back may have missed it.
+    pub fn note(&mut self, publisher: PublisherId, watermark: Watermark) {
+        if let Some(latest) = &mut self.watermarks {
+            latest.insert(publisher, watermark);
+        }
+    }
+
+    /// By key, the group is as slow as its slowest member; in turn, as fast as its fastest.
+    pub fn appetite(&self, net: &Net) -> Option<u64> {
+        let active = self.active().filter(|_| self.has_room());
+        let appetites = active.map(|(_, member)| member.outlet.appetite(net));
+        if self.key.is_some() { appetites.min()? } else { appetites.max()? }
+    }
+
+    pub fn is_reading(&self, net: &Net) -> bool {
+        let reading = self.active().map(|(_, member)| member.outlet.is_reading(net));
+        (if self.key.is_some() { reading.min() } else { reading.max() }) == Some(true)
+            && self.ledger.as_ref().is_none_or(|l| l.stuck_for(net.now.uptime) < STOPPED_AFTER)
+    }
+
+    /// Whether it is durable, and has nobody to tell of anything.
+    pub fn is_detached(&self) -> bool {
+        self.id.is_durable && self.members.is_empty()
+    }
+
+    fn has_room(&self) -> bool {
+        self.ledger.as_ref().is_none_or(|ledger| ledger.has_room())
+    }
+
+    fn active(&self) -> impl Iterator<Item = (usize, &Member)> + Clone {
+        self.members.iter().enumerate().filter(|(_, member)| !member.is_leaving)
+    }
+
+    /// The members to take turns: those that have room and are reading, if there are any.
+    fn candidates(&self, net: &Net) -> Vec<usize> {
+        let rank =
+            |Member { outlet, .. }: &Member| (outlet.window.room(net) > 0, outlet.is_reading(net));
+        let best = self.active().map(|(_, member)| rank(member)).max();
+        self.active().filter(|(_, member)| Some(rank(member)) == best).map(|(at, _)| at).collect()
+    }
+
+    /// Gives each slot to the member that hashes highest with it, so few move when members do.
+    fn assign(&mut self, net: &mut Net, is_return: bool) {
+        let is_handover = self.has_delivered && !is_return;
+        let weight = |slot: u64, &Member { identity: (client, id), .. }: &Member| {
+            xxh3_64([slot, client.0, id.0].map(u64::to_le_bytes).as_flattened())
+        };
+        let owner =
+            |slot| self.active().max_by_key(|(_, member)| weight(slot, member)).map(|(at, _)| at);
+        self.slots =
+            (0..GROUP_SLOTS.into()).filter(|_| self.key.is_some()).filter_map(owner).collect();
+        for (at, member) in self.members.iter_mut().enumerate() {
+            let slots: Vec<u16> =
+                (0..).zip(&self.slots).filter(|&(_, &m)| m == at).map(|(s, _)| s).collect();
+            if slots != member.slots {
+                member.slots.clone_from(&slots);
+                member.outlet.tell(net, Update::Assigned { slots, is_handover });
+            }
+        }
+    }
+
+    fn find(&self, connection: ConnectionId, id: SubscriptionId) -> Option<usize> {
+        self.outlets().position(|outlet| outlet.window.is(connection, id))
+    }
+}
+
+const MEMBER_LOST: Gap = Gap { cause: GapCause::MemberLost, edge: None, missed: None };
