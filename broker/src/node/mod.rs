@@ -46,6 +46,7 @@ const WORTH_SHARING_BYTES: usize = 96 << 10;
 pub struct Node {
     shared: Mutex<Shared>,
     store: Option<Arc<Store>>,
+    /// Whether an invariant has failed. Nothing that the node says could then be trusted.
     is_broken: AtomicBool,
 }
 
@@ -133,11 +134,6 @@ impl Node {
         core.has_finished() && core.net.egress.len() == 0
     }
 
-    /// Whether an invariant has failed. Nothing that the node says can then be trusted.
-    pub fn is_broken(&self) -> bool {
-        self.is_broken.load(Relaxed)
-    }
-
     /// Says who gets the calls whose method the broker does not know. Without one they are refused.
     pub fn refer_calls(&self, taker: Option<Taker>) {
         self.shared.lock().core.refer_calls(taker);
@@ -169,7 +165,7 @@ impl Node {
     /// The next job of a lane. It must be [completed](Self::complete).
     pub fn take_job(&self, lane: Lane) -> Option<Job> {
         let mut shared = self.shared.lock();
-        let job = shared.core.take_job(lane);
+        let job = self.guard(|| shared.core.take_job(lane));
         self.unlock(shared, Attendance::Attended);
         job
     }
@@ -178,7 +174,7 @@ impl Node {
     /// there never will be.
     pub fn poll_job(&self, lane: Lane, waker: &Waker) -> Poll<Option<Job>> {
         let mut shared = self.shared.lock();
-        let job = shared.core.take_job(lane);
+        let job = self.guard(|| shared.core.take_job(lane));
         let is_ready = job.is_some() || shared.core.has_finished();
         if !is_ready {
             shared.lanes[lane as usize].push(waker.clone());
@@ -268,7 +264,7 @@ impl Node {
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// Notes a panic in `act`, which may leave the node's books half written.
+    /// A panic in `act` may leave the node's books half written, so every later call panics too.
     fn guard<T>(&self, act: impl FnOnce() -> T) -> T {
         struct Alarm<'a>(&'a AtomicBool);
 
@@ -278,6 +274,7 @@ impl Node {
             }
         }
 
+        assert!(!self.is_broken.load(Relaxed), "the broker has stopped, since an invariant failed");
         let alarm = Alarm(&self.is_broken);
         let result = act();
         std::mem::forget(alarm);

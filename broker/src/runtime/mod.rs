@@ -43,6 +43,17 @@ struct Shared {
     connections: Mutex<HashMap<ConnectionId, AbortHandle>>,
 }
 
+/// Drops every connection when it goes. If that is for a failed invariant, clients and peers see a
+/// crash, after which nothing is lost silently.
+struct HangUp<'a>(&'a Shared);
+
+impl Drop for HangUp<'_> {
+    fn drop(&mut self) {
+        let connections = std::mem::take(&mut *self.0.connections.lock());
+        connections.values().for_each(AbortHandle::abort);
+    }
+}
+
 impl Runtime {
     pub fn new(name: &str, config: Config, credentials: Credentials, data: Option<Opened>) -> Self {
         let start = Instant::now();
@@ -70,14 +81,10 @@ impl Runtime {
         }
         others.spawn(self.clone().work());
         let workers = Workers::start(&self);
+        let _hang_up = HangUp(&self.0);
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while !self.0.node.is_stopped() {
-            if self.0.node.is_broken() {
-                // Clients and peers take this for a crash, after which nothing is lost silently.
-                self.0.connections.lock().drain().for_each(|(_, task)| task.abort());
-                panic!("the broker has stopped, since one of its invariants has failed");
-            }
             tokio::select! {
                 _ = ticks.tick() => self.tick(&mut others),
                 Some(_) = others.join_next() => {}

@@ -29,7 +29,7 @@ const KEPT_INDEXES: usize = 2048;
 #[derive(Clone)]
 pub struct Fetch {
     pub start: Start,
-    /// It goes no further than this, which is the end of an entry.
+    /// It goes no further than this, which may lie within an entry.
     pub through: u64,
     pub wanted: Arc<Wanted>,
     /// It ends once it has this much, and at the end of a segment.
@@ -151,7 +151,7 @@ impl Reader {
             let wave = blocks[..size].par_iter().with_min_len(size / reads).map(stretches);
             let wave: Vec<_> = wave.collect::<io::Result<_>>()?;
             for stretch in wave.into_iter().flatten().filter(|stretch| stretch.first <= held) {
-                fetched.take(Stretch { last: stretch.last.min(held), ..stretch }, since_us);
+                fetched.take(stretch.up_to(held), since_us);
             }
             (blocks, wave_size) = (&blocks[size..], (2 * wave_size).min(MAX_WAVE));
         }
@@ -196,6 +196,16 @@ impl Reader {
 }
 
 impl Stretch {
+    /// The part of it that ends at a number which is not before its first.
+    fn up_to(self, number: u64) -> Self {
+        let wanted =
+            self.wanted.filter(|events| events.runs[0].first <= number).map(|mut events| {
+                let is_whole = events.runs.last().is_some_and(|run| run.last() <= number);
+                if is_whole { events } else { events.split_to(number) }
+            });
+        Self { last: self.last.min(number), wanted, ..self }
+    }
+
     fn of(&Block { first, last, last_us, .. }: &Block) -> Self {
         Self { first, last, time_us: last_us, wanted: None }
     }

@@ -1,7 +1,7 @@
 //! Filters that cost too much slow their own subscription, and nobody else.
 
 use bfsiena_broker::Broker;
-use bfsiena_client::{Client, Subscription, inspect};
+use bfsiena_client::{Client, OnSlow, Subscription, inspect};
 use serde_json::json;
 
 use crate::brokers::{chain, client};
@@ -49,6 +49,23 @@ async fn a_costly_set_is_matched_apart_and_exactly() {
         assert_eq!(costly_filters(&costly_client).await, [0_u64; 0]);
         soon(publisher.publish(&json!({ "n": 5000, "m": 0 }))).await.unwrap();
         assert_eq!(next_event(&mut costly).await.filters(), [7]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_clean_shutdown_waits_for_a_costly_subscription_that_drops() {
+    let [a, b] = chain().await;
+    let filter = |id| (id, format!("n * {} = m + {}", id + 2, id * (id + 2)));
+    let set = client(&b).await.subscribe_set((0..FILTERS).map(filter)).on_slow(OnSlow::Drop);
+    let mut costly = soon(set).await.unwrap();
+    let publisher = client(&a).await;
+    for n in 1..300 {
+        soon(publisher.publish(&json!({ "n": n, "m": 0 }))).await.unwrap();
+    }
+    soon(publisher.flush()).await.unwrap();
+    soon(a.shut_down()).await;
+    for n in 1..300 {
+        assert_eq!(number(&next_event(&mut costly).await), n);
     }
 }
 

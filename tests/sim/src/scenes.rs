@@ -1,7 +1,10 @@
 //! Runs that are staged, where chance would seldom get there.
 
+use std::sync::Arc;
+
 use bfsiena_broker::Config;
 use bfsiena_broker::node::Lane;
+use bfsiena_broker::store::{Fetch, Fetched, Piece, Recovered, Start, Wanted};
 use bfsiena_client::Notice;
 use bfsiena_client::status::LinkState;
 use bfsiena_wire::Subscribe;
@@ -43,10 +46,11 @@ fn flow(world: &mut World, count: usize) -> usize {
     world.apps[PUBLISHER].published.len() - world.apps[SUBSCRIBER].subscriptions[0].events()
 }
 
-/// Publishes 20 events, and waits until the first subscription has them.
+/// Publishes 20 events, and waits until the first subscription has them and they are confirmed.
 fn publish(world: &mut World) {
     (0..20).for_each(|_| _ = flow(world, 1));
     world.run_until(secs(4), |world| flow(world, 0) == 0).unwrap();
+    world.run_until(secs(4), |world| world.with_app(PUBLISHER, |app, _| app.is_flushed())).unwrap();
 }
 
 /// Adds a subscription with room for two events, which reads nothing for 5 s.
@@ -88,6 +92,25 @@ fn matching_that_outlasts_every_timeout_costs_no_link_and_no_connection() {
         assert_eq!(notices(&world), [] as [&Notice; 0]);
         oracle::streams::check(&world);
     }
+}
+
+#[test]
+fn a_fetch_can_end_within_an_entry() {
+    let disk = Disk::default();
+    let mut world = chain_on(World::new(0), Some(disk.clone()));
+    flow(&mut world, 5);
+    world.run_until(secs(4), |world| flow(world, 0) == 0).unwrap();
+    world.crash(0, true);
+    let found = Recovered::read(Arc::new(disk)).unwrap();
+    let store = found.open("b0", 1, Config::default().retention(true)).unwrap().store;
+    let wanted = Arc::new(Wanted::new(None, false));
+    let fetch = Fetch { start: Start::After(1), through: 3, wanted, enough_bytes: 1 << 20 };
+    let Fetched { through, pieces, .. } = store.fetch(&fetch).unwrap();
+    let numbers = pieces.iter().flat_map(|piece| match piece {
+        Piece::Events(events) => events.select().events().map(|(run, _)| run.first),
+        Piece::Lost { .. } => panic!("nothing is lost"),
+    });
+    assert_eq!((through, Vec::from_iter(numbers)), (3, vec![2, 3]));
 }
 
 #[test]

@@ -5,6 +5,8 @@
 //! link ─────────────────────> matcher ─> links and subscriptions
 //! ```
 
+use std::cell::RefCell;
+
 use bfsiena_wire::{BatchHeader, BrokerId, Excerpt, Selection, Way};
 
 use super::{Core, context};
@@ -85,7 +87,9 @@ impl Core {
 
     /// Gives replays and held publishers a slice each, and says whether they got anywhere.
     pub(super) fn go_on(&mut self) -> bool {
+        let effort = RefCell::default();
         let sources = Sources {
+            effort: &effort,
             journal: self.log.journal(),
             indexes: self.matcher.indexes(),
             tables: &self.tables,
@@ -93,6 +97,7 @@ impl Core {
         // Live batches wait for this broker's own replays, and must get a turn between two slices.
         let has_replayed = self.matcher.is_empty(Track::Replays)
             && self.edge.replays.advance(&mut self.net, sources);
+        self.matcher.charge_router(effort.into_inner(), self.net.now.uptime);
 
         let next = self.edge.publishers.next_held(|client, offer| self.has_room(client, offer));
         let released = next.and_then(|at| self.edge.publishers.release(at, self.net.now.uptime));

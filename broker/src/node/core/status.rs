@@ -36,6 +36,8 @@ enum QuestionError {
     Request(#[from] serde_json::Error),
     #[error(transparent)]
     Event(#[from] EventError),
+    #[error("the broker's filters would take too long on this event; try a smaller one")]
+    TooCostly,
 }
 
 impl Core {
@@ -89,7 +91,12 @@ impl View<'_> {
         let event = topic.map_or(Ok(event.clone()), |topic| event.with_topic(&topic))?;
         let origin =
             Origin { publisher: PublisherId(0), time_us: self.net.now.unix_us, user: None };
-        Ok((subscriber, EventRef::new(event.view().record(), Some(&origin)).to_event()))
+        let event = EventRef::new(event.view().record(), Some(&origin));
+        // It is matched under the node's lock.
+        if !self.indexes.can_afford(event) {
+            return Err(QuestionError::TooCostly);
+        }
+        Ok((subscriber, event.to_event()))
     }
 
     fn others_wanting(&self, event: &Event) -> Vec<String> {

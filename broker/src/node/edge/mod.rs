@@ -267,7 +267,7 @@ impl Edge {
             self.replays.raise_budget(net.now.uptime, home, repair);
         }
         if let Phase::Ended(served) = &mut self.phase
-            && report.lease.unwrap_or(report.through) >= journal.head()
+            && report.through.min(report.lease.unwrap_or(u64::MAX)) >= journal.head()
         {
             served.insert(home);
         }

@@ -1,5 +1,6 @@
 //! Sends homes the parts of the journal that they ask for, matched afresh and in slices.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use bfsiena_wire::{
 };
 
 use crate::node::log::Journal;
-use crate::node::matcher::Indexes;
+use crate::node::matcher::{Effort, Indexes};
 use crate::node::overlay::Net;
 use crate::node::overlay::Tables;
 use crate::store::{Fetch, Fetched, Piece, Start, Wanted};
@@ -82,6 +83,8 @@ pub struct Sources<'a> {
     pub journal: &'a Journal,
     pub indexes: &'a Indexes,
     pub tables: &'a Tables,
+    /// What all replays have taken of the indexes in this slice.
+    pub effort: &'a RefCell<Effort>,
 }
 
 impl Replays {
@@ -356,7 +359,7 @@ impl Replay {
     fn select_for_home(&self, events: Selection<'_>, net: &Net, sources: Sources<'_>) -> Vec<Run> {
         let by_table = self.wanted.is_everything() && self.home != net.me;
         match sources.tables.slot_at(self.home, self.version).filter(|_| by_table) {
-            Some(slot) => sources.indexes.wanted_by(slot, events),
+            Some(slot) => sources.indexes.wanted_by(slot, events, &mut sources.effort.borrow_mut()),
             None => events.runs.to_vec(),
         }
     }

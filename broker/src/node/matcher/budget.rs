@@ -127,7 +127,17 @@ impl Sample {
                 by_owner.remove(&owner);
             }
         }
-        self.loads.into_keys().filter(|&filter| by_owner.contains_key(&owner_of(filter))).collect()
+        // One that was only found costs next to nothing, unless it is one of very many that are all
+        // for the same owner.
+        let is_to_blame = |(filter, load): &(FilterId, Load)| {
+            let owner = owner_of(*filter);
+            by_owner.get(&owner).is_some_and(|total| {
+                let is_its_own = || owners_of(*filter).all(|other| Some(other) == owner);
+                load.verifying > 0 || total.matching > self.allowed_steps / 2 && is_its_own()
+            })
+        };
+        let loads = self.loads.iter().map(|(&filter, &load)| (filter, load));
+        loads.filter(is_to_blame).map(|(filter, _)| filter).collect()
     }
 }
 
@@ -160,6 +170,17 @@ mod tests {
         blamed.sort_unstable();
         blamed.dedup();
         blamed
+    }
+
+    #[test]
+    fn spares_an_indexed_filter_that_others_have_too() {
+        let mut index = Index::new();
+        let [costly, shared] =
+            ["a < b", "x = 1"].map(|text| index.insert(&Filter::parse(text).unwrap()));
+        let mut sample = Sample { loads: HashMap::default(), allowed_steps: 256 };
+        sample.loads.insert(costly, Load { verifying: 1_000, matching: 1_000 });
+        sample.loads.insert(shared, Load { verifying: 0, matching: 1 });
+        assert_eq!(sample.blame(|id| 0..if id == shared { 2 } else { 1 }), [costly]);
     }
 
     #[test]

@@ -8,13 +8,14 @@ use bfsiena_model::{EventRef, Filter};
 use bfsiena_routing::Search;
 use bfsiena_routing::matches::in_pieces;
 use bfsiena_wire::{Excerpt, Run, Text};
+use smallvec::SmallVec;
 
 use super::budget::VERIFICATION_STEPS;
 use super::filters::User;
 use super::search::{Hits, Indexes, SPACE, go_on_if};
 
 /// Few events are searched at once, since each may take its whole fuel.
-const BATCH_LEN: usize = 4;
+const MAX_BATCH_LEN: usize = 4;
 /// Parsing and evaluating a filter takes about this many steps for each byte of its text.
 const STEPS_PER_FILTER_BYTE: u64 = 16;
 
@@ -34,7 +35,7 @@ pub struct Inquiry {
 struct Doubt {
     event: Run,
     filter: Text,
-    users: Vec<User>,
+    users: SmallVec<[User; 1]>,
 }
 
 impl Inquiry {
@@ -77,8 +78,10 @@ impl Inquiry {
         let Self { events, matches, doubts, .. } = self;
         let search = Search { fuel: allowance.fuel(), ..Search::WHOLE };
         let mut effort = 0;
+        // With so many filters, each event may leave nearly all of them in doubt.
+        let batch_len = if own.index().len() as u64 > search.fuel { 1 } else { MAX_BATCH_LEN };
         self.stopped_at = SPACE.with_borrow_mut(|space| {
-            in_pieces(events.select(), BATCH_LEN, |runs, events| {
+            in_pieces(events.select(), batch_len, |runs, events| {
                 let found = own.index().search(events, search, &mut space.scratch);
                 for (at, event) in runs.iter().enumerate() {
                     let users = found.matches(at).iter().flat_map(|id| own.users(id.index()));
@@ -87,7 +90,7 @@ impl Inquiry {
                 doubts.extend(found.doubts().iter().map(|&(at, id)| Doubt {
                     event: runs[at as usize].clone(),
                     filter: own.text(id).clone(),
-                    users: own.users(id.index()).to_vec(),
+                    users: own.users(id.index()).into(),
                 }));
                 effort += found.effort();
                 let steps = effort * VERIFICATION_STEPS + matches.len() as u64;

@@ -19,6 +19,7 @@ use bfsiena_routing::router::Router;
 use bfsiena_wire::Excerpt;
 
 use self::budget::Budget;
+pub use self::budget::Effort;
 pub use self::costly::Inquiry;
 pub use self::filters::{Filters, Key, User};
 pub use self::picks::Pick;
@@ -133,19 +134,24 @@ impl<T: Cargo> Matcher<T> {
 
     pub fn complete(&mut self, Done { track, ticket, mut outcome }: Done, uptime: Duration) {
         self.take_back();
-        let Indexes { router, own, allowance, .. } = &*self.indexes;
+        let Indexes { own, allowance, .. } = &*self.indexes;
         let own_effort = std::mem::take(&mut outcome.own_effort);
         let sample = self.own_budget.charge(allowance, own_effort, uptime);
         if let Some(sample) = sample.filter(|_| self.own_blamed.is_empty()) {
             self.own_blamed =
                 sample.blame(|id| own.users(id.index()).iter().map(|user| user.key()));
         }
-        let router_effort = std::mem::take(&mut outcome.router_effort);
-        let sample = self.router_budget.charge(allowance, router_effort, uptime);
+        self.charge_router(std::mem::take(&mut outcome.router_effort), uptime);
+        self.queues[track as usize].finish(ticket, outcome);
+    }
+
+    /// Counts work that has gone into other homes' filters.
+    pub fn charge_router(&mut self, effort: Effort, uptime: Duration) {
+        let Indexes { router, allowance, .. } = &*self.indexes;
+        let sample = self.router_budget.charge(allowance, effort, uptime);
         if let Some(sample) = sample.filter(|_| self.router_blamed.is_empty()) {
             self.router_blamed = sample.blame(|id| router.announcers(id).iter().copied());
         }
-        self.queues[track as usize].finish(ticket, outcome);
     }
 
     pub fn may_inquire(&self, is_barred: bool) -> bool {

@@ -17,6 +17,9 @@ use crate::Allowance;
 /// The users of so many matches are looked up together, which lets their cache misses overlap.
 const PICKED_AT_ONCE: usize = 256;
 
+/// An event that someone asks about may take the fuel of so many that are published.
+const AFFORDABLE_EVENTS: u64 = 16;
+
 /// Everything that matching reads.
 pub struct Indexes {
     /// The filters of other homes.
@@ -111,10 +114,12 @@ impl Indexes {
         })
     }
 
-    /// The events that one home's table may want. Those beyond one job's steps all count.
-    pub fn wanted_by(&self, home: Slot, events: Selection<'_>) -> Vec<Run> {
+    /// The events that one home's table may want. Once `effort` is that of a job, they all count.
+    pub fn wanted_by(&self, home: Slot, events: Selection<'_>, effort: &mut Effort) -> Vec<Run> {
+        if effort.spent_steps >= self.allowance.max_job_steps {
+            return events.runs.to_vec();
+        }
         let mut homes = Matches::default();
-        let mut effort = Effort::default();
         let stopped_at = SPACE.with_borrow_mut(|Space { router: space, .. }| {
             in_pieces(events, self.router.batch_len(), |runs, events| {
                 let found = self.router.find_homes(
@@ -131,6 +136,19 @@ impl Indexes {
         let wanted = homes.iter().filter(|(_, homes)| homes.contains(&home));
         let rest = events.runs.iter().filter_map(|run| run.after(stopped_at?, events.records));
         wanted.map(|(run, _)| run.clone()).chain(rest).collect()
+    }
+
+    /// Whether an event can be matched against every filter in the time of a few jobs.
+    pub fn can_afford(&self, event: EventRef<'_>) -> bool {
+        let fuel = self.allowance.fuel().saturating_mul(AFFORDABLE_EVENTS);
+        SPACE.with_borrow_mut(|Space { router, scratch, .. }| {
+            let own = self.own.index().search(&[event], Search { fuel, ..Search::WHOLE }, scratch);
+            let run = Run { first: 1, count: 1, bytes: 0..event.record().len(), label: 0..0 };
+            let homes = &mut Matches::default();
+            let others =
+                self.router.find_homes((&[run], &[event]), Labelling::Keep, fuel, router, homes);
+            own.doubts().is_empty() && others.doubts().is_empty()
+        })
     }
 
     fn pass_on(&self, events: Selection<'_>, stamps: Stamps, space: &mut Space) -> Outcome {

@@ -317,8 +317,10 @@ impl Feed {
                 State::Repairing(asked) => Some(asked.grant(&self.window)),
                 _ => None,
             };
-            let report =
-                Report { journal: self.journal, through: self.cursor, lease, holder, repair };
+            // An edge that shuts down waits also for those that are behind only for their cost.
+            let costly = self.end(cx.net).into_iter().flat_map(|_| cx.subscriptions.costly());
+            let through = costly.filter_map(|key| self.cursor_of(key)).fold(self.cursor, u64::min);
+            let report = Report { journal: self.journal, through, lease, holder, repair };
             cx.net.send(edge, Routed::Report(report));
         }
     }

@@ -13,7 +13,8 @@ use super::{Audience, Context, Feed, Key, Place, State};
 use crate::node::home::deliver::Admission;
 use crate::node::overlay::Net;
 
-/// The most catch-ups in flight for one journal. Further subscriptions wait their turn.
+/// The most catch-ups in flight for one journal. Further subscriptions wait their turn. As many again
+/// may be matched apart, since those can take minutes.
 const MAX_CATCH_UPS: usize = 4;
 /// A request is repeated when its replay has been silent for this long.
 const PROBE_AFTER: Duration = Duration::from_secs(1);
@@ -191,10 +192,19 @@ impl Feed {
     /// Starts catch-ups for subscriptions that are behind and have room. Those that stand at the
     /// same place share one, unless only some of them are costly.
     pub fn schedule(&mut self, cx: &mut Context<'_>) {
-        while self.may_schedule && self.is_reachable() && self.catch_ups.len() < MAX_CATCH_UPS {
+        while self.may_schedule && self.is_reachable() {
+            let has_room = |is_costly: bool| {
+                let alike = self.catch_ups.iter().filter(|c| c.deferred.is_used == is_costly);
+                alike.count() < MAX_CATCH_UPS
+            };
+            let [for_ordinary, for_costly] = [false, true].map(has_room);
+            if !(for_ordinary || for_costly && cx.subscriptions.costly().next().is_some()) {
+                return;
+            }
             let hungry = |(&key, place): (&Key, &Place)| {
                 let Place::Behind { cursor, floor, awaits: None } = *place else { return None };
                 let subscription = &cx.subscriptions.slab[key];
+                (if subscription.is_costly() { for_costly } else { for_ordinary }).then_some(())?;
                 let by_time = ReplayFrom::Time { unix_us: subscription.since_us, age_us: 0 };
                 let from = cursor.map_or(by_time, ReplayFrom::After);
                 Some((key, from, floor, subscription.receivers.appetite(cx.net)?))
