@@ -114,8 +114,9 @@ impl Ledger {
         let publisher = events.source.origin.publisher;
         let last = events.runs.last().map_or(0, |run| source.number(run.last()));
         let seen = self.publishers.advance(publisher, last);
-        let is_in_doubt =
-            source.origin.time_us <= self.doubt_until_us || seen.is_none() && source.resent;
+        // A copy bears the time at which it was sent again, whenever the first was given out.
+        let may_be_copy = source.resent && (seen.is_none() || self.doubt_until_us > 0);
+        let is_in_doubt = source.origin.time_us <= self.doubt_until_us || may_be_copy;
         for (run, event) in events.events() {
             let id = (publisher, source.number(run.first));
             let owed = self.owed.remove(&id);

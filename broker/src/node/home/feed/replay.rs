@@ -224,7 +224,7 @@ impl Feed {
 
             let filter_of = |key: Key| cx.subscriptions.slab[key].only_filter.as_ref();
             let is_shared = |filter: &&Text| members.iter().all(|m| filter_of(m.0) == Some(filter));
-            let filter = filter_of(leader).filter(is_shared).filter(|_| !deferred.is_used).cloned();
+            let filter = filter_of(leader).filter(is_shared).cloned();
             let watermarks = members.iter().any(|m| cx.subscriptions.slab[m.0].has_watermarks);
             let purpose = Purpose::CatchUp { filter, watermarks };
             let appetites = members.iter().map(|member| member.3);
