@@ -1,5 +1,7 @@
 //! Questions and their answers: a client's calls to brokers, and its requests to subscribers.
 
+use std::cell::RefCell;
+
 use bfsiena_model::{Event, EventError, EventRef, Value, Writer};
 use serde::{Deserialize, Serialize};
 
@@ -71,14 +73,19 @@ impl ReplyAddress {
 
     /// Makes an event a request with this address.
     pub fn attach(self, event: EventRef<'_>) -> Result<Event, EventError> {
-        let mut writer = Writer::default();
-        for (name, value) in event.envelope().iter().filter(|&(name, _)| name != REPLY) {
-            writer.name(name);
-            writer.value(value)?;
+        thread_local! {
+            static WRITER: RefCell<Writer> = RefCell::default();
         }
-        writer.name(REPLY);
-        writer
-            .bytes([self.home.0, self.client.0, self.call].map(u64::to_le_bytes).as_flattened())?;
-        writer.finish_as_envelope(event)
+        let address = [self.home.0, self.client.0, self.call].map(u64::to_le_bytes);
+        WRITER.with_borrow_mut(|writer| {
+            writer.clear();
+            for (name, value) in event.envelope().iter().filter(|&(name, _)| name != REPLY) {
+                writer.name(name);
+                writer.value(value)?;
+            }
+            writer.name(REPLY);
+            writer.bytes(address.as_flattened())?;
+            writer.finish_as_envelope(event)
+        })
     }
 }

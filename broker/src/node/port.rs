@@ -1,13 +1,14 @@
 //! The reading side of one connection. It decodes, checks and parses under no lock.
 
+use std::iter::{from_fn, once};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use bfsiena_model::MAX_FILTER_BYTES;
 use bfsiena_routing::table;
 use bfsiena_wire::{
-    Answer, BrokerId, ClientHello, Decoder, Frame, Greeting, LinkMessage, MAX_CHANGE_FILTERS, Now,
-    ToBroker, ToClient, WireError, status,
+    Answer, Blob, BrokerId, ClientHello, Decoder, Frame, Greeting, LinkMessage, MAX_CHANGE_FILTERS,
+    Now, ReplyAddress, ToBroker, ToClient, WireError, status,
 };
 use bytes::BytesMut;
 
@@ -20,12 +21,16 @@ use crate::access::{Entrance, Gate, Outcome, Pass, PasswordCheck};
 
 /// The longest that a connection goes unread for its rate, since its heartbeats wait too.
 const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// So many replies in a row are passed on under one hold of the lock.
+const REPLIES_AT_ONCE: usize = 256;
 
 /// The reading side of one connection.
 pub struct Port {
     id: ConnectionId,
     transmitter: Transmitter,
     decoder: Decoder,
+    /// What came after a row of replies, and is next.
+    ahead: Option<Box<Result<Frame, WireError>>>,
     other: Other,
     errand: Option<Box<Errand>>,
     is_waiting: bool,
@@ -104,10 +109,29 @@ impl Port {
             id,
             transmitter,
             decoder: Decoder::default(),
+            ahead: None,
             other: Other::Stranger(entrance),
             errand: None,
             is_waiting: false,
             has_left_jobs: false,
+        }
+    }
+
+    fn next_frame(&mut self, input: &mut BytesMut) -> Result<Option<Frame>, WireError> {
+        match self.ahead.take() {
+            Some(frame) => frame.map(Some),
+            None => self.decoder.next(input),
+        }
+    }
+
+    /// The next frame, if that is a reply.
+    fn next_reply(&mut self, input: &mut BytesMut) -> Option<(ReplyAddress, Blob)> {
+        match self.next_frame(input).transpose()? {
+            Ok(Frame::ToBroker(ToBroker::Reply { to, event })) => Some((to, event)),
+            other => {
+                self.ahead = Some(Box::new(other));
+                None
+            }
         }
     }
 }
@@ -124,7 +148,12 @@ impl Node {
             if let Other::Dismissed = port.other {
                 return input.clear();
             }
-            let outcome = match port.decoder.next(input) {
+            let outcome = match port.next_frame(input) {
+                Ok(Some(Frame::ToBroker(ToBroker::Reply { to, event }))) => {
+                    let rest = from_fn(|| port.next_reply(input));
+                    let replies = once((to, event)).chain(rest).take(REPLIES_AT_ONCE).collect();
+                    self.reply(now, port, replies)
+                }
                 Ok(Some(frame)) => self.handle(now, port, frame),
                 Ok(None) if is_heard => return,
                 // Part of a large frame is a sign of life too.
@@ -186,14 +215,7 @@ impl Node {
                     return Ok(());
                 }
                 let parsed = confine(&mut message, intake.pass());
-                let mut debt = Duration::ZERO;
-                self.attend(now, port, |core| {
-                    debt = cost_of(&message).map_or(debt, |cost| core.charge(id, cost));
-                    core.control(id, Control::Client(message, parsed));
-                });
-                if !debt.is_zero() {
-                    port.errand = Some(Box::new(Errand::Pause(debt.min(MAX_PAUSE))));
-                }
+                self.submit(now, port, cost_of(&message), Control::Client(message, parsed));
             }
             (&mut Other::Peer(peer), Frame::Link(message)) => {
                 let normals = match &message {
@@ -208,6 +230,38 @@ impl Node {
             _ => return Err(Breach::OutOfPlace),
         }
         Ok(())
+    }
+
+    fn reply(
+        &self,
+        now: Now,
+        port: &mut Port,
+        replies: Vec<(ReplyAddress, Blob)>,
+    ) -> Result<(), Breach> {
+        let Other::Client(intake) = &mut port.other else { return Err(Breach::OutOfPlace) };
+        let mut allowed = Vec::with_capacity(replies.len());
+        for (to, event) in replies {
+            match intake.check_reply(&event.0, now)? {
+                true => allowed.push((to, event)),
+                false => self.input(now, |core| core.net.tally.events_rejected += 1),
+            }
+        }
+        let bytes = allowed.iter().map(|(_, event)| event.0.len()).sum();
+        self.submit(now, port, Some((allowed.len() as u64, bytes)), Control::Replies(allowed));
+        Ok(())
+    }
+
+    /// Gives the core a client's message, and counts its events and bytes against the client's rate.
+    fn submit(&self, now: Now, port: &mut Port, cost: Option<(u64, usize)>, control: Control) {
+        let id = port.id;
+        let mut debt = Duration::ZERO;
+        self.attend(now, port, |core| {
+            debt = cost.map_or(debt, |cost| core.charge(id, cost));
+            core.control(id, control);
+        });
+        if !debt.is_zero() {
+            port.errand = Some(Box::new(Errand::Pause(debt.min(MAX_PAUSE))));
+        }
     }
 
     fn greet(&self, now: Now, port: &mut Port, greeting: Greeting) -> Result<(), Breach> {
@@ -288,10 +342,6 @@ impl Node {
                 return Err(Breach::LargeAcknowledgement);
             }
             ToBroker::Call(call) if !call.is_within_limits() => return Err(Breach::LargeCall),
-            ToBroker::Reply { event, .. } if !intake.check_reply(&event.0, now)? => {
-                self.input(now, |core| core.net.tally.events_rejected += 1);
-                return Ok(false);
-            }
             _ => {}
         }
         Ok(true)
@@ -303,7 +353,6 @@ fn cost_of(message: &ToBroker) -> Option<(u64, usize)> {
     match message {
         ToBroker::Call(call) if [status::PING, status::THROTTLE].contains(&&*call.method) => None,
         ToBroker::Call(call) => Some((1, call.argument.len())),
-        ToBroker::Reply { event, .. } => Some((1, event.0.len())),
         ToBroker::Change(_) | ToBroker::Join(_) | ToBroker::Advertise { .. } => Some((1, 0)),
         _ => None,
     }

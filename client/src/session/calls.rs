@@ -15,7 +15,7 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 /// A call, an advertisement or a request, until nobody waits for it.
 pub struct Pending {
     /// What to send again on a new connection.
-    pub message: Option<ToBroker>,
+    pub message: Option<Box<ToBroker>>,
     pub is_request: bool,
     pub outcome: Option<Result<Answer, Error>>,
     waiters: Waiters,
@@ -89,7 +89,7 @@ impl Session {
         self.calls.insert(
             number,
             Pending {
-                message: again,
+                message: again.map(Box::new),
                 is_request: message.is_none(),
                 outcome,
                 waiters: Waiters::default(),

@@ -66,7 +66,7 @@ impl Session {
         self.subscribers.values_mut().filter(|s| !s.is_closed).for_each(|s| s.open(outbox));
         self.publisher.restart(outbox);
         let open = self.calls.values().filter(|call| call.outcome.is_none());
-        open.filter_map(|call| call.message.as_ref()).for_each(|message| outbox.push(message));
+        open.filter_map(|call| call.message.as_deref()).for_each(|message| outbox.push(message));
     }
 
     fn take(&mut self, message: ToClient) {

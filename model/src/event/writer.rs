@@ -206,9 +206,9 @@ impl Writer {
     }
 
     /// Makes what has been written the envelope of a copy of `event`, whose attributes are taken
-    /// as they are.
+    /// as they are. [Clear](Self::clear) the writer before its next event.
     #[doc(hidden)]
-    pub fn finish_as_envelope(mut self, event: EventRef<'_>) -> Result<Event, EventError> {
+    pub fn finish_as_envelope(&mut self, event: EventRef<'_>) -> Result<Event, EventError> {
         self.end_envelope()?;
         let (_, attributes) = split_record(event.record()).unwrap_or_default();
         let body = prefixed_len(self.envelope.len()) + attributes.len();

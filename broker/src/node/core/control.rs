@@ -6,8 +6,8 @@ use bfsiena_model::Event;
 use bfsiena_routing::Normal;
 use bfsiena_routing::table::Table;
 use bfsiena_wire::{
-    Answer, BrokerId, Declared, Letter, LinkMessage, Post, Purpose, Routed, ToBroker, Tunnelled,
-    Watermark,
+    Answer, Blob, BrokerId, Declared, Letter, LinkMessage, Post, Purpose, ReplyAddress, Routed,
+    ToBroker, Tunnelled, Watermark,
 };
 
 use super::{Core, context};
@@ -21,6 +21,8 @@ const MAX_OPEN_ROUNDS: usize = 1_000_000;
 /// A control message, with the normal forms of the filters that it brings.
 pub enum Control {
     Client(ToBroker, Vec<Result<Normal, SubscribeError>>),
+    /// Replies that a client has sent in a row.
+    Replies(Vec<(ReplyAddress, Blob)>),
     Peer(BrokerId, LinkMessage, Vec<Option<Normal>>),
     /// The broker's own changes of the indexes.
     Upkeep,
@@ -29,9 +31,7 @@ pub enum Control {
 impl Core {
     /// Serves a message now, or has it [wait](Self::is_waiting) for its turn.
     pub fn control(&mut self, id: ConnectionId, control: Control) {
-        if matches!(&control, Control::Client(message, _) if follows_events(message))
-            && self.edge.publishers.is_matching(id)
-        {
+        if follows_events(&control) && self.edge.publishers.is_matching(id) {
             self.turns.await_events(id, control);
         } else if self.is_change(&control) {
             self.turns.await_change(id, control);
@@ -57,6 +57,9 @@ impl Core {
                     self.serve_client(id, message, parsed);
                 }
             }
+            (Control::Replies(replies), Role::Client) => {
+                replies.into_iter().for_each(|(to, event)| self.answer(to, Answer::Event(event)));
+            }
             (Control::Peer(peer, message, normals), Role::Link(_)) => {
                 if let Err(error) = self.serve_peer((peer, id), message, normals) {
                     self.net.egress.refuse(id, error);
@@ -70,6 +73,7 @@ impl Core {
     fn is_change(&self, control: &Control) -> bool {
         match control {
             Control::Client(message, _) => changes_table(message),
+            Control::Replies(_) => false,
             Control::Peer(_, LinkMessage::Credit { .. } | LinkMessage::Want(_), _) => false,
             Control::Peer(_, LinkMessage::Routed { message, .. }, _)
                 if !self.net.is_tree_outdated =>
@@ -128,8 +132,8 @@ impl Core {
                 self.claims.durables.take_acknowledgement(context!(self), client, &message);
             }
             ToBroker::Call(call) => self.call(client, call),
-            ToBroker::Reply { to, event } => self.answer(to, Answer::Event(event)),
-            ToBroker::Heartbeat => {}
+            // The port makes replies a control message of their own.
+            ToBroker::Reply { .. } | ToBroker::Heartbeat => {}
         }
     }
 
@@ -253,7 +257,11 @@ fn changes_table(message: &ToBroker) -> bool {
 
 /// Whether a client may expect its earlier events to have been delivered when this is served.
 /// What only keeps a flow going does not wait.
-fn follows_events(message: &ToBroker) -> bool {
+fn follows_events(control: &Control) -> bool {
     use ToBroker::{Acknowledge, Flush, Heartbeat, Read};
-    !matches!(message, Flush | Read { .. } | Acknowledge(_) | Heartbeat)
+    match control {
+        Control::Client(Flush | Read { .. } | Acknowledge(_) | Heartbeat, _) => false,
+        Control::Client(..) | Control::Replies(_) => true,
+        Control::Peer(..) | Control::Upkeep => false,
+    }
 }
