@@ -220,10 +220,8 @@ fn transit(plan: &Plan) -> Findings {
         let load = plan.load(Some(f64::from(thousands) * 1e3));
         networks.iter_mut().try_for_each(|(rig, _)| rig.warm_up(load))?;
         let costs_ns = plan.in_turn(&mut networks, |(rig, chain)| {
-            let before = chain.process(1).cpu_time()?;
-            let events = rig.run(load)?.published;
-            let spent = chain.process(1).cpu_time()?.saturating_sub(before);
-            Ok(spent.as_nanos() as f64 / events as f64)
+            let (report, spent) = chain.process(1).cpu_time_during(|| rig.run(load))?;
+            Ok(spent.as_nanos() as f64 / report?.published as f64)
         })?;
         let title = format!("a transit broker's CPU for an event, at {thousands} k events/s");
         Ok(Finding::new(format!("transit-{thousands}k"), title, "ns")

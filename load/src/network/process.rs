@@ -1,5 +1,7 @@
 //! Child processes that never outlive their measurement, and what they cost.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
@@ -66,18 +68,30 @@ impl Process {
         Err(Error::Setup(format!("a child process did not get ready: {last}")))
     }
 
-    /// The time that its present threads have run, to the nanosecond. Needs Linux.
-    pub fn cpu_time(&self) -> Result<Duration, Error> {
-        let mut total_ns = 0;
+    /// Does `work`, and returns the time that its threads ran meanwhile, to the nanosecond. That
+    /// leaves out threads that have ended, which a broker's do after seconds of rest. Needs Linux.
+    pub fn cpu_time_during<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Duration), Error> {
+        let before_ns = self.thread_times_ns()?;
+        let result = work();
+        let after_ns = self.thread_times_ns()?;
+        let spent = |(id, &ns): (&OsString, &u64)| ns - before_ns.get(id).unwrap_or(&0).min(&ns);
+        Ok((result, Duration::from_nanos(after_ns.iter().map(spent).sum())))
+    }
+
+    fn thread_times_ns(&self) -> Result<HashMap<OsString, u64>, Error> {
+        let mut times_ns = HashMap::new();
         for thread in fs::read_dir(format!("/proc/{}/task", self.id))? {
+            let thread = thread?;
             // A thread may have ended since it was listed.
-            let text = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
-            total_ns += first_number(&text).unwrap_or(0);
+            let text = fs::read_to_string(thread.path().join("schedstat")).unwrap_or_default();
+            times_ns.extend(first_number(&text).map(|ns| (thread.file_name(), ns)));
         }
-        match total_ns {
-            0 => Err(Error::Setup("this kernel does not report the time that threads run".into())),
-            _ => Ok(Duration::from_nanos(total_ns)),
+        if times_ns.values().all(|&ns| ns == 0) {
+            return Err(Error::Setup(
+                "this kernel does not report the time that threads run".into(),
+            ));
         }
+        Ok(times_ns)
     }
 
     /// Its resident memory. Needs Linux.
