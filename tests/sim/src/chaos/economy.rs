@@ -15,15 +15,13 @@ impl Chaos {
         let start = self.world.now;
         let (mut last, mut quiet_since) = (Default::default(), start);
         self.until("fall quiet", |chaos| {
-            let World { apps, now, .. } = &chaos.world;
-            let seen: usize =
-                apps.iter().flat_map(|app| &app.subscriptions).map(|s| s.seen.len()).sum();
+            let now = chaos.world.now;
             let trees: Vec<_> = chaos.world.status(0).map(|status| status.tree).unwrap_or_default();
-            if std::mem::replace(&mut last, (seen, chaos.events_sent(), trees)) != last {
-                quiet_since = *now;
+            if std::mem::replace(&mut last, (chaos.seen(), chaos.events_sent(), trees)) != last {
+                quiet_since = now;
             }
             // Long enough for a new link to end its probation.
-            *now - quiet_since > secs(3) && *now - start > secs(12)
+            now - quiet_since > secs(3) && now - start > secs(12)
         });
     }
 

@@ -257,10 +257,23 @@ impl Chaos {
         });
     }
 
+    /// How many events and notices all subscriptions have had.
+    fn seen(&self) -> usize {
+        self.world.apps.iter().flat_map(|app| &app.subscriptions).map(|s| s.seen.len()).sum()
+    }
+
+    /// A tiny buffer at the end of a slow path takes minutes to catch up, so there is more patience
+    /// while anything arrives.
     fn until(&mut self, what: &str, mut done: impl FnMut(&mut Self) -> bool) {
         let start = self.world.now;
+        let mut progress = (self.seen(), start);
         while !done(self) {
-            assert!(self.world.now - start < secs(120), "stuck: the network did not {what}");
+            let now = self.world.now;
+            if self.seen() > progress.0 {
+                progress = (self.seen(), now);
+            }
+            let is_stuck = now - progress.1 >= secs(120) || now - start >= secs(900);
+            assert!(!is_stuck, "stuck: the network did not {what}");
             (0..5).for_each(|_| self.step());
         }
     }
