@@ -36,7 +36,7 @@ enum Command {
         /// Leave out all features but these
         #[arg(long, num_args = 0.., value_delimiter = ',')]
         only: Option<Vec<Feature>>,
-        /// Print every frame
+        /// Print every frame, fault and decision
         #[arg(long)]
         trace: bool,
     },
@@ -47,6 +47,10 @@ enum Command {
 fn main() {
     match Command::parse() {
         Command::Seeds { first, end, only, trace } => {
+            if trace {
+                let printer = tracing_subscriber::fmt().without_time().with_target(false);
+                printer.with_max_level(tracing::Level::DEBUG).init();
+            }
             let tally = run_seeds(first..end.unwrap_or(first + 1), only.as_deref(), trace);
             print!("the promises held:\n{tally}");
         }
@@ -106,7 +110,9 @@ fn the_promises_hold_in_runs_that_once_failed() {
 /// The same, for runs with features.
 #[test]
 fn the_features_hold_in_runs_that_once_failed() {
-    for seed in [401, 477, 1_305, 1_589, 2_201, 2_864, 3_626, 3_656] {
+    for seed in
+        [401, 477, 1_305, 1_589, 2_201, 2_864, 3_626, 3_656, 4_042, 5_504, 6_905, 11_192, 13_137]
+    {
         assert!(run_seeds(seed..seed + 1, None, false).counts[&tally::Count::Events] > 0);
     }
 }

@@ -41,6 +41,7 @@ pub enum Exemption {
     TableLost,
     BrokerUnknown,
     MoveMissed,
+    CopyOutlivesKey,
     KeyGoesBack,
     DurableLost,
     UnmarkedAfterFailedSave,
@@ -111,6 +112,7 @@ impl fmt::Display for Exemption {
                 "a view never gets the keys of a broker that its own had not met"
             }
             Self::MoveMissed => "a key that moves during a fault can stay at its earlier broker",
+            Self::CopyOutlivesKey => "a late copy of an event can outlive its key's deletion",
             Self::KeyGoesBack => {
                 "an event that is sent again can bring back a key that has left a view"
             }

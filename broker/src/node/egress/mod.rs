@@ -31,6 +31,7 @@ pub struct ConnectionId(u64);
 impl ConnectionId {
     /// Stands for the broker where it publishes events of its own. Nothing is ever sent to it.
     pub const OWN: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
 }
 
 /// What is at the other end.

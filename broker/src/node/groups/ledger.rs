@@ -248,10 +248,11 @@ impl Ledger {
         self.gaps.drain(..count);
     }
 
-    /// Every journal has been read to its head, so what an earlier run knew of will not come.
+    /// Every known journal has been read to its head, so what an earlier run knew of will not come.
+    /// An early acknowledgement may be for a journal that this run has yet to meet.
     pub fn caught_up(&mut self) {
         self.owed.clear();
-        self.early.clear();
+        self.early.retain(|&(publisher, number)| self.publishers.last(publisher) < Some(number));
     }
 
     fn is_last_try(&self, entry: &Entry) -> bool {

@@ -1,6 +1,6 @@
 //! The clients of a home, and the positions that it sends them so that they can resume anywhere.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use bfsiena_wire::{ClientHello, Position, PublisherId, SubscriptionId, ToClient, Update};
@@ -20,8 +20,9 @@ const PROGRESS_PER_TICK: usize = 64;
 #[derive(Default)]
 pub struct Clients {
     by_connection: BTreeMap<ConnectionId, Client>,
-    /// The newest connection of each client that is not at another broker.
-    by_publisher: BTreeMap<PublisherId, ConnectionId>,
+    /// The connections of the clients that are not at another broker. One that a client has given
+    /// up may be greeted after its next.
+    by_publisher: BTreeSet<(PublisherId, ConnectionId)>,
     /// The last one told of its progress.
     turn: Option<ConnectionId>,
 }
@@ -42,7 +43,7 @@ impl Clients {
 
     pub fn insert(&mut self, id: ConnectionId, role: Role, hello: ClientHello) {
         if role == Role::Client {
-            self.by_publisher.insert(hello.publisher(), id);
+            self.by_publisher.insert((hello.publisher(), id));
         }
         let (subscriptions, advertisements) = Default::default();
         self.by_connection.insert(id, Client { hello, subscriptions, advertisements, told: 0 });
@@ -50,9 +51,7 @@ impl Clients {
 
     pub fn remove(&mut self, id: ConnectionId) -> Option<Client> {
         let client = self.by_connection.remove(&id)?;
-        if self.connection_of(client.hello.publisher()) == Some(id) {
-            self.by_publisher.remove(&client.hello.publisher());
-        }
+        self.by_publisher.remove(&(client.hello.publisher(), id));
         Some(client)
     }
 
@@ -94,9 +93,10 @@ impl Clients {
         self.get_mut(id)?.subscriptions.remove(&number)
     }
 
-    /// Where replies for a client go.
+    /// Where replies for a client go: to its newest connection.
     pub fn connection_of(&self, client: PublisherId) -> Option<ConnectionId> {
-        self.by_publisher.get(&client).copied()
+        let newest = self.by_publisher.range(..=(client, ConnectionId::MAX)).next_back();
+        newest.filter(|&&(publisher, _)| publisher == client).map(|&(_, id)| id)
     }
 
     pub fn key(&self, id: ConnectionId, subscription: SubscriptionId) -> Option<Key> {
@@ -167,7 +167,7 @@ impl Subscription {
     }
 
     /// Sends its client its whole position, unless that would pass events that are still kept here.
-    fn tell_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) -> bool {
+    pub fn tell_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) -> bool {
         let may_tell = self.receivers.group().is_none() && !self.receivers.has_backlog();
         if may_tell {
             self.has_moved = false;

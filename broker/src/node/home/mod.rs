@@ -266,7 +266,7 @@ impl Home {
             self.subscriptions.slab[key].start = Start::Announcing(version);
             self.feeds.iter_mut().for_each(|feed| feed.await_acknowledgement(key, version));
         }
-        self.rounds.open(waiter, version, net.now.uptime + patience);
+        self.rounds.open(waiter, version, net.now.uptime.saturating_add(patience));
         // This broker is an edge like any other.
         net.send(net.me, Routed::RemindAck);
     }
@@ -286,6 +286,11 @@ impl Home {
             let started = feed.acknowledge(context!(self, net), version, head);
             feed.schedule(context!(self, net));
             for key in started {
+                // Or a client that resumed now would start by time, behind its first watermarks.
+                let subscription = &mut self.subscriptions.slab[key];
+                if subscription.has_watermarks && !watermarks.is_empty() {
+                    subscription.tell_position(net, &self.feeds, key);
+                }
                 self.feeds.tell_watermarks(context!(self, net), key, watermarks);
             }
         }

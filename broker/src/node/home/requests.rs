@@ -39,7 +39,9 @@ impl Wait {
 
 impl From<Waiter> for Wait {
     fn from(waiter: Waiter) -> Self {
-        Self { waiter, patience: PATIENCE }
+        // A drain that went on without a broker within reach would lose its events without a word.
+        let is_drain = matches!(waiter, Waiter::Drain { .. });
+        Self { waiter, patience: if is_drain { Duration::MAX } else { PATIENCE } }
     }
 }
 

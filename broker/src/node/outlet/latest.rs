@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use bfsiena_model::AttributePath;
 use bfsiena_wire::{Delivery, Excerpt, JournalId, Selection};
 
+use super::ByPublisher;
 use super::key::Digest;
 
 pub struct Latest {
@@ -19,11 +20,12 @@ pub struct Latest {
     missed: u64,
 }
 
-struct Kept {
+pub struct Kept {
     /// An event without the key is never replaced.
     key: Option<Digest>,
-    journal: JournalId,
-    event: Excerpt,
+    is_watermark: bool,
+    pub journal: JournalId,
+    pub event: Excerpt,
 }
 
 impl Latest {
@@ -40,8 +42,15 @@ impl Latest {
         self.bytes
     }
 
-    /// A watermark queues like an event, and is replaced by its publisher's next.
-    pub fn keep(&mut self, journal: JournalId, events: Selection<'_>, is_watermark: bool) {
+    /// A watermark queues like an event, and is replaced by its publisher's next. One that is
+    /// pushed out goes to `deferred`, since no gap would stand for it.
+    pub fn keep(
+        &mut self,
+        journal: JournalId,
+        events: Selection<'_>,
+        is_watermark: bool,
+        deferred: &mut ByPublisher<(JournalId, Excerpt)>,
+    ) {
         for (run, event) in events.events() {
             self.arrivals += 1;
             let key = match is_watermark {
@@ -60,11 +69,17 @@ impl Latest {
             if let Some(replaced) = key.and_then(|key| self.places.insert(key, self.arrivals)) {
                 self.bytes -= self.queue.remove(&replaced).map_or(0, |kept| kept.weight());
             }
-            let kept = Kept { key, journal, event: events.copy(&run) };
+            let kept = Kept { key, is_watermark, journal, event: events.copy(&run) };
             self.bytes += kept.weight();
             self.queue.insert(self.arrivals, kept);
-            while self.bytes > self.capacity_bytes && self.queue.len() > 1 {
-                self.missed += self.pop().map_or(0, |(_, kept)| kept.select().count_events());
+            while self.bytes > self.capacity_bytes
+                && self.queue.len() > 1
+                && let Some(Kept { is_watermark, journal, event, .. }) = self.pop()
+            {
+                match is_watermark {
+                    true => deferred.insert(event.source.origin.publisher, (journal, event)),
+                    false => self.missed += event.select().count_events(),
+                }
             }
         }
     }
@@ -74,13 +89,13 @@ impl Latest {
     }
 
     /// Takes the event that has waited longest.
-    pub fn pop(&mut self) -> Option<(JournalId, Excerpt)> {
+    pub fn pop(&mut self) -> Option<Kept> {
         let (_, kept) = self.queue.pop_first()?;
         self.bytes -= kept.weight();
         if let Some(key) = &kept.key {
             self.places.remove(key);
         }
-        Some((kept.journal, kept.event))
+        Some(kept)
     }
 }
 

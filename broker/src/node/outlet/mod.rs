@@ -179,7 +179,9 @@ impl Outlet {
         let is_blocked = self.has_backlog() || self.window.room(net) == 0;
         let is_watermark = is_blocked && self.window.is_watermark(events);
         match &mut self.overflow {
-            Overflow::Latest(latest) if is_blocked => latest.keep(cursor.0, events, is_watermark),
+            Overflow::Latest(latest) if is_blocked => {
+                latest.keep(cursor.0, events, is_watermark, &mut self.deferred);
+            }
             _ if is_watermark => {
                 let kept = (cursor.0, events.copy(&events.runs[0]));
                 self.deferred.insert(events.source.origin.publisher, kept);
@@ -196,11 +198,12 @@ impl Outlet {
 
     /// Whether the subscription's cursors are ahead of what the client has been told.
     pub fn has_backlog(&self) -> bool {
-        match &self.overflow {
-            Overflow::Wait => !self.deferred.is_empty(),
-            Overflow::Drop { missed } => *missed > 0 || !self.deferred.is_empty(),
-            Overflow::Latest(latest) => !latest.is_empty(),
-        }
+        !self.deferred.is_empty()
+            || match &self.overflow {
+                Overflow::Wait => false,
+                Overflow::Drop { missed } => *missed > 0,
+                Overflow::Latest(latest) => !latest.is_empty(),
+            }
     }
 
     /// The bytes to ask of a replay, if it is time for one: when half the buffer is free.
@@ -272,10 +275,10 @@ impl Outlet {
         }
         while let Overflow::Latest(latest) = &mut self.overflow
             && self.window.room(net) > 0
-            && let Some((journal, kept)) = latest.pop()
+            && let Some(kept) = latest.pop()
         {
             // Older events of other journals may still be kept, so this moves no cursor.
-            self.window.send(net, (journal, 0), kept.select());
+            self.window.send(net, (kept.journal, 0), kept.event.select());
         }
     }
 }

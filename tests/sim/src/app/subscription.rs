@@ -72,6 +72,8 @@ pub struct Version {
     pub filters: Vec<(u64, Filter)>,
     round: u64,
     pub ready_at: Option<Duration>,
+    /// Whether every broker had answered by then.
+    pub was_answered: bool,
 }
 
 #[derive(Debug)]
@@ -147,7 +149,7 @@ impl App {
         let changes = ids.map(|id| (id as u64, filters.get(id).map(|text| text.as_str().into())));
         let round = self.session.change(this.id, changes.collect()).unwrap();
         let filters = (0..).zip(filters.iter().map(|text| text.parse().unwrap())).collect();
-        this.versions.push(Version { filters, round, ready_at: None });
+        this.versions.push(Version { filters, round, ready_at: None, was_answered: false });
     }
 
     /// Drains a subscription before the run ends.
@@ -164,7 +166,10 @@ impl App {
         for subscription in self.subscriptions.iter_mut().filter(|s| !s.is_dropped) {
             for version in subscription.versions.iter_mut().filter(|v| v.ready_at.is_none()) {
                 match self.session.poll_ready(subscription.id, version.round, Waker::noop()) {
-                    Poll::Ready(Ok(_)) => version.ready_at = Some(now),
+                    Poll::Ready(Ok(ready)) => {
+                        version.ready_at = Some(now);
+                        version.was_answered = ready.unanswered.is_empty();
+                    }
                     Poll::Ready(Err(_)) => subscription.has_lost_a_round = true,
                     Poll::Pending => {}
                 }

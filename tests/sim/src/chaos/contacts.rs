@@ -16,6 +16,8 @@ use crate::world::ms;
 const CONTACT: Duration = Duration::from_secs(2);
 /// A home that has known of an outage for this long must have told its subscribers.
 const NOTICE: Duration = Duration::from_secs(1);
+/// The longest that a subscription in a healed network may stay behind a journal.
+const LAST_DELAY: Duration = Duration::from_secs(120);
 
 impl Chaos {
     pub(super) fn watch_contacts(&mut self) {
@@ -50,23 +52,37 @@ impl Chaos {
             self.contacts.clear();
         }
         self.check_outages_are_told(&attached, &statuses);
+        if self.whole_at == self.world.now {
+            self.world.first_whole_at = self.world.first_whole_at.min(self.whole_at);
+        }
         self.world.longest_outage = self.world.longest_outage.max(self.world.now - self.whole_at);
     }
 
-    /// In a network that has healed and is quiet, nothing is held up, and no edge is missed.
-    pub(super) fn check_delays_are_over(&self) {
+    /// In a network that has healed, nothing stays held up, and no edge stays missed. That may take
+    /// a while: a probe can show a home a lost journal, and a tiny buffer catches up slowly.
+    pub(super) fn check_delays_are_over(&mut self) {
+        let deadline = self.world.now + LAST_DELAY;
+        while let Some(complaint) = self.lasting_notice() {
+            assert!(self.world.now < deadline, "lasting notice: {complaint}");
+            self.step();
+        }
+    }
+
+    fn lasting_notice(&self) -> Option<String> {
         let statuses = (0..self.world.hosts.len()).filter_map(|host| self.world.status(host));
         let edges: BTreeSet<_> =
             statuses.filter(|s| s.events_published > 0).map(|s| s.name).collect();
-        for who in witnesses(&self.world).filter(|who| who.subscription.is_open()) {
+        witnesses(&self.world).filter(|who| who.subscription.is_open()).find_map(|who| {
             let delayed = &who.subscription.delayed;
-            assert!(delayed.is_empty(), "lasting notice: {who} still waits for {delayed:x?}");
             let missed: Vec<_> = who.subscription.unreachable.intersection(&edges).collect();
-            assert!(
-                missed.is_empty() || !is_up_to_date(who.subscription, self.world.now),
-                "lasting notice: {who} still misses {missed:?}"
-            );
-        }
+            if !delayed.is_empty() {
+                Some(format!("{who} still waits for {delayed:x?}"))
+            } else if !missed.is_empty() && is_up_to_date(who.subscription, self.world.now) {
+                Some(format!("{who} still misses {missed:?}"))
+            } else {
+                None
+            }
+        })
     }
 
     /// `attached` has the home of each app whose wire is sound.

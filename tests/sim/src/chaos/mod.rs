@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bfsiena_broker::node::Lane;
-use bfsiena_client::GapCause;
+use bfsiena_client::{Gap, GapCause, Notice};
 use bfsiena_wire::{Subscribe, SubscriptionId};
 use fastrand::Rng;
 
@@ -27,6 +27,8 @@ const STEP: Duration = Duration::from_millis(20);
 /// Faults that follow each other may keep an edge away for longer than a publisher's later events
 /// wait for it. That takes 5 s, less the time in which brokers notice.
 const LONG_OUTAGE: Duration = Duration::from_millis(4_500);
+/// For this long after the start, a link that comes up late can replace another.
+const DIALLING: Duration = Duration::from_secs(1);
 
 pub struct Chaos {
     world: World,
@@ -99,7 +101,8 @@ impl Chaos {
             self.heal();
         }
         self.found_durable();
-        self.world.peace_since = (self.weather == Weather::Calm).then_some(self.world.now);
+        let settled_at = self.world.now + DIALLING;
+        self.world.peace_since = (self.weather == Weather::Calm).then_some(settled_at);
         for _ in 0..self.world.rng.u32(200..1200) {
             if self.weather != Weather::Calm {
                 self.disturb();
@@ -122,10 +125,6 @@ impl Chaos {
         self.heal();
         // A member whose broker has died is given events until it is given up, and the gap comes then.
         (0..175).for_each(|_| self.step());
-        // In a jammed network a drain gives up on silent edges, and a member would miss watermarks.
-        if self.group.as_ref().is_some_and(|(settings, _)| settings.watermarks) {
-            self.await_quiet();
-        }
         self.drain(|subscription| subscription.role == Role::Member);
         oracle::groups::check(&self.world, self.weather == Weather::Calm);
         self.finish_work();
@@ -173,10 +172,16 @@ impl Chaos {
             let subscription = who.subscription;
             let is_exposed =
                 subscription.role == Role::Member || self.world.longest_outage >= LONG_OUTAGE;
-            for cause in subscription.seen.iter().filter_map(Seen::gap) {
+            for seen in &subscription.seen {
+                let Seen::Notice(Notice::Gap(Gap { cause, broker, .. })) = seen else { continue };
+                let (cause, died_empty) = (*cause, &self.world.died_empty);
                 let may_lose = match self.weather {
                     Weather::Calm => false,
-                    Weather::Rough => is_exposed || cause == GapCause::Unanswered,
+                    Weather::Rough => {
+                        is_exposed
+                            || cause == GapCause::Unanswered
+                            || broker.as_ref().is_some_and(|name| died_empty.contains(name))
+                    }
                     Weather::Harsh => true,
                 };
                 assert!(may_lose, "needless gap: {who} got {cause:?}, and nothing was lost");

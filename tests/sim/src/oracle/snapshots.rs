@@ -8,7 +8,7 @@ use bfsiena_client::{LeftReason, Notice};
 use super::{Witness, access, is_owed, is_taken, matching, witnesses};
 use crate::app::{App, Kind, Published, Role, Seen};
 use crate::tally::{Count, Exemption, Tally};
-use crate::world::World;
+use crate::world::{Host, World};
 
 /// One key, which belongs to one publisher.
 struct Key<'a> {
@@ -177,10 +177,15 @@ impl Key<'_> {
             Some(self.event(*number).at) <= subscription.snapshot.live_since
                 && !runs(number).all(is_asked)
         };
-        let was_left_behind = |old: &usize| {
-            let later = self.numbers.iter().filter(|&later| later > old);
-            later.flat_map(runs).any(|to| runs(old).any(|from| may_miss_move(world, from, to)))
+        let all_runs: BTreeSet<_> = self.numbers.iter().flat_map(runs).collect();
+        let hosts: BTreeSet<_> = all_runs.iter().map(|&run| world.host_of(run)).collect();
+        let was_left_behind = |&old: &usize| {
+            hosts.len() > 1
+                && (self.event(old).at < world.first_whole_at
+                    || hosts.iter().any(|&host| may_miss_move(world, host)))
         };
+        let has_ended =
+            |&number: &usize| matches!(self.event(number).kind, Kind::Deletion | Kind::Expiring(_));
         let rules = who.app.rules_between(subscription.life.start, Duration::MAX);
         if subscription.gaps() > 0 {
             Some(Exemption::StaleAfterGap)
@@ -192,6 +197,9 @@ impl Key<'_> {
             Some(Exemption::BrokerUnknown)
         } else if held.as_ref().is_some_and(was_left_behind) {
             Some(Exemption::MoveMissed)
+        } else if held.is_some_and(|old| runs(&old).count() > 1) && candidates.iter().any(has_ended)
+        {
+            Some(Exemption::CopyOutlivesKey)
         } else {
             None
         }
@@ -213,12 +221,10 @@ impl Key<'_> {
     }
 }
 
-/// Whether one run may not have heard that a key went to another, or could not act on it.
-fn may_miss_move(world: &World, from: u64, to: u64) -> bool {
-    let (old, new) = (&world.hosts[world.host_of(from)], &world.hosts[world.host_of(to)]);
-    let may_be_forgotten = world.longest_outage >= old.config.give_up_after;
-    world.host_of(from) != world.host_of(to)
-        && (old.run != from || new.run != to || old.has_had_bad_disk || may_be_forgotten)
+/// Whether a broker may not have heard or told of a key's move, or could not act on it.
+fn may_miss_move(world: &World, host: usize) -> bool {
+    let Host { config, has_had_bad_disk, .. } = &world.hosts[host];
+    world.has_restarted(host) || *has_had_bad_disk || world.longest_outage >= config.give_up_after
 }
 
 /// As JSON, which is how a `left` notice names it.

@@ -73,11 +73,14 @@ fn check_order(who: Witness<'_>, publisher: &App, tally: &mut Tally) -> BTreeMap
                 );
                 if let Some(watermark) = watermark.filter(|&watermark| watermark > number) {
                     // A journal that was given up is read anew from the subscription's time.
-                    let mut gaps = who.subscription.seen[..at].iter().filter_map(Seen::gap);
+                    let gaps = || who.subscription.seen[..at].iter().filter_map(Seen::gap);
                     let is_stray = publisher.published[number].may_be_resent
-                        || gaps.any(|cause| cause == GapCause::BrokerLost);
+                        || gaps().any(|cause| cause == GapCause::BrokerLost);
+                    // A group that is founded anew is a new subscription.
+                    let is_first = is_old(watermark)
+                        || gaps().any(|cause| cause == GapCause::GroupInterrupted);
                     assert!(
-                        is_old(watermark) && is_stray,
+                        is_first && is_stray,
                         "early watermark: {who} got {seen:?} after {watermark}"
                     );
                     tally.excuse(Exemption::StrayCopy);

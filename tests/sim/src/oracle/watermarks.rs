@@ -60,6 +60,7 @@ fn check_first(world: &World, who: Witness<'_>, publisher: &App, numbers: &[usiz
         return;
     };
     let is_due = is_at_peace(world, subscription.life.start)
+        && subscription.versions[0].was_answered
         && subscription.caught_up_at > ready_at
         && all[number].kind == Kind::Watermark
         && all[number].settled_at < subscription.life.start

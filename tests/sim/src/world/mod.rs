@@ -43,8 +43,13 @@ pub struct World {
     pub peace_since: Option<Duration>,
     /// The longest time for which some broker was down or could not reach all others.
     pub longest_outage: Duration,
+    /// When all brokers had first met.
+    pub first_whole_at: Duration,
     /// Whether a file is beyond repair that held the durable subscription, or named its home.
     pub has_lost_durable: bool,
+    /// The brokers that have been killed with a journal on disk that had no event. If it had been
+    /// announced, nobody can know that it had none.
+    pub died_empty: BTreeSet<String>,
     /// How often bytes have come to a broker while its disk had a job.
     pub inputs_during_jobs: usize,
     /// How often a connection has waited for its turn.
@@ -115,7 +120,9 @@ impl World {
             tap: None,
             peace_since: None,
             longest_outage: Duration::ZERO,
+            first_whole_at: Duration::MAX,
             has_lost_durable: false,
+            died_empty: BTreeSet::new(),
             inputs_during_jobs: 0,
             waits: 0,
             jobs: BTreeMap::new(),
@@ -171,6 +178,10 @@ impl World {
 
     pub fn host_of(&self, run: u64) -> usize {
         self.run_hosts[&run]
+    }
+
+    pub fn has_restarted(&self, host: usize) -> bool {
+        self.run_hosts.values().filter(|&&other| other == host).count() > 1
     }
 
     /// Whether a running broker is that run, or has its events on its disk.
@@ -229,6 +240,7 @@ impl World {
     pub fn start(&mut self, host: usize) {
         self.serial += 1;
         let (now, seed) = (self.clock(host), self.rng.u64(..));
+        tracing::info!(now = ?self.now, host, run = self.serial, "start");
         let this = &mut self.hosts[host];
         let name = format!("b{host}");
         let data = this.disk.clone().map(|disk| {
@@ -248,10 +260,15 @@ impl World {
     /// A killed process closes its sockets, and its writes stay. A host that loses power does
     /// neither. Either may be in the middle of a commit or a save.
     pub fn crash(&mut self, host: usize, closes_sockets: bool) {
+        tracing::info!(now = ?self.now, host, closes_sockets, "crash");
         let now = self.clock(host);
         let Host { node, disk, workers, .. } = &mut self.hosts[host];
         let mut workers = std::mem::take(workers);
         if let (Some(node), Some(disk)) = (node.take(), disk) {
+            let status = node.status(now);
+            if status.journal.events == 0 && !node.is_stopped() {
+                self.died_empty.insert(status.name);
+            }
             let operations_left = Some(self.disk_rng.u32(..8));
             disk.set(Faults { operations_left, ..Faults::default() });
             workers.crash(&node, now);
@@ -275,6 +292,7 @@ impl World {
     }
 
     pub fn shut_down(&mut self, host: usize) {
+        tracing::info!(now = ?self.now, host, "shut down");
         self.hosts[host].is_shut_down = true;
         self.hosts[host].node.as_ref().inspect(|node| node.shut_down(self.clock(host)));
         self.pump(Party::Host(host));
@@ -282,12 +300,15 @@ impl World {
 
     /// Loses what is in flight, and tells the given sides that the connection is gone.
     pub fn cut(&mut self, wire: usize, told: &[usize]) {
+        let ends = self.wires.get(&wire).map(|wire| wire.ends.each_ref().map(|end| end.party));
+        tracing::info!(now = ?self.now, ?ends, ?told, "cut");
         self.wires.entry(wire).and_modify(|wire| wire.is_dead = true);
         told.iter().for_each(|&side| self.close(wire, side));
     }
 
     /// Holds back everything between two sets of hosts, as TCP does while packets are dropped.
     pub fn split(&mut self, side: BTreeSet<usize>, duration: Duration) {
+        tracing::info!(now = ?self.now, ?side, ?duration, "split");
         self.partition = (side, self.now + duration);
         for wire in self.wires.values_mut() {
             if let [Party::Host(a), Party::Host(b)] = wire.ends.each_ref().map(|end| end.party)
@@ -353,6 +374,7 @@ impl World {
         {
             return self.plan(wait, action);
         }
+        let _span = tracing::debug_span!("at", now = ?self.now, ?party).entered();
         match action {
             Action::Tick { host, .. } => self.tick(host, action),
             Action::Work { host } => {
