@@ -85,6 +85,19 @@ fn a_file_of_filters_labels_matches_by_line() {
 }
 
 #[test]
+fn many_filters_that_no_index_takes_get_a_warning_and_their_events() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("filters");
+    let costly = (1..=40).map(|n| format!("a = b * {n}\n"));
+    fs::write(&file, "a < 0\n".to_owned() + &costly.collect::<String>()).unwrap();
+    let broker = Broker::start("a", &[]);
+    let subscriber = broker.subscribe(&["--filters", file.to_str().unwrap(), "--count", "1"]);
+    broker.publish(&[], "a,b\n1,2\n6,2\n").check(0, &[], &[]);
+    let said = ["no index takes the filter on line 2 and 39 more", "ready"];
+    subscriber.ended().check(0, &[r#"{"filter":4,"event":{"a":6,"b":2}}"#], &said);
+}
+
+#[test]
 fn a_hangup_reads_the_file_of_filters_again_unless_it_has_a_mistake() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("filters");

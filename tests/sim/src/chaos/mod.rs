@@ -176,7 +176,8 @@ impl Chaos {
                 let Seen::Notice(Notice::Gap(Gap { cause, broker, .. })) = seen else { continue };
                 let (cause, died_empty) = (*cause, &self.world.died_empty);
                 let may_lose = match self.weather {
-                    Weather::Calm => false,
+                    // The replays of costly filters can fill a slow link for longer than a view waits.
+                    Weather::Calm => cause == GapCause::Unanswered && self.has(Feature::Costly),
                     Weather::Rough => {
                         is_exposed
                             || cause == GapCause::Unanswered
