@@ -17,7 +17,8 @@ fn the_papers_evaluation_runs() {
 #[ignore = "needs nats-server"]
 fn the_comparison_with_peers_runs() {
     let against_nats = ["throughput-3-740", "publishers", "connections", "requests-100", "idle"];
-    let others = ["latency-3", "data", "costly-near", "costly-far", "transit-10k", "pub"];
+    let others =
+        ["latency-3", "data", "costly-near", "costly-far", "costly-between", "transit-10k", "pub"];
     let table = check_suite("peers", &[&against_nats[..], &others].concat());
     assert!(table.contains("bfsiena / NATS 2."), "{table}");
 }

@@ -50,7 +50,7 @@ for_each_sabotage() {
         'if stalls_costly {
                 deliverer' 'if false {
                 deliverer' 'silent loss'
-    $1 'an edge takes a filter in doubt for no match' routing/src/router.rs \
+    $1 'an edge takes a filter in doubt for no match' routing/src/router/mod.rs \
         'if !found.doubts().is_empty() {' 'if false {' 'silent loss'
 }
 

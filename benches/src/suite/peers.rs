@@ -6,9 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use bfsiena_load::figure::count;
-use bfsiena_load::network::{
-    Chain, Clients, Error, Latency, Layout, Load, Report, Rig, Route, Traffic,
-};
+use bfsiena_load::network::{Chain, Clients, Error, Latency, Layout, Load, Report, Rig, Traffic};
 
 use super::finding::Target::{AtLeast, AtMost};
 use super::{Finding, Plan, Row, Suite, latency_us, rate, typical_curve};
@@ -30,7 +28,8 @@ Rows:
   latency-B       p50 and p99 at 10,000 events/s, also against a bare TCP relay
   data            four publishers with a data folder in TMPDIR, against the same in memory
   costly-WHERE    throughput beside a drop subscriber with 10,000 filters that no index takes, which
-                  is near (at the same broker) or far (two hops away), against the same without it
+                  is near (at the same broker), far (two hops away) or between (at the middle broker
+                  of three), against the same without it
   transit         a transit broker's CPU for an event, 1,000,000 filters against 1,000
   churn           throughput while 1,000 subscriptions a second come and go
   idle            the memory of 10,000 idle connections
@@ -58,8 +57,9 @@ const ROWS: &[Row] = &[
     Row { name: "latency-1", measure: |plan| latency(plan, 1, 1.5) },
     Row { name: "latency-3", measure: |plan| latency(plan, 3, 1.3) },
     Row { name: "data", measure: with_data },
-    Row { name: "costly-near", measure: |plan| beside_costly(plan, "near", 0) },
-    Row { name: "costly-far", measure: |plan| beside_costly(plan, "far", 2) },
+    Row { name: "costly-near", measure: |plan| beside_costly(plan, "near", 0, 0) },
+    Row { name: "costly-far", measure: |plan| beside_costly(plan, "far", 2, 0) },
+    Row { name: "costly-between", measure: |plan| beside_costly(plan, "between", 1, 2) },
     Row { name: "transit", measure: transit },
     Row { name: "churn", measure: with_churn },
     Row { name: "idle", measure: idle_memory },
@@ -175,15 +175,14 @@ fn with_data(plan: &Plan) -> Findings {
     Ok(vec![finding.ratio([0, 1], AtLeast(0.8))])
 }
 
-/// The others publish and subscribe at the first broker, and the costly subscriber is so many hops
-/// from there. It leaves after each of its turns, so that no work for it falls into the others'.
-fn beside_costly(plan: &Plan, place: &str, hops: usize) -> Findings {
+/// The costly subscriber and the other are each so many hops from the publisher. The former leaves
+/// after each of its turns, so that no work for it falls into the others'.
+fn beside_costly(plan: &Plan, place: &str, hops: usize, other_hops: usize) -> Findings {
     let traffic = Traffic::ticker(plan.scaled(LOADED), SIZE_BYTES, None)?;
     let filters = costly::filters(plan.scaled(10_000))?;
-    let chain = ours(plan, hops + 1)?;
-    let route = chain.route();
-    let at_first = Route { to: route.from.clone(), ..route.clone() };
-    let mut rig = Rig::connect(&at_first, &traffic, Clients::PAIR)?;
+    let chain = ours(plan, hops.max(other_hops) + 1)?;
+    let route = chain.route_to(hops);
+    let mut rig = Rig::connect(&chain.route_to(other_hops), &traffic, Clients::PAIR)?;
     chain.expect_filters(traffic.filters.len())?;
     let mut run = || {
         rig.set_window(0);

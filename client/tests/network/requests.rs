@@ -6,9 +6,10 @@ use bfsiena_client::{Client, Error, Subscription};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::brokers::{chain, client};
+use crate::brokers::{chain, client, start, until_joined};
 use crate::events::{expect_only, next_event, number, publish, remaining_events, subscribe};
-use crate::waiting::soon;
+use crate::proxy::Proxy;
+use crate::waiting::{soon, status_when};
 
 /// Longer than any test may take.
 const NEVER: Duration = Duration::from_secs(3_600);
@@ -64,6 +65,25 @@ async fn a_request_that_matches_nobody_fails_at_once() {
     );
     assert_eq!(matching.unwrap(), 4);
     assert!(matches!((before, after), (Err(Error::NoResponders), Err(Error::NoResponders))));
+}
+
+#[tokio::test]
+async fn a_request_waits_for_a_responder_that_is_out_of_reach() {
+    let a = start("a", &[]).await;
+    let link = Proxy::to(&a).await;
+    let b = start("b", &[link.address()]).await;
+    until_joined([&a, &b]).await;
+    let (requester, responder) = (client(&a).await, client(&b).await);
+    let mut requests = subscribe(&responder, "n = 2").await;
+    link.cut();
+    status_when(&requester, |status| status.brokers.len() == 1).await;
+
+    let (square, ()) = tokio::join!(biased; ask(&requester, 2), async {
+        assert!(matches!(ask(&requester, 1).await, Err(Error::NoResponders)));
+        link.open(&a);
+        answer(&responder, &mut requests).await;
+    });
+    assert_eq!(square.unwrap(), 4);
 }
 
 #[tokio::test]

@@ -149,9 +149,18 @@ impl Chain {
 
     /// From the first broker to the last.
     pub fn route(&self) -> Route {
+        self.route_to(self.hops.len() - 1)
+    }
+
+    /// From the first broker to the one that is so many hops from it.
+    ///
+    /// # Panics
+    ///
+    /// If the chain is not that long.
+    pub fn route_to(&self, hop: usize) -> Route {
         Route {
             from: self.hops[0].1.clone(),
-            to: self.hops[self.hops.len() - 1].1.clone(),
+            to: self.hops[hop].1.clone(),
             tls: self.tls.clone(),
             datagrams: self.datagrams,
             // Nobody else uses these servers, so the subject can be as short as any.

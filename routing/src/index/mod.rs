@@ -120,6 +120,12 @@ impl Index {
         id
     }
 
+    /// Adds the filter that takes every event which a stored one gets to see.
+    pub(crate) fn insert_widest(&mut self, id: FilterId) -> FilterId {
+        let sees_reserved = self.filters[id.0].form.sees_reserved;
+        self.insert_normal(Normal(Form { conjunctions: [Box::default()].into(), sees_reserved }))
+    }
+
     /// Does what inserting a stored filter once more would.
     pub(crate) fn retain(&mut self, id: FilterId) {
         self.filters[id.0].references += 1;

@@ -68,7 +68,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = "edge", value_parser = Strategy::from_name)]
     routing: Strategy,
 
-    /// Give the chain's brokers data folders inside this folder; they are removed afterwards
+    /// Give the chain's brokers data folders inside this existing folder; they are removed afterwards
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
 

@@ -72,7 +72,7 @@ impl Edge {
         }
         let entry = taken.fate.take_entry()?;
         for &(number, call) in &taken.requests {
-            if !verdict.is_wanted(router, number.wrapping_sub(entry.source.offset)) {
+            if !verdict.is_wanted(number.wrapping_sub(entry.source.offset)) {
                 tracing::debug!(call, "nobody takes a request");
                 net.tell(taken.client, &ToClient::Answer { call, answer: Answer::NoResponders });
             }

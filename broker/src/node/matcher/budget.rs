@@ -51,16 +51,10 @@ pub struct Budget {
 }
 
 impl Effort {
-    /// Adds a search. Its matches cost a step each if they `are_delivered`.
+    /// Adds a search. Its matches cost a step each.
     #[inline]
-    pub fn add(
-        &mut self,
-        allowance: &Allowance,
-        events: &[EventRef<'_>],
-        found: Found<'_>,
-        are_delivered: bool,
-    ) {
-        let matches = (0..events.len()).filter(|_| are_delivered).map(|at| found.matches(at));
+    pub fn add(&mut self, allowance: &Allowance, events: &[EventRef<'_>], found: Found<'_>) {
+        let matches = (0..events.len()).map(|at| found.matches(at));
         let spent_steps = found.effort() * VERIFICATION_STEPS
             + matches.clone().map(|filters| filters.len() as u64).sum::<u64>();
         let weight: u64 = events.iter().map(|event| Search::weight(event.record())).sum();
@@ -108,13 +102,14 @@ impl Sample {
         self,
         owners_of: impl Fn(FilterId) -> I,
     ) -> Vec<FilterId> {
-        // A filter that several have is verified once, so the first of them answers for it.
-        let owner_of = |filter| owners_of(filter).next();
-        let mut by_owner: BTreeMap<Option<Owner>, Load> = BTreeMap::new();
+        // A filter that several have is verified once, so the first of them answers for that.
+        let mut by_owner: BTreeMap<Owner, Load> = BTreeMap::new();
         for (&filter, load) in &self.loads {
-            let total = by_owner.entry(owner_of(filter)).or_default();
-            total.verifying += load.verifying;
-            total.matching += load.matching;
+            for (place, owner) in owners_of(filter).enumerate() {
+                let total = by_owner.entry(owner).or_default();
+                total.verifying += if place == 0 { load.verifying } else { 0 };
+                total.matching += load.matching;
+            }
         }
         let mut ranking: Vec<_> = by_owner.iter().map(|(&owner, &load)| (owner, load)).collect();
         ranking.sort_by_key(|(_, load)| load.verifying);
@@ -127,14 +122,12 @@ impl Sample {
                 by_owner.remove(&owner);
             }
         }
-        // One that was only found costs next to nothing, unless it is one of very many that are all
-        // for the same owner.
-        let is_to_blame = |(filter, load): &(FilterId, Load)| {
-            let owner = owner_of(*filter);
-            by_owner.get(&owner).is_some_and(|total| {
-                let is_its_own = || owners_of(*filter).all(|other| Some(other) == owner);
-                load.verifying > 0 || total.matching > self.allowed_steps / 2 && is_its_own()
-            })
+        // One that was only found costs next to nothing, unless all who have it have very many.
+        let has_many =
+            |owner| by_owner.get(&owner).is_some_and(|all| all.matching > self.allowed_steps / 2);
+        let is_to_blame = |&(filter, load): &(FilterId, Load)| {
+            owners_of(filter).next().is_some_and(|first| by_owner.contains_key(&first))
+                && (load.verifying > 0 || owners_of(filter).all(has_many))
         };
         let loads = self.loads.iter().map(|(&filter, &load)| (filter, load));
         loads.filter(is_to_blame).map(|(filter, _)| filter).collect()
@@ -181,6 +174,17 @@ mod tests {
         sample.loads.insert(costly, Load { verifying: 1_000, matching: 1_000 });
         sample.loads.insert(shared, Load { verifying: 0, matching: 1 });
         assert_eq!(sample.blame(|id| 0..if id == shared { 2 } else { 1 }), [costly]);
+    }
+
+    #[test]
+    fn blames_a_broad_set_that_two_have() {
+        let mut index = Index::new();
+        let mut sample = Sample { loads: HashMap::default(), allowed_steps: 256 };
+        for bound in 0..1000 {
+            let id = index.insert(&Filter::parse(&format!("x < {bound}")).unwrap());
+            sample.loads.insert(id, Load { verifying: 0, matching: 1 });
+        }
+        assert_eq!(sample.blame(|_| 0..2).len(), 1000);
     }
 
     #[test]

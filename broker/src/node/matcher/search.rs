@@ -75,10 +75,10 @@ pub struct Outcome {
 }
 
 impl Verdict {
-    /// Whether any subscription within reach may want the event of this number.
-    pub fn is_wanted(&self, router: &Router, number: u64) -> bool {
-        let homes = self.homes.targets_of(number);
-        homes.iter().any(|&home| router.neighbour(home, &[]).is_some())
+    /// Whether any subscription may want the event of this number. One that is out of reach counts,
+    /// since it gets the event when it returns.
+    pub fn is_wanted(&self, number: u64) -> bool {
+        !self.homes.targets_of(number).is_empty()
             || self.hits.lacks_apart
             || !self.hits.doubtful.is_empty()
             || self.hits.picks.contains(number)
@@ -129,7 +129,7 @@ impl Indexes {
                     space,
                     &mut homes,
                 );
-                effort.add(&self.allowance, events, found, false);
+                effort.add(&self.allowance, events, found);
                 go_on_if(effort.spent_steps < self.allowance.max_job_steps)
             })
         });
@@ -199,7 +199,7 @@ impl Indexes {
                     &mut space.router,
                     homes,
                 );
-                router_effort.add(&self.allowance, events, found, false);
+                router_effort.add(&self.allowance, events, found);
             }
             if has_own {
                 self.search_own((runs, events), &mut verdict.hits, own_effort, space);
@@ -234,7 +234,7 @@ impl Indexes {
     ) {
         let search = Search { with_apart: false, fuel: self.allowance.fuel(), ..Search::WHOLE };
         let found = self.own.index().search(events, search, &mut space.scratch);
-        effort.add(&self.allowance, events, found, true);
+        effort.add(&self.allowance, events, found);
         for (at, run) in runs.iter().enumerate() {
             let filters = found.matches(at).iter().map(|filter| filter.index() as u32);
             space.unpicked.push(Run { label: 0..0, ..run.clone() }, filters);

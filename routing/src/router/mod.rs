@@ -1,12 +1,16 @@
 //! Decides which links an event takes, under each of the three strategies.
 
+mod demand;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 
 use bfsiena_model::EventRef;
 use bfsiena_wire::{BrokerId, Entry, Run, Selection, Stamps, Text};
-use smallvec::SmallVec;
 
+use self::demand::Demand;
 use crate::matches::Matches;
 use crate::normal::KEYS_VERSION;
 use crate::sbstree::SbsTree;
@@ -59,21 +63,17 @@ pub type Slot = u32;
 /// The slot of the router's own broker.
 pub const HERE: Slot = 0;
 
-const SEVERAL: u16 = u16::MAX;
-
 /// The filters of all other homes, and the links that lead to them.
 pub struct Router {
     strategy: Strategy,
     index: Index,
-    /// By [`FilterId`]: the homes that announce it.
-    announced_by: Vec<SmallVec<[Slot; 2]>>,
-    /// By [`FilterId`]: the home, if only one announces it, or else [`SEVERAL`]. Every match looks
-    /// here, and at two bytes a filter it stays in the cache.
-    sole_home: Vec<u16>,
+    demand: Demand,
     /// By [`FilterId`]. They are shared with the tables.
     texts: Vec<Option<Text>>,
     /// The filters that are too costly to match here, each with the outline that stands in for it.
     outlines: BTreeMap<FilterId, FilterId>,
+    /// The filters that have been found too costly once, and have no outline but themselves.
+    suspects: BTreeSet<FilterId>,
     /// By [`FilterId`], under [`Strategy::EdgePredicates`] only.
     predicate_keys: Vec<Box<[u64]>>,
     by_home: SbsTree,
@@ -159,8 +159,8 @@ impl Router {
             if filters.is_empty() {
                 continue;
             }
-            let homes =
-                sole_home.map_or_else(|| self.homes_of(filters, homes), std::slice::from_ref);
+            let homes = sole_home
+                .map_or_else(|| self.demand.homes_of(filters, homes), std::slice::from_ref);
             let known = match labelling {
                 Labelling::Keep => Some(run.label.clone()),
                 Labelling::Stamp => out.label_of(homes).filter(|_| self.strategy == Strategy::Edge),
@@ -182,7 +182,7 @@ impl Router {
 
     /// The homes that announce a filter.
     pub fn announcers(&self, filter: FilterId) -> &[Slot] {
-        &self.announced_by[filter.index()]
+        self.demand.homes(filter)
     }
 
     /// In transit: finds the homes that may want each event by its stamp, [`HERE`] among them.
@@ -230,7 +230,7 @@ impl Router {
         let Workspace { scratch, homes, .. } = &mut Workspace::default();
         let search = Search { with_apart: false, ..Search::WHOLE };
         let filters = self.index.search(&[event], search, scratch).matches(0);
-        (self.homes_of(filters, homes).iter())
+        (self.demand.homes_of(filters, homes).iter())
             .map(|&slot| &self.homes[slot as usize])
             .filter(|h| h.neighbour.is_some())
             .map(|h| h.id)
@@ -245,23 +245,6 @@ impl Router {
     /// The number of distinct filters.
     pub fn filter_count(&self) -> usize {
         self.announced_count
-    }
-
-    #[inline]
-    fn homes_of<'a>(&self, filters: &[FilterId], homes: &'a mut Vec<Slot>) -> &'a [Slot] {
-        homes.clear();
-        for filter in filters {
-            match self.sole_home[filter.index()] {
-                SEVERAL => homes.extend(&self.announced_by[filter.index()]),
-                home if homes.last() == Some(&home.into()) => {}
-                home => homes.push(home.into()),
-            }
-        }
-        if homes.len() > 1 {
-            homes.sort_unstable();
-            homes.dedup();
-        }
-        homes
     }
 
     /// An event whose stamp would be too large gets none.
@@ -297,10 +280,10 @@ impl Router {
         let mut router = Self {
             strategy,
             index: Index::default(),
-            announced_by: Vec::new(),
-            sole_home: Vec::new(),
+            demand: Demand::default(),
             texts: Vec::new(),
             outlines: BTreeMap::new(),
+            suspects: BTreeSet::new(),
             predicate_keys: Vec::new(),
             by_home: SbsTree::new(Kind::Dense),
             by_predicates: SbsTree::new(Kind::Sparse),
@@ -360,20 +343,38 @@ impl Router {
     }
 
     /// Matches a filter by its outline from now on, which sends its homes more and takes less time.
+    ///
+    /// One that is its own outline can only give way to everything. It does so at the second call,
+    /// since it may merely have been tried beside costly ones.
     pub fn simplify(&mut self, filter: FilterId) {
-        let Some(Some(text)) = self.texts.get(filter.index()) else { return };
-        let Some(normal) = table::normalise(&Entry::Filter(text.clone())) else { return };
-        let outline = self.index.insert_normal(normal.outline());
-        if outline == filter || self.index.is_apart(outline) || !self.index.set_apart(filter) {
-            self.index.remove(outline);
+        if self.demand.homes(filter).is_empty() || self.outlines.contains_key(&filter) {
             return;
         }
-        self.outlines.insert(filter, outline);
-        for slot in self.announced_by[filter.index()].clone() {
-            self.index.retain(outline);
-            self.list(slot, outline);
+        let outline = match self.suspects.remove(&filter) {
+            true => self.index.insert_widest(filter),
+            false => self.insert_outline(filter),
+        };
+        if outline == filter {
+            self.suspects.insert(filter);
+        } else {
+            self.index.set_apart(filter);
+            self.outlines.insert(filter, outline);
+            for slot in self.demand.homes(filter).to_vec() {
+                self.index.retain(outline);
+                self.list(slot, outline);
+            }
         }
         self.index.remove(outline);
+    }
+
+    /// A filter without a text is an outline already.
+    fn insert_outline(&mut self, filter: FilterId) -> FilterId {
+        let text = self.texts.get(filter.index()).cloned().flatten();
+        let Some(normal) = text.and_then(|text| table::normalise(&Entry::Filter(text))) else {
+            self.index.retain(filter);
+            return filter;
+        };
+        self.index.insert_normal(normal.outline())
     }
 
     /// Whether [`sweep`](Self::sweep) has anything to do.
@@ -408,10 +409,9 @@ impl Router {
 
     /// Notes that a home wants a filter to which it has just got a reference, and so its outline.
     fn list(&mut self, slot: Slot, filter: FilterId) {
-        let homes = grown(&mut self.announced_by, filter);
-        homes.insert(homes.partition_point(|&home| home < slot), slot);
-        *grown(&mut self.sole_home, filter) = sole(homes);
-        if let Some(&outline) = self.outlines.get(&filter) {
+        if self.demand.add(slot, filter)
+            && let Some(&outline) = self.outlines.get(&filter)
+        {
             self.index.retain(outline);
             self.list(slot, outline);
         }
@@ -419,15 +419,14 @@ impl Router {
 
     /// Undoes that, and gives up the references.
     fn unlist(&mut self, slot: Slot, filter: FilterId) {
-        let homes = &mut self.announced_by[filter.index()];
-        let at = homes.binary_search(&slot).expect("only an installed filter is retired");
-        homes.remove(at);
-        self.sole_home[filter.index()] = sole(homes);
-        if let Some(&outline) = self.outlines.get(&filter) {
+        if self.demand.remove(slot, filter)
+            && let Some(&outline) = self.outlines.get(&filter)
+        {
             self.unlist(slot, outline);
         }
         if self.index.remove(filter) {
             self.outlines.remove(&filter);
+            self.suspects.remove(&filter);
             self.announced_count -= usize::from(grown(&mut self.texts, filter).take().is_some());
         }
     }
@@ -458,10 +457,6 @@ impl Installer for HomeInstaller<'_> {
     fn retire(&mut self, filter: FilterId) {
         self.router.retired.push_back((self.slot, Some(filter)));
     }
-}
-
-fn sole(homes: &[Slot]) -> u16 {
-    if let &[home] = homes { home.try_into().unwrap_or(SEVERAL) } else { SEVERAL }
 }
 
 fn grown<T: Default>(by_filter: &mut Vec<T>, id: FilterId) -> &mut T {
