@@ -231,9 +231,11 @@ impl Runtime {
         let now = self.now();
         self.0.node.receive(now, port, input);
         if port.has_left_jobs() {
-            self.0.load.measure(|| self.0.node.match_some(|| self.now()));
+            self.0.node.match_some(|| self.now());
         }
-        self.0.start.elapsed() - now.uptime >= SLOW_INPUT
+        let time = self.0.start.elapsed() - now.uptime;
+        self.0.load.add(time);
+        time >= SLOW_INPUT
     }
 
     async fn run_errand(&self, errand: Errand, port: &mut Port) {

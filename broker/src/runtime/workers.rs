@@ -13,16 +13,18 @@ use tokio::sync::mpsc;
 use super::{Runtime, Shared};
 use crate::node::Lane;
 
-/// Costly filters rest this many times as long as they work, if other matching takes even an eighth
-/// of a core. They rest less if that takes less.
+/// Costly filters rest this many times as long as they work, if the [`Load`] is even a 32nd of a
+/// core, and less if that is less. A broker that only forwards spends most of its time in the
+/// kernel, which the load leaves out.
 const COSTLY_REST: u32 = 7;
+const BUSY_FRACTION: u32 = 32;
 /// They rest no longer than this at a time, so that a shutdown does not wait for them.
 const MAX_REST: Duration = Duration::from_secs(1);
 
 /// The workers of one node.
 pub struct Workers(mpsc::Receiver<()>);
 
-/// The time that has gone into the matching that everyone waits for.
+/// The time that has gone into inputs, and into the matching that everyone waits for.
 #[derive(Default)]
 pub struct Load {
     nanoseconds: AtomicU64,
@@ -58,10 +60,8 @@ impl Workers {
 }
 
 impl Load {
-    pub fn measure(&self, work: impl FnOnce()) {
-        let start = Instant::now();
-        work();
-        self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+    pub fn add(&self, time: Duration) {
+        self.nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
     }
 
     fn total(&self) -> Duration {
@@ -81,19 +81,17 @@ impl Worker {
         while let Some(runtime) = self.runtime.upgrade().map(Runtime)
             && let Poll::Ready(Some(job)) = runtime.node().poll_job(self.lane, &waker)
         {
-            let run = || runtime.node().run(job, || runtime.now());
+            let (start, load) = (Instant::now(), runtime.0.load.total());
+            runtime.node().run(job, || runtime.now());
             match self.lane {
-                Lane::Match => runtime.0.load.measure(run),
+                Lane::Match => runtime.0.load.add(start.elapsed()),
                 Lane::Costly => {
-                    let start = Instant::now();
-                    let load = runtime.0.load.total();
-                    run();
                     let contested =
-                        start.elapsed().min((COSTLY_REST + 1) * (runtime.0.load.total() - load));
+                        start.elapsed().min(BUSY_FRACTION * (runtime.0.load.total() - load));
                     drop(runtime);
                     std::thread::sleep(MAX_REST.min(COSTLY_REST * contested));
                 }
-                _ => run(),
+                _ => {}
             }
         }
     }

@@ -196,7 +196,8 @@ impl<T: Cargo> Matcher<T> {
     /// The indexes, for a change whose turn it is.
     pub fn change(&mut self) -> &mut Indexes {
         assert!(self.is_at_rest(), "the indexes change only between two batches");
-        self.grace = JOBS_BETWEEN_CHANGES;
+        // Until costly filters are out of the way, a job would take long and move hardly any events.
+        self.grace = if self.is_strained() { 0 } else { JOBS_BETWEEN_CHANGES };
         Arc::get_mut(&mut self.indexes).expect("no job has the indexes")
     }
 
