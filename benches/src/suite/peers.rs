@@ -73,6 +73,7 @@ const SIZE_BYTES: usize = 100;
 /// What may be on its way beside a costly subscriber takes so long to arrive. From 170,000 events a
 /// second on, that is the usual window.
 const COSTLY_WINDOW_SECONDS: f64 = 0.25;
+const COSTLY_TRIALS: usize = 3;
 /// NATS pings each connection once, about so long after it opens, which is no part of its load.
 const NATS_FIRST_PING: Duration = Duration::from_millis(2200);
 
@@ -186,8 +187,11 @@ fn beside_costly(plan: &Plan, place: &str, hops: usize, other_hops: usize) -> Fi
     chain.expect_filters(traffic.filters.len())?;
     let mut run = || {
         rig.set_window(0);
-        let trial = rig.run(Load { rate: None, duration: plan.turn / 10 })?;
-        rig.set_window((trial.events_per_second * COSTLY_WINDOW_SECONDS) as u64);
+        // The first trial may fall wholly into the time in which the brokers find the costly filters.
+        for _ in 0..COSTLY_TRIALS {
+            let trial = rig.run(Load { rate: None, duration: plan.turn / 10 })?;
+            rig.set_window((trial.events_per_second * COSTLY_WINDOW_SECONDS) as u64);
+        }
         rig.warm_up(plan.load(None))?;
         rig.run(plan.load(None))
     };
