@@ -40,7 +40,9 @@ impl Chaos {
             let needed = self.links_needed(publisher);
             // Filters that cost too much draw more than they match, and some of it twice.
             let has_enough = needed.keys().all(|link| sent.contains_key(link));
-            if sent != needed && !(self.has(Feature::Costly) && has_enough) {
+            // Their replays can also fill a slow link for so long that it passes for quiet.
+            let is_excused = self.has(Feature::Costly) && (has_enough || self.world.is_congested());
+            if sent != needed && !is_excused {
                 // It is no steady state if the probes showed someone a lost journal to wait for.
                 (0..500).for_each(|_| self.step());
                 assert!(self.gaps() > gaps, "not filtered at the source: {sent:?}, not {needed:?}");

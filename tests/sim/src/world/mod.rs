@@ -226,6 +226,12 @@ impl World {
         Some(self.now - start)
     }
 
+    /// Whether any connection has more on its way than its socket takes.
+    pub fn is_congested(&self) -> bool {
+        let mut sound = self.wires.values().filter(|wire| wire.is_sound(self.now));
+        sound.any(|wire| !wire.takes_writes(0) || !wire.takes_writes(1))
+    }
+
     /// Whether every running broker can reach every other.
     pub fn is_whole(&self) -> bool {
         let running = self.hosts.iter().filter(|host| host.node.is_some()).count();
