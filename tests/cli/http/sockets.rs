@@ -62,6 +62,19 @@ impl Socket {
         }
     }
 
+    /// A subscription's next `count` events, and the position after them. Timing decides how many
+    /// messages they come in.
+    fn events(&mut self, subscription: u64, count: usize) -> (Vec<Value>, Value) {
+        let mut events = Vec::new();
+        loop {
+            let batch = self.next("subscription", subscription);
+            events.extend_from_slice(batch["events"].as_array().unwrap());
+            if events.len() >= count {
+                return (events, batch["position"].clone());
+            }
+        }
+    }
+
     pub fn ask(&mut self, order: Value) -> Value {
         self.send(&order);
         self.next("id", order["id"].clone())
@@ -84,8 +97,8 @@ fn subscriptions_keep_to_their_credit_and_resume_elsewhere() {
     let events = [1, 2, 3, u64::MAX].map(|n| json!({ "n": n }));
     assert_eq!(socket.ok(json!({ "op": "publish", "id": 3, "events": events }))["published"], 4);
     assert_eq!(socket.next("subscription", 2)["events"], json!(events[3..]));
-    let batch = socket.next("subscription", 1);
-    assert_eq!(batch["events"], json!(events[..2]));
+    let (credited, position) = socket.events(1, 2);
+    assert_eq!(credited, events[..2]);
     socket.send(json!({ "op": "credit", "subscription": 1, "count": 1 }));
     let more = socket.next("subscription", 1);
     assert_eq!((&more["first"], &more["events"]), (&json!(2), &json!(events[2..3])));
@@ -93,9 +106,8 @@ fn subscriptions_keep_to_their_credit_and_resume_elsewhere() {
     socket.ok(json!({ "op": "subscribe", "id": 1, "filter": "FALSE" }));
 
     let mut socket = Socket::greeted(&b);
-    socket
-        .ok(json!({ "op": "subscribe", "id": 1, "filter": "n > 0", "resume": batch["position"] }));
-    assert_eq!(socket.next("op", "events")["events"], json!(events[2..]));
+    socket.ok(json!({ "op": "subscribe", "id": 1, "filter": "n > 0", "resume": position }));
+    assert_eq!(socket.events(1, 2).0, events[2..]);
 }
 
 #[test]
@@ -120,7 +132,7 @@ fn a_durable_subscription_repeats_what_is_not_acknowledged() {
     let mut socket = Socket::greeted(&broker);
     socket.ok(subscribe.clone());
     socket.ok(json!({ "op": "publish", "id": 2, "events": [{ "n": 0 }, { "n": 1 }] }));
-    assert_eq!(socket.next("op", "events")["events"], json!([{ "n": 0 }, { "n": 1 }]));
+    assert_eq!(socket.events(1, 2).0, [json!({ "n": 0 }), json!({ "n": 1 })]);
     socket.ok(json!({ "op": "ack", "id": 3, "subscription": 1, "numbers": [0] }));
     socket.send(json!({ "op": "reject", "subscription": 1, "numbers": [1] }));
     assert_eq!(socket.next("op", "events")["events"], json!([{ "n": 1 }]));
