@@ -1,25 +1,22 @@
 //! Brokers and clients on made-up wires, in virtual time. A seed decides everything.
 
+mod connections;
+mod faults;
 mod workers;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
-use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::time::Duration;
 
-use bfsiena_broker::access::Gate;
 use bfsiena_broker::node::{self, Lane, Node, Port};
-use bfsiena_broker::store::Recovered;
-use bfsiena_broker::{Access, Address, Config};
+use bfsiena_broker::{Address, Config};
 use bfsiena_client::session;
 use bfsiena_client::status::Status;
 use bfsiena_wire::Now;
-use bytes::BytesMut;
 
 use self::workers::{Worker, Workers};
 use crate::app::App;
-use crate::disk::{Disk, Faults};
+use crate::disk::Disk;
 use crate::tap::Tap;
 use crate::wire::{Party, Quality, Wire};
 
@@ -241,103 +238,7 @@ impl World {
     }
 }
 
-/// Faults.
-impl World {
-    pub fn start(&mut self, host: usize) {
-        self.serial += 1;
-        let (now, seed) = (self.clock(host), self.rng.u64(..));
-        tracing::info!(now = ?self.now, host, run = self.serial, "start");
-        let this = &mut self.hosts[host];
-        let name = format!("b{host}");
-        let data = this.disk.clone().map(|disk| {
-            this.runs.push(self.serial);
-            let found = Recovered::read(Arc::new(disk)).unwrap();
-            found.open(&name, self.disk_rng.u64(..), this.config.retention(true)).unwrap()
-        });
-        let node = this.node.insert(Node::new(&name, this.config.clone(), seed, now, data));
-        node.reload(now, Gate::new(&this.config.access).unwrap());
-        this.run = self.serial;
-        this.frozen_until = Duration::ZERO;
-        this.is_shut_down = false;
-        self.run_hosts.insert(self.serial, host);
-        self.plan(Duration::ZERO, Action::Tick { host, run: self.serial });
-    }
-
-    /// A killed process closes its sockets, and its writes stay. A host that loses power does
-    /// neither. Either may be in the middle of a commit or a save.
-    pub fn crash(&mut self, host: usize, closes_sockets: bool) {
-        tracing::info!(now = ?self.now, host, closes_sockets, "crash");
-        let now = self.clock(host);
-        let Host { node, disk, workers, .. } = &mut self.hosts[host];
-        let mut workers = std::mem::take(workers);
-        if let (Some(node), Some(disk)) = (node.take(), disk) {
-            let status = node.status(now);
-            if status.journal.events == 0 && !node.is_stopped() {
-                self.died_empty.insert(status.name);
-            }
-            let operations_left = Some(self.disk_rng.u32(..8));
-            disk.set(Faults { operations_left, ..Faults::default() });
-            workers.crash(&node, now);
-            disk.set(Faults::default());
-            if !closes_sockets {
-                disk.lose_power(&mut self.disk_rng);
-            }
-        }
-        for (wire, side) in std::mem::take(&mut self.hosts[host].ports).into_keys() {
-            self.wires.entry(wire).and_modify(|wire| wire.is_dead |= !closes_sockets);
-            self.close(wire, side);
-        }
-    }
-
-    /// Gives a host new access rules, now and for its later runs.
-    pub fn reload(&mut self, host: usize, access: Access) {
-        let gate = Gate::new(&access).unwrap();
-        self.hosts[host].config.access = access;
-        self.hosts[host].node.as_ref().inspect(|node| node.reload(self.clock(host), gate));
-        self.pump(Party::Host(host));
-    }
-
-    pub fn shut_down(&mut self, host: usize) {
-        tracing::info!(now = ?self.now, host, "shut down");
-        self.hosts[host].is_shut_down = true;
-        self.hosts[host].node.as_ref().inspect(|node| node.shut_down(self.clock(host)));
-        self.pump(Party::Host(host));
-    }
-
-    /// Loses what is in flight, and tells the given sides that the connection is gone.
-    pub fn cut(&mut self, wire: usize, told: &[usize]) {
-        let ends = self.wires.get(&wire).map(|wire| wire.ends.each_ref().map(|end| end.party));
-        tracing::info!(now = ?self.now, ?ends, ?told, "cut");
-        self.wires.entry(wire).and_modify(|wire| wire.is_dead = true);
-        told.iter().for_each(|&side| self.close(wire, side));
-    }
-
-    /// Holds back everything between two sets of hosts, as TCP does while packets are dropped.
-    pub fn split(&mut self, side: BTreeSet<usize>, duration: Duration) {
-        tracing::info!(now = ?self.now, ?side, ?duration, "split");
-        self.partition = (side, self.now + duration);
-        for wire in self.wires.values_mut() {
-            if let [Party::Host(a), Party::Host(b)] = wire.ends.each_ref().map(|end| end.party)
-                && self.partition.0.contains(&a) != self.partition.0.contains(&b)
-            {
-                wire.stalled_until = wire.stalled_until.max(self.partition.1);
-            }
-        }
-    }
-
-    /// The newest sound wire between two parties.
-    #[cfg(test)]
-    pub fn wire_between(&self, a: Party, b: Party) -> Option<usize> {
-        let joins =
-            |wire: &Wire| [a, b].iter().all(|&p| wire.ends.iter().any(|end| end.party == p));
-        self.wires
-            .iter()
-            .rfind(|(_, wire)| wire.is_sound(self.now) && joins(wire))
-            .map(|(&id, _)| id)
-    }
-}
-
-/// The machinery.
+/// The agenda.
 impl World {
     fn clock(&self, host: usize) -> Now {
         let unix_us = EPOCH_US + self.now.as_micros() as u64;
@@ -417,37 +318,6 @@ impl World {
         self.plan(node::TICK, again);
     }
 
-    fn dial(&mut self, host: usize, dial: usize) {
-        let (peer, now) = (self.hosts[host].peers[dial], self.clock(host));
-        let (side, until) = &self.partition;
-        let is_apart = self.now < *until && side.contains(&host) != side.contains(&peer);
-        let wire = if is_apart || self.hosts[host].node.is_none() {
-            None
-        } else {
-            self.connect(Party::Host(host), peer)
-        };
-        let Host { node: Some(node), ports, .. } = &mut self.hosts[host] else { return };
-        match wire {
-            Some(wire) => drop(ports.insert((wire, 0), node.dialed(now, dial))),
-            None => node.dial_failed(now, dial, "no route"),
-        }
-    }
-
-    fn connect(&mut self, from: Party, host: usize) -> Option<usize> {
-        let port = self.hosts[host].node.as_ref()?.accepted(
-            self.clock(host),
-            format!("{from:?}"),
-            Default::default(),
-        );
-        let parties = [from, Party::Host(host)];
-        let quality = (self.quality)(&mut self.rng, parties);
-        self.serial += 1;
-        let id = self.serial as usize;
-        self.wires.insert(id, Wire::new(parties, quality, self.now));
-        self.hosts[host].ports.insert((id, 1), port);
-        Some(id)
-    }
-
     fn tick_app(&mut self, app: usize, again: Action) {
         self.plan(session::TICK, again);
         if self.apps[app].session.tick().is_err()
@@ -462,153 +332,6 @@ impl World {
                 self.apps[app].attached_at = self.now;
                 self.apps[app].session.connected();
             }
-        }
-    }
-
-    fn arrive(&mut self, id: usize, side: usize, party: Party) {
-        while self.may_read(party, (id, side))
-            && let Some(wire) = self.wires.get_mut(&id)
-            && let Some(is_data) = wire.arrive(side, self.now)
-        {
-            let mut input = std::mem::take(&mut wire.ends[side].input);
-            let goes_on = match party {
-                _ if !is_data || !wire.ends[side].is_open => false,
-                Party::App(app) => self.apps[app].receive(&mut input, self.now),
-                Party::Host(host) => {
-                    self.receive(host, (id, side), &mut input);
-                    true
-                }
-            };
-            self.wires.entry(id).and_modify(|wire| wire.ends[side].input = input);
-            if !goes_on {
-                self.close(id, side);
-            }
-        }
-        // Its sender may have been waiting for room.
-        if let Some(wire) = self.wires.get(&id) {
-            self.transmit(id, 1 - side, wire.ends[1 - side].party);
-        }
-    }
-
-    fn receive(&mut self, host: usize, end: (usize, usize), input: &mut BytesMut) {
-        let now = self.clock(host);
-        let Host { node, ports, workers, job_time, .. } = &mut self.hosts[host];
-        let (node, port) = (node.as_ref().unwrap(), ports.get_mut(&end).unwrap());
-        self.inputs_during_jobs += usize::from(workers.have_job());
-        node.receive(now, port, input);
-        self.waits += usize::from(port.is_waiting());
-        // As if a worker were sometimes quicker than the thread that has read.
-        if port.has_left_jobs() && job_time.is_none() && self.disk_rng.u8(..4) > 0 {
-            node.match_some(|| now);
-        }
-    }
-
-    /// A connection is not read while its message waits. After that, the input that is left goes first.
-    fn may_read(&mut self, party: Party, end: (usize, usize)) -> bool {
-        let Party::Host(host) = party else { return true };
-        while let Host { node: Some(node), ports, .. } = &self.hosts[host]
-            && let Some(port) = ports.get(&end).filter(|port| port.is_waiting())
-        {
-            if node.poll_turn(port.id(), Waker::noop()).is_pending() {
-                return false;
-            }
-            let mut input =
-                std::mem::take(&mut self.wires.get_mut(&end.0).unwrap().ends[end.1].input);
-            self.receive(host, end, &mut input);
-            self.wires.get_mut(&end.0).unwrap().ends[end.1].input = input;
-        }
-        true
-    }
-
-    /// One side drops its socket.
-    fn close(&mut self, id: usize, side: usize) {
-        let Some(wire) = self.wires.get_mut(&id).filter(|wire| wire.ends[side].is_open) else {
-            return;
-        };
-        wire.ends[side].is_open = false;
-        let (party, due) = (wire.ends[side].party, wire.send(side, None, self.now));
-        if !wire.ends[1 - side].is_open {
-            self.wires.remove(&id);
-        }
-        self.plan(due - self.now, Action::Arrive { wire: id, side: 1 - side });
-        match party {
-            Party::App(app) => {
-                self.apps[app].attached = None;
-                self.apps[app].session.disconnected("closed".into());
-            }
-            Party::Host(host) => {
-                if let Some(port) = self.hosts[host].ports.remove(&(id, side)) {
-                    let node = self.hosts[host].node.as_ref().unwrap();
-                    node.disconnected(self.clock(host), port.id(), "closed".into());
-                    self.pump(party);
-                }
-            }
-        }
-    }
-
-    /// Writes what a party has to write, and plans its put-off work for a little later.
-    fn pump(&mut self, party: Party) {
-        let host = match party {
-            Party::Host(host) => host,
-            Party::App(app) => {
-                return self.apps[app]
-                    .attached
-                    .map_or((), |(wire, _)| self.transmit(wire, 0, party));
-            }
-        };
-        for (wire, side) in self.hosts[host].ports.keys().copied().collect::<Vec<_>>() {
-            self.transmit(wire, side, party);
-            if let Host { node: Some(node), ports, .. } = &self.hosts[host]
-                && let Some(port) = ports.get(&(wire, side)).filter(|port| port.is_waiting())
-                && node.poll_turn(port.id(), Waker::noop()).is_ready()
-            {
-                self.plan(Duration::ZERO, Action::Arrive { wire, side });
-            }
-        }
-        self.wake_workers(host);
-        let Host { node: Some(node), is_work_planned, .. } = &mut self.hosts[host] else { return };
-        if !*is_work_planned && node.poll_work(Waker::noop()).is_ready() {
-            *is_work_planned = true;
-            let delay = Duration::from_micros(self.rng.u64(1..500));
-            self.plan(delay, Action::Work { host });
-        }
-    }
-
-    fn transmit(&mut self, id: usize, side: usize, party: Party) {
-        if self
-            .wires
-            .get(&id)
-            .is_none_or(|wire| !wire.ends[side].is_open || !wire.takes_writes(side))
-        {
-            return;
-        }
-        let mut chunks = VecDeque::new();
-        let poll = match party {
-            Party::App(app) => {
-                self.apps[app].session.poll_transmit(Waker::noop(), &mut chunks).map(|()| true)
-            }
-            Party::Host(host) => {
-                self.hosts[host].ports[&(id, side)].transmitter().poll(Waker::noop(), &mut chunks)
-            }
-        };
-        while let Some(mut chunk) = chunks.pop_front() {
-            // Frames arrive in pieces, and a break may fall between any two.
-            if chunk.len() > 16 << 10 || chunk.len() > 1 && self.rng.u8(..8) == 0 {
-                chunks.push_front(chunk.split_off(self.rng.usize(1..chunk.len().min(16 << 10))));
-            }
-            if let Some(tap) = &mut self.tap {
-                tap.hear(
-                    self.now,
-                    (id, side),
-                    [party, self.wires[&id].ends[1 - side].party],
-                    &chunk,
-                );
-            }
-            let due = self.wires.get_mut(&id).unwrap().send(side, Some(chunk), self.now);
-            self.plan(due - self.now, Action::Arrive { wire: id, side: 1 - side });
-        }
-        if poll == Poll::Ready(false) {
-            self.close(id, side);
         }
     }
 }
