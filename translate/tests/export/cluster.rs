@@ -21,6 +21,10 @@ static RUNNER: LazyLock<Mutex<Child>> = LazyLock::new(|| {
     let flink = PathBuf::from(env::var_os("BFSIENA_FLINK").expect("BFSIENA_FLINK is not set"));
     let mut java = Command::new("java");
     java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=America/Lima"]);
+    // Each job brings code of its own, and together they fill the default cache.
+    java.arg("-XX:ReservedCodeCacheSize=240m");
+    // Each line on stdout answers a job, so the JVM's warnings must go elsewhere.
+    java.args(["-XX:+DisplayVMOutputToStderr", "-Xlog:disable", "-Xlog:all=warning:stderr"]);
     java.arg("-cp").arg(flink.join("lib/*")).arg("tests/export/Runner.java");
     java.current_dir(env!("CARGO_MANIFEST_DIR")).stdin(Stdio::piped()).stdout(Stdio::piped());
     Mutex::new(java.spawn().unwrap())
