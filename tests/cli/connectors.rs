@@ -214,13 +214,17 @@ fn what_is_posted_again_after_a_crash_has_its_first_id() {
 
 #[cfg(feature = "rabbitmq")]
 mod kills {
+    use std::ops::Range;
+
     use serde_json::Value;
 
     use super::rabbitmq::{PASSWORD, Server, USER};
     use super::*;
     use crate::running::Running;
 
+    /// The messages of one filling of a queue.
     const COUNT: usize = 6000;
+    const MOST_FILLS: usize = 10;
 
     #[test]
     #[ignore = "needs conda-forge's RabbitMQ in BFSIENA_RABBITMQ"]
@@ -246,8 +250,9 @@ mod kills {
             let mut command = bfsiena(&["pipeline", "run", "p.toml", "--threads", "2"]);
             Running::start(command.args(options).current_dir(&folder).env("MQ", PASSWORD))
         };
-        let fill = |queue: &str| {
-            fs::write(folder.path().join("in.jsonl"), numbered_events(COUNT, 0)).unwrap();
+        let fill = |queue: &str, numbers: Range<usize>| {
+            let events = String::from_iter(numbers.map(|n| format!("{{\"n\":{n}}}\n")));
+            fs::write(folder.path().join("in.jsonl"), events).unwrap();
             let nodes = format!(
                 "{{ name = 'a', op = 'read', file = 'in.jsonl' }},
                  {{ name = 'b', op = 'produce', from = 'a', {mq}, queue = '{queue}' }}"
@@ -255,7 +260,6 @@ mod kills {
             start(&nodes, &[]).ended().check(0, &[], &[]);
         };
         let from = |queue: &str| {
-            fill(queue);
             format!("{{ name = 'a', op = 'consume', {mq}, queue = '{queue}', prefetch = 30 }}")
         };
 
@@ -264,6 +268,7 @@ mod kills {
         let subscriber = broker.subscribe(&["TRUE"]);
         let nodes = from("plain") + ", { name = 'b', op = 'publish', from = 'a' }";
         kill_thrice(
+            |numbers| fill("plain", numbers),
             || start(&nodes, &["-b", &broker.url]),
             || numbers(&subscriber.printed(subscriber.lines_printed()).join("\n")),
         );
@@ -275,23 +280,38 @@ mod kills {
                  { name = 'c', op = 'write', from = 'b', file = 'out.jsonl' }";
         start(&nodes, &[]).ended().check(2, &[], &["checkpoint folder"]);
         kill_thrice(
+            |numbers| fill("held", numbers),
             || start(&nodes, &["--checkpoint", "state"]),
             || numbers(&fs::read_to_string(folder.path().join("out.jsonl")).unwrap_or_default()),
         );
     }
 
-    fn kill_thrice(start: impl Fn() -> Running, arrived: impl Fn() -> BTreeSet<u64>) {
-        for kill in 1..=3 {
-            let (before, pipeline) = (arrived().len(), start());
-            until(|| arrived().len() >= COUNT.min(before + 100));
+    /// Only a kill in mid-flow counts. If all had arrived before it, the queue is filled again.
+    fn kill_thrice(
+        fill: impl Fn(Range<usize>),
+        start: impl Fn() -> Running,
+        arrived: impl Fn() -> BTreeSet<u64>,
+    ) {
+        let mut sent = 0;
+        let mut kills = 0;
+        while kills < 3 {
+            let before = arrived().len();
+            if before == sent {
+                assert!(sent < MOST_FILLS * COUNT, "only {kills} kills came in mid-flow");
+                fill(sent..sent + COUNT);
+                sent += COUNT;
+            }
+            let pipeline = start();
+            until(|| arrived().len() >= sent.min(before + 100));
             pipeline.signal(Signal::KILL);
             pipeline.killed();
-            assert!(kill > 1 || arrived().len() < COUNT, "it was not killed in mid-flow");
+            kills += usize::from(arrived().len() < sent);
         }
         let pipeline = start();
         pipeline.said("ready");
-        until(|| arrived().len() == COUNT);
-        assert_eq!(pipeline.stop().status, 0);
+        until(|| arrived().len() == sent);
+        let ended = pipeline.stop();
+        assert_eq!(ended.status, 0, "{}", ended.stderr);
     }
 
     /// Each line has one in `n`, or a list. The last line may be unfinished.

@@ -1,7 +1,7 @@
 //! A RabbitMQ on loopback with ports, a port mapper, folders and a cookie of its own.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use std::{env, thread};
 use bfsiena_client::Tls;
 use bfsiena_transport::authority::issue_for_loopback;
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 pub const USER: &str = "shop";
 pub const PASSWORD: &str = "hunter2";
@@ -27,6 +28,7 @@ pub struct Server {
     node: Option<Process>,
     mapper: Option<Process>,
     home: TempDir,
+    _reserved_ports: [TcpSocket; 4],
 }
 
 struct Process(Child);
@@ -49,9 +51,9 @@ impl Server {
         let home = TempDir::new().unwrap();
         let (Tls { ca, cert, key_file, .. }, client_tls) = issue_for_loopback(home.path()).unwrap();
         let [ca, cert, key] = [ca, cert, key_file].map(|path| path.unwrap().display().to_string());
-        // All are held at once, so that they differ.
-        let held = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [port, tls_port, erlang_ports @ ..] = held.map(|it| it.local_addr().unwrap().port());
+        let reserved = [(); 4].map(|()| reserve_port());
+        let [port, tls_port, erlang_ports @ ..] =
+            reserved.each_ref().map(|socket| socket.local_addr().unwrap().port());
         let settings = format!(
             "listeners.tcp.1 = 127.0.0.1:{port}\nlisteners.ssl.1 = 127.0.0.1:{tls_port}\n\
              ssl_options.cacertfile = {ca}\nssl_options.certfile = {cert}\n\
@@ -62,9 +64,18 @@ impl Server {
         );
         fs::write(home.path().join("rabbitmq.conf"), settings).unwrap();
         fs::write(home.path().join("plugins"), "[].").unwrap();
-        let (node, mapper) = (None, None);
-        let mut server =
-            Self { port, tls_port, client_tls, erlang_ports, script, erlang, node, mapper, home };
+        let mut server = Self {
+            port,
+            tls_port,
+            client_tls,
+            erlang_ports,
+            script,
+            erlang,
+            node: None,
+            mapper: None,
+            home,
+            _reserved_ports: reserved,
+        };
         let epmd = server.erlang.join("bin/epmd");
         server.mapper = Some(server.launch(server.command(&epmd).arg("-d"), "epmd running").0);
         let log = server.restart();
@@ -145,6 +156,15 @@ impl Server {
             thread::sleep(Duration::from_millis(50));
         }
     }
+}
+
+/// The socket is bound and never listens. The system then gives its port to no other test in the
+/// seconds that the server takes to start or restart, while the server can ask for it by number.
+fn reserve_port() -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    socket
 }
 
 impl Drop for Process {
