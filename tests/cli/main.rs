@@ -26,6 +26,8 @@ mod manual;
 mod matching;
 mod mqtt;
 mod network;
+#[path = "../../connectors/tests/connectors/ports.rs"]
+mod ports;
 mod process;
 mod publishing;
 mod queries;

@@ -6,6 +6,7 @@
 mod certificates;
 mod http;
 mod live;
+mod ports;
 
 mod acknowledging;
 #[cfg(feature = "kafka")]

@@ -1,17 +1,14 @@
 //! Free ports in place of those that the manual names.
 
 use std::collections::HashMap;
-use std::net::{Ipv4Addr, SocketAddr};
 
-use tokio::net::TcpSocket;
+use crate::ports::ReservedPort;
 
 /// What stands before a port: in an address, and in the options of Mosquitto's clients.
 const PREFIXES: [&str; 2] = ["127.0.0.1:", " -p "];
 
-/// Each socket is bound and never listens. The system then gives its port to no other test, while
-/// a server that asks for it by number can have it, also again after a restart.
 #[derive(Default)]
-pub struct Ports(HashMap<u16, TcpSocket>);
+pub struct Ports(HashMap<u16, ReservedPort>);
 
 impl Ports {
     pub fn replace_in(&mut self, text: &str) -> String {
@@ -32,12 +29,6 @@ impl Ports {
     }
 
     fn free_for(&mut self, named: u16) -> u16 {
-        let socket = self.0.entry(named).or_insert_with(|| {
-            let socket = TcpSocket::new_v4().unwrap();
-            socket.set_reuseaddr(true).unwrap();
-            socket.bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();
-            socket
-        });
-        socket.local_addr().unwrap().port()
+        self.0.entry(named).or_insert_with(ReservedPort::new).number()
     }
 }

@@ -1,7 +1,6 @@
 //! A RabbitMQ on loopback with ports, a port mapper, folders and a cookie of its own.
 
 use std::fs::{self, File};
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -10,7 +9,8 @@ use std::{env, thread};
 use bfsiena_client::Tls;
 use bfsiena_transport::authority::issue_for_loopback;
 use tempfile::TempDir;
-use tokio::net::TcpSocket;
+
+use crate::ports::ReservedPort;
 
 pub const USER: &str = "shop";
 pub const PASSWORD: &str = "hunter2";
@@ -28,7 +28,7 @@ pub struct Server {
     node: Option<Process>,
     mapper: Option<Process>,
     home: TempDir,
-    _reserved_ports: [TcpSocket; 4],
+    _reserved_ports: [ReservedPort; 4],
 }
 
 struct Process(Child);
@@ -51,9 +51,8 @@ impl Server {
         let home = TempDir::new().unwrap();
         let (Tls { ca, cert, key_file, .. }, client_tls) = issue_for_loopback(home.path()).unwrap();
         let [ca, cert, key] = [ca, cert, key_file].map(|path| path.unwrap().display().to_string());
-        let reserved = [(); 4].map(|()| reserve_port());
-        let [port, tls_port, erlang_ports @ ..] =
-            reserved.each_ref().map(|socket| socket.local_addr().unwrap().port());
+        let reserved = [(); 4].map(|()| ReservedPort::new());
+        let [port, tls_port, erlang_ports @ ..] = reserved.each_ref().map(ReservedPort::number);
         let settings = format!(
             "listeners.tcp.1 = 127.0.0.1:{port}\nlisteners.ssl.1 = 127.0.0.1:{tls_port}\n\
              ssl_options.cacertfile = {ca}\nssl_options.certfile = {cert}\n\
@@ -156,15 +155,6 @@ impl Server {
             thread::sleep(Duration::from_millis(50));
         }
     }
-}
-
-/// The socket is bound and never listens. The system then gives its port to no other test in the
-/// seconds that the server takes to start or restart, while the server can ask for it by number.
-fn reserve_port() -> TcpSocket {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).unwrap();
-    socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
-    socket
 }
 
 impl Drop for Process {
