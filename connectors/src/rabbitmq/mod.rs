@@ -2,6 +2,7 @@
 
 mod bookmark;
 mod publishing;
+mod queue;
 mod repeats;
 mod server;
 mod session;

@@ -92,7 +92,10 @@ impl Line {
         may_declare: bool,
         messages: &[Outgoing],
     ) -> Result<Vec<bool>, Fault> {
-        let channel = self.channel_to(queue, may_declare).await?;
+        let channel = match self.find(queue).await {
+            Err(fault) if may_declare && fault.is_of_missing_queue() => self.declare(queue).await,
+            found => found,
+        }?;
         channel.confirm_select(Default::default()).await?;
         let answers = publish(&channel, "", queue, messages).await?;
         if answers.iter().any(|answer| matches!(answer, Confirmation::Ack(Some(_)))) {

@@ -126,10 +126,7 @@ impl Server {
         match attempt {
             Ok(session) => Ok(Some(session)),
             Err(fault) if fault.is_of_tls => Err(self.fail(&fault)),
-            // A queue whose node is still starting has the code of one that does not exist.
-            Err(fault) if fault.reason.contains("down or inaccessible") => {
-                self.bear(&fault).map(|()| None)
-            }
+            Err(fault) if fault.is_of_starting_queue() => self.bear(&fault).map(|()| None),
             Err(
                 fault @ Fault { code: Some(NOT_FOUND | PRECONDITION_FAILED | NOT_ALLOWED), .. },
             ) => Err(self.fail(&fault)),
@@ -152,19 +149,21 @@ impl Server {
 }
 
 impl Line {
-    /// A channel, once the queue is known to exist. One that does is taken as it is, since
-    /// declaring it with other arguments would be refused.
-    pub async fn channel_to(&self, queue: &str, may_declare: bool) -> Result<Channel, Fault> {
-        let declare = async |passive| {
-            let options = QueueDeclareOptions { passive, durable: true, ..Default::default() };
-            let channel = self.connection.create_channel().await?;
-            channel.queue_declare(name(queue)?, options, FieldTable::default()).await?;
-            Ok(channel)
-        };
-        match declare(true).await {
-            Err(Fault { code: Some(NOT_FOUND), .. }) if may_declare => declare(false).await,
-            outcome => outcome,
-        }
+    /// A channel, if the queue exists. It is taken as it is, since declaring it with other
+    /// arguments would be refused.
+    pub async fn find(&self, queue: &str) -> Result<Channel, Fault> {
+        self.channel_to(queue, QueueDeclareOptions { passive: true, ..Default::default() }).await
+    }
+
+    /// A channel, once a durable queue has been made.
+    pub async fn declare(&self, queue: &str) -> Result<Channel, Fault> {
+        self.channel_to(queue, QueueDeclareOptions { durable: true, ..Default::default() }).await
+    }
+
+    async fn channel_to(&self, queue: &str, how: QueueDeclareOptions) -> Result<Channel, Fault> {
+        let channel = self.connection.create_channel().await?;
+        channel.queue_declare(name(queue)?, how, FieldTable::default()).await?;
+        Ok(channel)
     }
 }
 
@@ -183,6 +182,15 @@ impl Drop for Line {
 impl Fault {
     pub fn new(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), code: None, is_of_tls: false }
+    }
+
+    /// For a fault of [`Line::find`]. A queue whose node is still starting has the same code.
+    pub fn is_of_missing_queue(&self) -> bool {
+        self.code == Some(NOT_FOUND) && self.reason.contains("no queue '")
+    }
+
+    fn is_of_starting_queue(&self) -> bool {
+        self.reason.contains("down or inaccessible")
     }
 }
 

@@ -49,12 +49,11 @@ impl Session {
     pub async fn start(
         line: Line,
         queue: &str,
-        may_declare: bool,
         prefetch: u16,
         offset: Option<i64>,
     ) -> Result<Self, Fault> {
         let start = async |arguments| {
-            let channel = line.channel_to(queue, may_declare).await?;
+            let channel = line.find(queue).await?;
             channel.basic_qos(prefetch, Default::default()).await?;
             Ok::<_, Fault>((consume(&channel, queue, arguments).await?, channel))
         };

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::RabbitMq;
 use super::publishing::{Outgoing, publish};
+use super::queue::Queue;
 use super::server::{Fault, Line, PRECONDITION_FAILED, Server, name};
 use crate::ids::Ids;
 use crate::message;
@@ -37,7 +38,8 @@ struct Route {
     /// The one without a name leads to the queue that the routing key names.
     exchange: String,
     routing_key: String,
-    may_declare: bool,
+    /// Of use only with the exchange without a name.
+    queue: Queue,
     retries: u16,
     dead_letter_queue: String,
 }
@@ -56,7 +58,7 @@ impl RabbitMqSink {
         let route = Route {
             exchange: exchange.into(),
             routing_key: routing_key.into(),
-            may_declare: false,
+            queue: Queue::new(routing_key),
             retries: DEFAULT_RETRIES,
             // The server keeps names that begin so for itself.
             dead_letter_queue: format!("{}.dead", exchange.trim_start_matches("amq.")),
@@ -67,7 +69,7 @@ impl RabbitMqSink {
     /// Makes a durable queue if there is none of its name. It is not for an exchange.
     #[must_use]
     pub fn declare(mut self) -> Self {
-        self.route.may_declare = true;
+        self.route.queue.may_declare = true;
         self
     }
 
@@ -88,10 +90,10 @@ impl RabbitMqSink {
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
-        let Route { exchange, routing_key, may_declare, dead_letter_queue, .. } = &self.route;
+        let Route { exchange, routing_key, queue, dead_letter_queue, .. } = &self.route;
         if exchange.is_empty() && routing_key.is_empty() || dead_letter_queue.is_empty() {
             return Err("the queue or exchange needs a name".into());
-        } else if *may_declare && !exchange.is_empty() {
+        } else if queue.may_declare && !exchange.is_empty() {
             return Err("`declare` makes a queue, and no exchange".into());
         }
         name(exchange).and(name(routing_key)).and(name(dead_letter_queue)).map(drop)
@@ -166,10 +168,12 @@ impl Open {
                         .push(message);
                 }
             }
-            Ok(match returned.is_empty() {
-                true => format!("the queue {REFUSAL}"),
-                false => "no queue is bound for the messages".into(),
-            })
+            match (returned.is_empty(), route.exchange.is_empty()) {
+                (true, _) => Ok(format!("the queue {REFUSAL}")),
+                (false, false) => Ok("no queue is bound for the messages".into()),
+                // A fault ends the connection, and the next one looks for the queue.
+                (false, true) => Err(Fault::new("the queue is gone")),
+            }
         })?;
         Ok(refused)
     }
@@ -250,10 +254,11 @@ impl Open {
 }
 
 impl Route {
-    fn connect(&self, server: &Server) -> Result<(Line, Channel), Fault> {
+    fn connect(&mut self, server: &Server) -> Result<(Line, Channel), Fault> {
         server.connect(async |line| {
             let channel = if self.exchange.is_empty() {
-                line.channel_to(&self.routing_key, self.may_declare).await?
+                let monitor = &server.outage.monitor;
+                self.queue.channel(&line, |loss| monitor.report(ReportKind::Gap, loss)).await?
             } else {
                 let channel = line.connection.create_channel().await?;
                 let options = ExchangeDeclareOptions { passive: true, ..Default::default() };

@@ -9,8 +9,9 @@ use lapin::message::Delivery;
 use super::RabbitMq;
 use super::bookmark::{Bookmark, Verdict};
 use super::publishing::Outgoing;
+use super::queue::Queue;
 use super::repeats::{self, Digest, Repeats};
-use super::server::{Fault, Server, name};
+use super::server::{Fault, Line, Server, name};
 use super::session::{Debt, Refreshed, Session};
 use crate::message::Decoder;
 use crate::outage::{NOT_OPEN, Reminder};
@@ -27,11 +28,10 @@ const SEEK_PATIENCE: Duration = Duration::from_secs(10);
 /// a stream queue is kept in the pipeline's checkpoints.
 pub struct RabbitMqSource {
     settings: RabbitMq,
-    queue: String,
+    queue: Queue,
     dead_letter_queue: String,
     prefetch: Option<u16>,
     delivery_limit: u16,
-    may_declare: bool,
     has_checkpoints: bool,
     server: Option<Server>,
     session: Option<Session>,
@@ -66,11 +66,10 @@ impl RabbitMqSource {
     pub(super) fn new(settings: RabbitMq, queue: &str) -> Self {
         Self {
             settings,
-            queue: queue.into(),
+            queue: Queue::new(queue),
             dead_letter_queue: format!("{queue}.dead"),
             prefetch: None,
             delivery_limit: DEFAULT_DELIVERY_LIMIT,
-            may_declare: false,
             has_checkpoints: false,
             server: None,
             session: None,
@@ -86,7 +85,7 @@ impl RabbitMqSource {
     /// Makes a durable queue if there is none of its name.
     #[must_use]
     pub fn declare(mut self) -> Self {
-        self.may_declare = true;
+        self.queue.may_declare = true;
         self
     }
 
@@ -115,7 +114,7 @@ impl RabbitMqSource {
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
-        let queues = [&self.queue, &self.dead_letter_queue];
+        let queues = [&self.queue.name, &self.dead_letter_queue];
         if queues.iter().any(|queue| queue.is_empty()) || queues[0] == queues[1] {
             return Err("the queue and its dead letter queue each need a name of their own".into());
         }
@@ -158,10 +157,15 @@ impl RabbitMqSource {
         let prefetch = self.prefetch.unwrap_or(DEFAULT_PREFETCH);
         let offset = self.bookmark.seek();
         let session = server.connect(async |line| {
-            Session::start(line, &self.queue, self.may_declare, prefetch, offset).await
+            self.find_queue(&line, server).await?;
+            Session::start(line, &self.queue.name, prefetch, offset).await
         })?;
         server.outage.monitor.set_connected(true);
         Ok(session)
+    }
+
+    async fn find_queue(&mut self, line: &Line, server: &Server) -> Result<(), Fault> {
+        self.queue.channel(line, |loss| server.outage.monitor.report_gap(0, loss)).await.map(drop)
     }
 
     fn receive(&mut self, session: &mut Session, server: &Server) -> Result<Bundle, Fault> {
@@ -218,7 +222,7 @@ impl RabbitMqSource {
     }
 
     fn give(&mut self, bundle: Bundle, monitor: &Monitor) -> Vec<Row> {
-        let Self { queue, dead_letter_queue, .. } = self;
+        let Self { queue: Queue { name: queue, .. }, dead_letter_queue, .. } = self;
         for reason in &bundle.reasons {
             let message = format!("a message of `{queue}` is moved to `{dead_letter_queue}`");
             monitor.report(ReportKind::Rejected, format!("{message}: {reason}"));
@@ -248,7 +252,7 @@ impl RabbitMqSource {
 
     fn warn(&mut self, server: &Server, message: &str) {
         if self.warnings.is_due() {
-            let message = format!("`{}`: {message}", self.queue);
+            let message = format!("`{}`: {message}", self.queue.name);
             server.outage.monitor.report(ReportKind::Warning, message);
         }
     }
@@ -277,7 +281,7 @@ impl Source for RabbitMqSource {
         self.has_checkpoints = true;
         if let Some(position) = position {
             let (queue, bookmark): (String, Bookmark) = serde_json::from_slice(position)?;
-            if queue == self.queue {
+            if queue == self.queue.name {
                 self.bookmark = bookmark;
             }
         }
@@ -288,9 +292,7 @@ impl Source for RabbitMqSource {
     fn open(&mut self, monitor: Monitor) -> Result<(), BoxError> {
         self.check()?;
         let mut server = Server::new(&self.settings, monitor)?;
-        let attempt = server.connect(async |line| {
-            line.channel_to(&self.queue, self.may_declare).await.map(|_| line)
-        });
+        let attempt = server.connect(async |line| self.find_queue(&line, &server).await);
         server.first(attempt)?;
         server.outage.monitor.set_connected(false);
         self.server = Some(server);
@@ -302,7 +304,7 @@ impl Source for RabbitMqSource {
     }
 
     fn position(&self) -> Result<Vec<u8>, BoxError> {
-        Ok(serde_json::to_vec(&(&self.queue, self.bookmark))?)
+        Ok(serde_json::to_vec(&(&self.queue.name, self.bookmark))?)
     }
 
     fn redelivers(&self) -> bool {
@@ -330,7 +332,7 @@ impl Drop for RabbitMqSource {
 
 impl fmt::Debug for RabbitMqSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RabbitMqSource").field("queue", &self.queue).finish_non_exhaustive()
+        f.debug_struct("RabbitMqSource").field("queue", &self.queue.name).finish_non_exhaustive()
     }
 }
 

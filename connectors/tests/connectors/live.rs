@@ -24,12 +24,19 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
 }
 
 #[track_caller]
-pub fn until(mut condition: impl FnMut() -> bool) {
+pub fn until(condition: impl FnMut() -> bool) {
+    assert!(holds_in_time(condition), "the condition never held");
+}
+
+fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + PATIENCE;
     while !condition() {
-        assert!(Instant::now() < deadline, "the condition never held");
+        if Instant::now() >= deadline {
+            return false;
+        }
         std::thread::sleep(Duration::from_millis(10));
     }
+    true
 }
 
 pub fn plan(nodes: &str) -> Plan {
@@ -124,8 +131,11 @@ impl Seen {
     /// Waits for as many as are expected, and compares them.
     #[track_caller]
     pub fn expect(&self, numbers: Range<u64>) {
-        until(|| self.0.lock().unwrap().len() >= numbers.clone().count());
-        assert_eq!(self.all(), Vec::from_iter(numbers));
+        holds_in_time(|| self.0.lock().unwrap().len() >= numbers.clone().count());
+        let all = self.all();
+        let missing = Vec::from_iter(numbers.clone().filter(|n| all.binary_search(n).is_err()));
+        assert!(missing.is_empty(), "these never came: {missing:?}");
+        assert_eq!(all, Vec::from_iter(numbers));
     }
 }
 

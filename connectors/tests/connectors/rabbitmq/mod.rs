@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use bfsiena_connectors::{RabbitMq, Secret};
 use bfsiena_stream::{Pipeline, ReportKind, Row};
-use lapin::options::{BasicGetOptions, QueueDeclareOptions};
+use lapin::options::{BasicGetOptions, QueueDeclareOptions, QueueDeleteOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{Channel, Connection};
 
@@ -37,6 +37,10 @@ fn all_cases(mut server: Server) {
     what_a_sink_fails_on_stays_in_the_queue(&server);
     a_sink_waits_until_a_queue_takes_its_messages(&server);
     a_full_queue_costs_the_others_of_its_exchange_few_copies(&server);
+    a_queue_that_vanishes_is_a_gap(&server);
+    // A kill can make RabbitMQ 3.10 forget a queue that it has just declared, with all that it has
+    // confirmed there. These go through the orderly restart of the next cases first.
+    ["in", "out"].iter().for_each(|queue| Peer::of(&server).declare(queue, FieldTable::default()));
     queue_types::all_cases(&mut server);
     killing_the_server_in_mid_flow_loses_nothing(&mut server);
 }
@@ -120,6 +124,29 @@ fn a_full_queue_costs_the_others_of_its_exchange_few_copies(server: &Server) {
     assert_eq!(peer.take_all("fanout.dead"), bodies(10..25));
 }
 
+fn a_queue_that_vanishes_is_a_gap(server: &Server) {
+    let (peer, mq) = (Peer::of(server), plain(server));
+    for (from, to, may_declare) in [("made", "made.on", true), ("found", "found.on", false)] {
+        [from, to].iter().for_each(|queue| peer.declare(queue, FieldTable::default()));
+        let (pipeline, source, sink) = (Pipeline::new("p"), mq.source(from), mq.queue_sink(to));
+        let (source, sink) =
+            if may_declare { (source.declare(), sink.declare()) } else { (source, sink) };
+        pipeline.source(source).stream().sink(sink);
+        let live = Live::start(pipeline);
+        [to, from].iter().for_each(|queue| peer.delete(queue));
+        live.reported(&format!("`{from}` is gone, with any messages that it held"));
+        peer.declare(from, FieldTable::default());
+        peer.publish(from, &[br#"{"n":0}"#]);
+        live.reported(&format!("`{to}` is gone, with any messages that it held"));
+        if !may_declare {
+            peer.declare(to, FieldTable::default());
+        }
+        live.reported(&format!("sink-2: RabbitMQ at 127.0.0.1:{} is back", server.port));
+        assert_eq!(live.stop().unwrap().reports()[&ReportKind::Gap], 2);
+        assert_eq!(peer.take_all(to), bodies(0..1));
+    }
+}
+
 fn killing_the_server_in_mid_flow_loses_nothing(server: &mut Server) {
     const COUNT: u64 = 5000;
     let (mq, pipeline) = (plain(server), Pipeline::new("p"));
@@ -134,7 +161,7 @@ fn killing_the_server_in_mid_flow_loses_nothing(server: &mut Server) {
         }
     };
     let rows = pipeline.source(mq.source("in").prefetch(500)).stream();
-    rows.peek(hold).sink(mq.queue_sink("out").declare());
+    rows.peek(hold).sink(mq.queue_sink("out"));
     let live = Live::start(pipeline);
     until(|| is_halfway.load(SeqCst));
     server.kill();
@@ -193,6 +220,10 @@ impl Peer {
     fn declare(&self, queue: &str, arguments: FieldTable) {
         let options = QueueDeclareOptions { durable: true, ..Default::default() };
         block_on(self.channel.queue_declare(queue.into(), options, arguments)).unwrap();
+    }
+
+    fn delete(&self, queue: &str) {
+        block_on(self.channel.queue_delete(queue.into(), QueueDeleteOptions::default())).unwrap();
     }
 
     fn bind(&self, queue: &str, exchange: &str) {

@@ -3,13 +3,12 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use bfsiena_stream::{Pipeline, ReportKind};
-use lapin::options::QueueDeleteOptions;
 use lapin::types::{AMQPValue, FieldTable};
 use tempfile::TempDir;
 
 use super::server::Server;
 use super::{Peer, consume, fill, plain, refusing_beyond};
-use crate::live::{Broken, Live, Seen, Untold, block_on, numbered, until, watch};
+use crate::live::{Broken, Live, Seen, Untold, numbered, until, watch};
 
 pub fn all_cases(server: &mut Server) {
     failures_do_not_use_up_a_delivery_limit(server);
@@ -120,7 +119,7 @@ fn what_a_stream_has_dropped_is_a_gap(server: &Server) {
     live.reported("`short` no longer has offsets 5 to");
     assert_eq!(live.stop().unwrap().reports()[&ReportKind::Gap], 1);
 
-    block_on(peer.channel.queue_delete("short".into(), QueueDeleteOptions::default())).unwrap();
+    peer.delete("short");
     peer.declare("short", of_type("stream"));
     add(server, "short", numbered(100..150));
     let (first, live) = run(149);
