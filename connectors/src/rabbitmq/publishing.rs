@@ -5,6 +5,7 @@ use lapin::options::BasicPublishOptions;
 use lapin::types::{AMQPValue, ShortString};
 use lapin::{BasicProperties, Channel, Confirmation};
 
+use super::queue::Queue;
 use super::server::{Fault, Line, name};
 use crate::message::MEDIA_TYPE;
 
@@ -92,10 +93,7 @@ impl Line {
         may_declare: bool,
         messages: &[Outgoing],
     ) -> Result<Vec<bool>, Fault> {
-        let channel = match self.find(queue).await {
-            Err(fault) if may_declare && fault.is_of_missing_queue() => self.declare(queue).await,
-            found => found,
-        }?;
+        let channel = Queue::new(queue, may_declare).channel(self, drop).await?;
         channel.confirm_select(Default::default()).await?;
         let answers = publish(&channel, "", queue, messages).await?;
         if answers.iter().any(|answer| matches!(answer, Confirmation::Ack(Some(_)))) {

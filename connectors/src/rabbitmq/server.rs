@@ -5,11 +5,10 @@ use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 
 use bfsiena_stream::{BoxError, Monitor};
-use lapin::options::QueueDeclareOptions;
 use lapin::tcp::{AsyncTcpStream, RustlsConnector};
-use lapin::types::{FieldTable, ShortString};
+use lapin::types::ShortString;
 use lapin::uri::{AMQPScheme, AMQPUri};
-use lapin::{Channel, Connection, ConnectionProperties, ErrorKind};
+use lapin::{Connection, ConnectionProperties, ErrorKind};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::{sleep, timeout};
 
@@ -148,25 +147,6 @@ impl Server {
     }
 }
 
-impl Line {
-    /// A channel, if the queue exists. It is taken as it is, since declaring it with other
-    /// arguments would be refused.
-    pub async fn find(&self, queue: &str) -> Result<Channel, Fault> {
-        self.channel_to(queue, QueueDeclareOptions { passive: true, ..Default::default() }).await
-    }
-
-    /// A channel, once a durable queue has been made.
-    pub async fn declare(&self, queue: &str) -> Result<Channel, Fault> {
-        self.channel_to(queue, QueueDeclareOptions { durable: true, ..Default::default() }).await
-    }
-
-    async fn channel_to(&self, queue: &str, how: QueueDeclareOptions) -> Result<Channel, Fault> {
-        let channel = self.connection.create_channel().await?;
-        channel.queue_declare(name(queue)?, how, FieldTable::default()).await?;
-        Ok(channel)
-    }
-}
-
 /// The server's answer shows that it has had the last acknowledgements.
 impl Drop for Line {
     fn drop(&mut self) {
@@ -184,7 +164,7 @@ impl Fault {
         Self { reason: reason.into(), code: None, is_of_tls: false }
     }
 
-    /// For a fault of [`Line::find`]. A queue whose node is still starting has the same code.
+    /// The code alone does not tell, since a queue whose node is still starting has the same.
     pub fn is_of_missing_queue(&self) -> bool {
         self.code == Some(NOT_FOUND) && self.reason.contains("no queue '")
     }

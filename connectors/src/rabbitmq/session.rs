@@ -53,7 +53,7 @@ impl Session {
         offset: Option<i64>,
     ) -> Result<Self, Fault> {
         let start = async |arguments| {
-            let channel = line.find(queue).await?;
+            let channel = line.connection.create_channel().await?;
             channel.basic_qos(prefetch, Default::default()).await?;
             Ok::<_, Fault>((consume(&channel, queue, arguments).await?, channel))
         };

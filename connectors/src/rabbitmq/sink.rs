@@ -58,7 +58,7 @@ impl RabbitMqSink {
         let route = Route {
             exchange: exchange.into(),
             routing_key: routing_key.into(),
-            queue: Queue::new(routing_key),
+            queue: Queue::new(routing_key, false),
             retries: DEFAULT_RETRIES,
             // The server keeps names that begin so for itself.
             dead_letter_queue: format!("{}.dead", exchange.trim_start_matches("amq.")),

@@ -66,7 +66,7 @@ impl RabbitMqSource {
     pub(super) fn new(settings: RabbitMq, queue: &str) -> Self {
         Self {
             settings,
-            queue: Queue::new(queue),
+            queue: Queue::new(queue, false),
             dead_letter_queue: format!("{queue}.dead"),
             prefetch: None,
             delivery_limit: DEFAULT_DELIVERY_LIMIT,
