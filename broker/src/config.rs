@@ -11,6 +11,7 @@ use crate::access::{Access, Gate};
 use crate::store::Retention;
 
 const MIN_JOURNAL_BYTES: u64 = 64 << 10;
+const MIN_BACKLOG_BYTES: u64 = 16 << 10;
 /// The table is saved as one document.
 const MAX_SNAPSHOT_BYTES: u64 = 2 << 30;
 
@@ -36,18 +37,25 @@ pub struct Config {
     /// A folder for its journal and durable subscriptions, made if need be. With one, an event is
     /// confirmed only once it has been synced to disk.
     pub data: Option<PathBuf>,
-    /// How much of its publishers' events it keeps, for repair, slow subscribers and history. By
+    /// How much of its publishers' events it keeps, for repair and history. By
     /// default that is 64 MiB in memory, or 4 GiB in a data folder.
     pub journal_bytes: Option<u64>,
     /// How long events are kept in a data folder: 7 days.
     pub journal_age: Duration,
+    /// How much of the data folder the backlogs of its durable subscriptions may take: 4 GiB.
+    pub backlog_disk_bytes: u64,
+    /// How much memory the backlogs of its other subscriptions may take: 256 MiB.
+    pub backlog_memory_bytes: u64,
+    /// The most that one subscription's backlog may hold. By default that is a quarter of the above.
+    pub backlog_bytes: Option<u64>,
     /// Which of its publishers' events it keeps for snapshots. The first rule that applies counts.
     pub snapshots: Vec<SnapshotRule>,
     /// How much memory those may take: 256 MiB. Once a key has not fitted, snapshots have a gap.
     pub snapshot_bytes: u64,
     /// A link that is silent for this long is closed: 5 s.
     pub link_timeout: Duration,
-    /// Subscribers get a gap once a broker with publishers has been out of reach this long: 30 s.
+    /// Subscribers get a gap once a broker with publishers and no data folder has been out of reach
+    /// this long: 30 s.
     pub give_up_after: Duration,
     /// Clients beyond this many are refused: 65,536.
     pub max_connections: usize,
@@ -57,8 +65,8 @@ pub struct Config {
     /// The bytes of batches in flight on a link.
     #[doc(hidden)]
     pub link_window_bytes: u64,
-    /// The bytes of batches that may queue for a link. The default is a little more than a lease
-    /// lets a publisher run ahead, so that a link that is merely slow loses nothing.
+    /// The bytes of batches that may queue for a link. The default is more than publishers may have
+    /// on the way to a home, so that a link that is merely slow loses nothing.
     #[doc(hidden)]
     pub link_queue_bytes: usize,
     /// When a broker that is out of reach is forgotten, counted from giving up on it.
@@ -110,6 +118,9 @@ impl Default for Config {
             data: None,
             journal_bytes: None,
             journal_age: Duration::from_hours(7 * 24),
+            backlog_disk_bytes: 4 << 30,
+            backlog_memory_bytes: 256 << 20,
+            backlog_bytes: None,
             snapshots: Vec::new(),
             snapshot_bytes: 256 << 20,
             link_timeout: Duration::from_secs(5),
@@ -145,6 +156,10 @@ impl Config {
         }
         if self.journal_bytes.is_some_and(|bytes| bytes < MIN_JOURNAL_BYTES) {
             return refuse("journal size", "must be at least 64 KiB");
+        }
+        let backlogs = [self.backlog_disk_bytes, self.backlog_memory_bytes];
+        if backlogs.into_iter().chain(self.backlog_bytes).any(|bytes| bytes < MIN_BACKLOG_BYTES) {
+            return refuse("size of a backlog", "must be at least 16 KiB");
         }
         if self.journal_age < Duration::from_secs(1) {
             return refuse("journal age", "must be at least 1 s");

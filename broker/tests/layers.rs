@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A part may import only those before it.
-const PARTS: [&str; 13] = [
-    "ticks", "egress", "accounts", "log", "matcher", "overlay", "edge", "outlet", "groups", "home",
-    "claims", "core", "port",
+const PARTS: [&str; 15] = [
+    "ticks", "egress", "accounts", "log", "matcher", "overlay", "edge", "backlog", "outlet",
+    "queue", "groups", "home", "claims", "core", "port",
 ];
 
 fn files(path: &Path) -> Vec<PathBuf> {

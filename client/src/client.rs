@@ -13,11 +13,9 @@ use serde::de::DeserializeOwned;
 use crate::session::Session;
 use crate::shared::Handle;
 use crate::{
-    Brokers, Connect, ConnectionState, Error, Gap, Message, Numbering, StateChanges, Subscribe,
-    snapshot,
+    Brokers, Connect, ConnectionState, Durable, Error, Gap, Message, Numbering, StateChanges,
+    Subscribe, snapshot,
 };
-
-const DELETE_WITHIN: Duration = Duration::from_secs(10);
 
 /// A connection to a network. Clones are cheap, share the connection and count as one publisher.
 ///
@@ -224,13 +222,12 @@ impl Client {
     /// no broker within reach knew the name. If its own broker is out of reach the others forget
     /// it, so that the name can be used anew.
     pub async fn delete_durable(&self, name: &str) -> Result<bool, Error> {
-        let (argument, mut was_known) = (serde_json::json!(name).to_string(), false);
-        for broker in self.brokers().await?.brokers {
-            let call = self.call::<bool>(Some(&broker), status::DELETE_DURABLE, &argument);
-            was_known |=
-                tokio::time::timeout(DELETE_WITHIN, call).await.or(Err(Error::Timeout))??;
-        }
-        Ok(was_known)
+        self.durable(name).delete().await
+    }
+
+    /// A handle for listing a durable subscription's filters and dead letters, and sending those again.
+    pub fn durable(&self, name: &str) -> Durable {
+        Durable::new(self.clone(), name)
     }
 
     /// Refuses an event that [`publish`](Self::publish) would refuse at once.

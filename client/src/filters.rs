@@ -1,13 +1,14 @@
 //! Changing the filters of a running subscription.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 use bfsiena_model::Filter;
 use bfsiena_wire::{SubscriptionId, Text};
 
-use crate::Error;
 use crate::shared::Handle;
+use crate::{Client, Error};
 
 /// Changes the filters of a [`Subscription`](crate::Subscription), also from another task.
 ///
@@ -15,6 +16,9 @@ use crate::shared::Handle;
 /// once. Each change is sent at once and waits until every reachable broker has it. Events that
 /// had already arrived are not matched again. A change that fails with [`Error::Disconnected`]
 /// still takes effect when the client is connected again.
+///
+/// A change of a [durable](crate::Subscribe::durable) set is on disk when it returns, and holds for
+/// all its members. Jobs that are in its backlog keep the ids that they matched.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -55,8 +59,8 @@ impl Filters {
     ) -> Result<Ready, Error> {
         let mut changes = Changes::adding([(0, filter)]);
         changes.require_all()?;
-        let others = self.handle.shared.with(|session| session.filter_ids(self.id));
-        changes.good.extend(others.into_iter().filter(|&id| id != 0).map(|id| (id, None)));
+        let others = self.list().await?.into_iter().map(|(id, _)| id);
+        changes.good.extend(others.filter(|&id| id != 0).map(|id| (id, None)));
         self.apply(changes, true).await
     }
 
@@ -73,6 +77,14 @@ impl Filters {
     pub async fn remove(&self, ids: impl IntoIterator<Item = u64>) -> Result<Ready, Error> {
         let good = ids.into_iter().map(|id| (id, None)).collect();
         self.apply(Changes { good, bad: Vec::new() }, false).await
+    }
+
+    /// The filters, by ascending id. Those of a durable set are asked of its broker.
+    pub async fn list(&self) -> Result<Vec<(u64, String)>, Error> {
+        match self.handle.shared.with(|session| session.filters(self.id)) {
+            Ok(filters) => Ok(filters),
+            Err(name) => Client::new(self.handle.clone()).durable(&name).filters().await,
+        }
     }
 
     /// With `is_single`, a refused filter fails the whole change.
@@ -119,6 +131,10 @@ impl Changes {
             }
         }
         Self { good, bad }
+    }
+
+    pub(crate) fn ids(&self) -> HashSet<u64> {
+        self.good.iter().map(|(id, _)| *id).chain(self.bad.iter().map(|(id, _)| *id)).collect()
     }
 
     /// The text of the first filter that parsed.

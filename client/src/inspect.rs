@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bfsiena_model::Event;
-pub use bfsiena_wire::status::SubscriptionStatus;
 use bfsiena_wire::status::{self, Outlook, Prospect, Question, Status};
+pub use bfsiena_wire::status::{MemberStatus, SubscriptionStatus};
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 

@@ -20,6 +20,7 @@
 mod client;
 mod connect;
 mod connection;
+mod durable;
 mod error;
 mod filters;
 #[doc(hidden)]
@@ -27,6 +28,7 @@ pub mod inspect;
 mod numbering;
 mod position;
 mod received;
+mod rejection;
 #[doc(hidden)]
 pub mod sampler;
 #[doc(hidden)]
@@ -59,5 +61,8 @@ pub use subscription::Subscription;
 
 /// What [`Client::status`] returns.
 pub mod status {
-    pub use bfsiena_wire::status::{JournalStatus, LinkState, LinkStatus, Status};
+    pub use bfsiena_wire::status::{BacklogStatus, JournalStatus, LinkState, LinkStatus, Status};
 }
+pub use bfsiena_wire::status::DeadLetter;
+pub use durable::Durable;
+pub use rejection::Rejection;

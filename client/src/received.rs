@@ -26,7 +26,7 @@ pub struct Message {
     journal: JournalId,
     /// Its publisher's number for it.
     number: u64,
-    is_redelivered: bool,
+    attempt: u32,
     has_entered: bool,
 }
 
@@ -40,7 +40,13 @@ impl Message {
     /// [durable](crate::Subscribe::durable) one, it was not acknowledged then. In others it takes a
     /// publisher that failed over or a broker long lost, and over 16,384 other publishers in between.
     pub fn is_redelivered(&self) -> bool {
-        self.is_redelivered
+        self.attempt > 1
+    }
+
+    /// In a durable subscription: the time that this job is tried, from 1. An attempt counts if a
+    /// member may have begun it.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
     }
 
     /// In a [snapshot](crate::Subscribe::snapshot) subscription: whether its key is new inside the
@@ -70,9 +76,9 @@ impl Message {
         event: Event,
         filters: SmallVec<[u64; 2]>,
         (journal, number): (JournalId, u64),
-        is_redelivered: bool,
+        attempt: u32,
     ) -> Self {
-        Self { event, filters, journal, number, is_redelivered, has_entered: false }
+        Self { event, filters, journal, number, attempt, has_entered: false }
     }
 
     pub(crate) fn id(&self) -> Option<EventId> {

@@ -10,9 +10,12 @@ use bfsiena_wire::{self as wire, Policy};
 
 use crate::filters::Changes;
 use crate::position::Bookmark;
-use crate::session::Membership;
+use crate::session::{Membership, Terms};
 use crate::shared::Handle;
 use crate::{Client, Error, Position, Subscription, snapshot};
+
+/// A broker looks at deadlines this often.
+const MIN_ACK_DEADLINE: Duration = Duration::from_millis(100);
 
 /// The options of a new subscription. Await it to subscribe.
 ///
@@ -39,6 +42,7 @@ pub struct Subscribe {
     group: Option<String>,
     durable: Option<String>,
     max_failures: Option<u32>,
+    terms: Terms,
     replace: bool,
     deadline: Duration,
     has_position: bool,
@@ -49,9 +53,9 @@ pub struct Subscribe {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnSlow {
-    /// It falls behind and reads from the journals. While it keeps reading, publishers are held
-    /// back before they evict what it needs. After a second without reading it holds back nobody,
-    /// and what is evicted is a gap. So it is for a user without the right `hold`.
+    /// Its broker keeps a backlog for it. When that is half full, the publishers that fill it are
+    /// slowed to its speed, while it keeps reading and its user has the right `hold`. Beyond the
+    /// backlog's bound it reads from the journals, and what those have dropped is a gap.
     #[default]
     Wait,
     /// It skips ahead, with a gap that says how many events it missed. It never slows anyone.
@@ -98,15 +102,42 @@ impl Subscribe {
     /// until it has been [acknowledged](Subscription::acknowledge).
     ///
     /// Subscriptions of the same name, at any broker, share the events as a [`group`](Self::group)
-    /// does, and what one leaves unacknowledged goes to another.
+    /// does, and what one leaves unacknowledged goes to another. Jobs of one [`key`](Self::key) come
+    /// in their order, and to one member at a time.
+    ///
+    /// With [`subscribe_set`](Client::subscribe_set) the broker keeps the filters too. Those given
+    /// are added to the set, and any member can [change](crate::Filters) it.
     pub fn durable(mut self, name: &str) -> Self {
         self.durable = Some(name.into());
         self
     }
 
-    /// In a durable subscription, publishes an event under the topic `$dead/NAME` once it has been
-    /// [rejected](Subscription::reject) or has lost its member this many times. The subscription
-    /// keeps the number until a member names another. At first it is 0, which means never.
+    /// In a durable subscription, limits the jobs that this member holds, begun or not. By default it
+    /// has about as many ahead as it does in half a second, and gives them back if it slows down.
+    pub fn prefetch(mut self, jobs: u32) -> Self {
+        self.terms.prefetch = Some(jobs);
+        self
+    }
+
+    /// In a durable subscription, sets how long this member has for a job, from when it gets it from
+    /// the stream or [extends](Subscription::extend) it: 5 minutes by default. Then the job has failed,
+    /// and goes to the next member that asks.
+    pub fn ack_deadline(mut self, deadline: Duration) -> Self {
+        self.terms.deadline = deadline;
+        self
+    }
+
+    /// In a durable subscription, sets the pause after a job's first failure if this member
+    /// [rejects](Subscription::reject) it: 1 s by default. It doubles with each failure, up to 5 minutes.
+    pub fn retry_after(mut self, pause: Duration) -> Self {
+        self.terms.retry_after = pause;
+        self
+    }
+
+    /// In a durable subscription, makes a job a dead letter once it has been rejected, missed its
+    /// deadline or lost its member this many times. It is published under the topic `$dead/NAME`, and
+    /// kept to be [sent again](crate::Durable::resend). The subscription keeps the number until a
+    /// member names another. At first it is 0, which means never.
     ///
     /// An event's last try comes alone: its member gets no other until it has settled that one.
     pub fn max_failures(mut self, failures: u32) -> Self {
@@ -114,7 +145,8 @@ impl Subscribe {
         self
     }
 
-    /// Gives the group or durable subscription this filter and key, where it would refuse to be joined with others.
+    /// Gives the group or durable subscription this filter and key, where it would refuse to be
+    /// joined with others. A durable set loses the filters that are not given.
     pub fn replace(mut self) -> Self {
         self.replace = true;
         self
@@ -211,6 +243,7 @@ impl Subscribe {
             group: None,
             durable: None,
             max_failures: None,
+            terms: Terms::default(),
             replace: false,
             deadline: Duration::from_secs(5),
             has_position: false,
@@ -245,7 +278,13 @@ impl Subscribe {
             let reason = "a durable subscription is shared by its own name, and has no group";
             return Err(Error::Refused { reason: reason.into() });
         }
-        let durability = self.durable.is_some().then_some(self.max_failures);
+        if self.terms.prefetch == Some(0) || self.terms.deadline < MIN_ACK_DEADLINE {
+            let reason =
+                "the prefetch must be at least 1, and the deadline for a job at least 100 ms";
+            return Err(Error::Refused { reason: reason.into() });
+        }
+        let terms = self.durable.is_some().then_some(self.terms);
+        let max_failures = self.max_failures;
         self.group = self.group.or(self.durable.take());
         if self.has_position && self.group.is_some() {
             return Err(Error::Refused { reason: "a group's member has no position".into() });
@@ -267,7 +306,8 @@ impl Subscribe {
             return Err(Error::Refused { reason });
         }
         let group = group.map(|name| Membership::new(&name, replace));
-        let group = group.map(|group| durability.into_iter().fold(group, Membership::durable));
+        let group = group
+            .map(|group| terms.into_iter().fold(group, |g, terms| g.durable(max_failures, terms)));
         let is_set = settings.labelled;
         if !is_set {
             filters.require_all()?;
@@ -277,8 +317,14 @@ impl Subscribe {
         if has_position {
             handle.shared.with(|session| session.keep_places(id, resumed.as_ref()));
         }
-        let mut subscription = Subscription::new(handle, id, reader);
+        let mut subscription = Subscription::new(handle, id, reader, terms);
+        let kept = (is_set && replace && terms.is_some()).then(|| filters.ids());
         subscription.ready = subscription.filters().apply(filters, !is_set).await?;
+        if let Some(kept) = kept {
+            let filters = subscription.filters();
+            let ids = filters.list().await?.into_iter().map(|(id, _)| id);
+            filters.remove(ids.filter(|id| !kept.contains(id))).await?;
+        }
         if has_position {
             subscription.keep_position(resumed);
         }

@@ -5,15 +5,19 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
 
-use bfsiena_wire::SubscriptionId;
+use bfsiena_wire::{EventId, SubscriptionId};
 use futures_core::Stream;
 
 use crate::position::Bookmark;
-use crate::session::Reader;
+use crate::session::{Reader, Session, Terms};
 use crate::shared::Handle;
 use crate::snapshot::View;
-use crate::{Error, Filters, Message, Position, Ready, Received};
+use crate::{Error, Filters, Message, Position, Ready, Received, Rejection};
+
+/// A broker gives up on a silent client after three times this.
+const MAX_ABSENCE: Duration = Duration::from_secs(10);
 
 /// The events that match, and notices in their place among them. Dropping it unsubscribes.
 ///
@@ -48,6 +52,9 @@ pub struct Subscription {
     reader: Reader,
     pub(crate) view: Option<Box<View>>,
     pub(crate) ready: Ready,
+    /// If durable: after how long an absence it may have lost jobs without having heard, as it does
+    /// when its process or its runtime's only thread stands still. And since when it has been away.
+    absence: Option<(Duration, Option<Instant>)>,
 }
 
 impl Subscription {
@@ -75,18 +82,30 @@ impl Subscription {
         self.reader.position()
     }
 
-    /// In a [durable](crate::Subscribe::durable) subscription: the event has been dealt with, and
-    /// should not come again. That is certain after [`sync`](Self::sync). In others, it does nothing.
+    /// In a [durable](crate::Subscribe::durable) subscription: the job is done, and should not come
+    /// again. That is certain after [`sync`](Self::sync). In others, it does nothing.
     ///
-    /// Events may be acknowledged in any order. No more come while 65,536 or 64 MiB are not.
+    /// Jobs may be acknowledged in any order. No more come while 65,536 or 64 MiB are not.
     pub fn acknowledge(&self, message: &Message) {
-        self.settle(message, true);
+        self.settle(message, |session, id, job| session.acknowledge(id, job));
     }
 
-    /// In a durable subscription: the event has failed. It comes again at once, to any member, or
-    /// becomes a [dead letter](crate::Subscribe::max_failures).
+    /// In a durable subscription: the job has failed. It comes again [after a
+    /// pause](crate::Subscribe::retry_after), to any member, or becomes a [dead
+    /// letter](crate::Subscribe::max_failures). Later jobs of its key wait for it.
     pub fn reject(&self, message: &Message) {
-        self.settle(message, false);
+        self.reject_with(message, Rejection::new());
+    }
+
+    /// The same with a pause or a reason of its own.
+    pub fn reject_with(&self, message: &Message, rejection: Rejection) {
+        self.settle(message, |session, id, job| session.reject(id, rejection.of(job)));
+    }
+
+    /// In a durable subscription: starts the job's [deadline](crate::Subscribe::ack_deadline) again.
+    /// False means that this member is known to have lost it, so that another may be doing it.
+    pub fn extend(&self, message: &Message) -> bool {
+        self.settle(message, Session::extend) == Some(true)
     }
 
     /// Waits until the acknowledgements so far are on the disk of the subscription's broker. While
@@ -114,8 +133,20 @@ impl Subscription {
         self.filters.handle.shared.with(|session| session.drain(self.filters.id));
     }
 
-    pub(crate) fn new(handle: Arc<Handle>, id: SubscriptionId, reader: Reader) -> Self {
-        Self { filters: Filters { handle, id }, reader, view: None, ready: Ready::default() }
+    pub(crate) fn new(
+        handle: Arc<Handle>,
+        id: SubscriptionId,
+        reader: Reader,
+        terms: Option<Terms>,
+    ) -> Self {
+        let absence = terms.map(|terms| ((terms.deadline / 2).min(MAX_ABSENCE), None));
+        Self {
+            filters: Filters { handle, id },
+            reader,
+            view: None,
+            ready: Ready::default(),
+            absence,
+        }
     }
 
     /// Begins at `resumed`, or else where the broker has started it.
@@ -125,15 +156,29 @@ impl Subscription {
         self.reader.bookmark = Some(Box::new(resumed.unwrap_or_else(fresh)));
     }
 
-    fn settle(&self, message: &Message, is_done: bool) {
+    fn settle<T>(
+        &self,
+        message: &Message,
+        act: impl FnOnce(&mut Session, SubscriptionId, EventId) -> T,
+    ) -> Option<T> {
         let Filters { handle, id } = &self.filters;
-        if let Some(event) = message.id() {
-            handle.shared.with(|session| session.acknowledge(*id, event, is_done));
-        }
+        message.id().map(|job| handle.shared.with(|session| act(session, *id, job)))
     }
 
     #[inline]
     fn poll(&mut self, waker: Option<&Waker>) -> Poll<Option<Received>> {
+        let Some((limit, since)) = self.absence else { return self.poll_item(waker) };
+        let now = Instant::now();
+        if since.is_some_and(|since| now - since >= limit) {
+            self.filters.handle.shared.with(|session| session.give_back(self.filters.id));
+        }
+        let item = self.poll_item(waker);
+        self.absence = Some((limit, (item.is_ready() || waker.is_none()).then_some(now)));
+        item
+    }
+
+    #[inline]
+    fn poll_item(&mut self, waker: Option<&Waker>) -> Poll<Option<Received>> {
         let Filters { handle, id } = &self.filters;
         if let Some(item) = self.view.as_mut().and_then(|view| view.opening.pop_front()) {
             return Poll::Ready(Some(item));

@@ -13,7 +13,7 @@ use crate::fields::Fields;
 use crate::{Batch, Delivery, Greeting, LinkMessage, Publish, ToBroker, ToClient, control};
 
 /// The newest protocol version that this release speaks, and the only one that it speaks on links.
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 
 /// The clients' protocol only grows, so this stays.
 const OLDEST_VERSION: u8 = 1;

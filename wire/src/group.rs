@@ -37,11 +37,12 @@ pub struct Join {
     pub settings: Subscribe,
     /// The group.
     pub group: GroupId,
-    /// Its filter.
+    /// Its filter. It is empty if `settings` are labelled, which asks for a durable set.
     pub filter: Text,
     /// Whether a different filter or key replaces the group's, and is not refused.
     pub replace: bool,
-    /// Asks for [`Update::Ready`](crate::Update::Ready).
+    /// Asks for [`Update::Ready`](crate::Update::Ready). A set's member asks in an
+    /// [`Amendment`](crate::Amendment) instead.
     pub round: Round,
     /// If durable: after how many failures an event is a dead letter, from now on.
     pub max_failures: Option<u32>,

@@ -55,8 +55,8 @@ pub enum Letter {
 /// What goes through a tunnel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tunnelled {
-    /// To the owner: a client joins.
-    Open(ClientHello, Box<Join>),
+    /// To the owner: a client that speaks this version joins.
+    Open(ClientHello, u8, Box<Join>),
     /// To the owner: what the member has said.
     Request(ToBroker),
     /// To the owner: the member is gone.
@@ -75,13 +75,18 @@ impl Letter {
             | Self::Rows(_, Blob(bytes))
             | Self::Answer(.., Answer::Event(Blob(bytes))) => bytes.len(),
             Self::Answer(.., Answer::Page(page)) => page.rows.0.len(),
-            Self::Tunnel(_, Tunnelled::Open(_, join)) => {
+            Self::Tunnel(_, Tunnelled::Open(.., join)) => {
                 let rule =
                     if let Sight::Only(rule) = &join.settings.sight { rule.len() } else { 0 };
                 join.filter.len() + join.settings.key.as_ref().map_or(0, |key| key.len()) + rule
             }
             Self::Tunnel(_, Tunnelled::Request(ToBroker::Acknowledge(message))) => {
                 24 * (message.done.len() + message.failed.len())
+            }
+            Self::Tunnel(_, Tunnelled::Request(ToBroker::Work(work))) => work.weight(),
+            Self::Tunnel(_, Tunnelled::Request(ToBroker::Amend(amendment))) => {
+                let texts = amendment.change.filters.iter().map(|(_, text)| text.as_deref());
+                texts.map(|text| 16 + text.map_or(0, str::len)).sum()
             }
             Self::Call(_, Call { argument: text, .. }) | Self::Answer(.., Answer::Json(text)) => {
                 text.len()

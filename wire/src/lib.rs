@@ -25,6 +25,7 @@ pub mod status;
 mod tests;
 mod time;
 mod watermark;
+mod work;
 
 pub use bfsiena_model::PublisherId;
 
@@ -47,3 +48,4 @@ pub use session::*;
 pub use snapshot::*;
 pub use time::Now;
 pub use watermark::*;
+pub use work::*;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerId, Declared, JournalId, Post, Text, TreeId};
+use crate::{BrokerId, Declared, JournalId, Post, PublisherId, Text, TreeId};
 
 /// From one end of a link to the other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -173,6 +173,10 @@ pub enum Entry {
         /// When the claim was made, by the clock that links are born by.
         born: u64,
     },
+    /// It keeps its durable subscriptions in the data folder of this id.
+    Folder(u64),
+    /// It knew a durable subscription whose home has since come back with another folder, or none.
+    Missing(crate::GroupId),
 }
 
 impl Entry {
@@ -180,8 +184,10 @@ impl Entry {
     pub fn weight(&self) -> usize {
         match self {
             Self::Filter(text) | Self::Advertisement(text) => 16 + text.len(),
-            Self::Claim { group, .. } => 16 + group.scope.len() + group.name.len(),
-            Self::Holds => 16,
+            Self::Claim { group, .. } | Self::Missing(group) => {
+                16 + group.scope.len() + group.name.len()
+            }
+            Self::Holds | Self::Folder(_) => 16,
         }
     }
 }
@@ -266,10 +272,17 @@ pub struct Report {
     pub journal: JournalId,
     /// The home has been through this number.
     pub through: u64,
-    /// Renews the home's lease at this position, or gives it up.
-    pub lease: Option<u64>,
-    /// The client that keeps the lease back, if it is one client and not the way there.
-    pub holder: Option<Text>,
+    /// The journal's publishers that are filling a backlog there. Any others are free.
+    pub paces: Vec<Pace>,
     /// The repair under way, and its budget in total.
     pub repair: Option<(u64, u64)>,
+}
+
+/// A publisher that should go no faster than a subscriber reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    /// The publisher.
+    pub publisher: PublisherId,
+    /// The subscriber that has yet to make up for its last events. Without one it may go on a little.
+    pub held_by: Option<Text>,
 }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use bfsiena_model::MAX_FILTER_BYTES;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acknowledge, Answer, Blob, Call, Handover, Join, JournalId, Position, ReplyAddress, Sight,
-    SubscriptionId, Tally, Text, Watermarks,
+    Acknowledge, Amendment, Answer, Blob, Call, Handover, Join, JournalId, Position, ReplyAddress,
+    Sight, Span, SubscriptionId, Tally, Text, Watermarks, Work,
 };
 
 /// The largest buffer of a subscription.
@@ -54,8 +55,12 @@ pub enum ToBroker {
         /// The record of the reply.
         event: Blob,
     },
-    /// Says what has become of the events of a durable subscription.
+    /// In version 1: says what has become of the events of a durable subscription.
     Acknowledge(Box<Acknowledge>),
+    /// Says what has become of the jobs of a durable subscription, and asks for more.
+    Work(Box<Work>),
+    /// Changes the filters of a durable set. Answered with [`Update::Amended`].
+    Amend(Box<Amendment>),
 }
 
 /// The settings of a new or resumed subscription.
@@ -121,7 +126,7 @@ impl Default for Subscribe {
 /// What a home does for a subscriber whose buffer is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Policy {
-    /// Fall behind, and read from the journals.
+    /// Keep its events in a backlog, and beyond that fall behind and read from the journals.
     Wait,
     /// Skip, with a gap.
     Drop,
@@ -151,6 +156,15 @@ pub struct Change {
     pub filters: Vec<(u64, Option<Text>)>,
     /// Asks for [`Update::Ready`] once every broker has this change and those before it.
     pub round: Option<Round>,
+}
+
+impl Change {
+    /// Whether it is small enough to apply without a pause, and to pass on.
+    pub fn is_within_limits(&self) -> bool {
+        let texts = self.filters.iter().filter_map(|(_, text)| text.as_deref());
+        self.filters.len() <= MAX_CHANGE_FILTERS
+            && texts.map(str::len).sum::<usize>() <= 2 * MAX_FILTER_BYTES
+    }
 }
 
 /// A request to be told when the network has a change.
@@ -273,6 +287,16 @@ pub enum Update {
         /// Why not. The home goes on trying.
         failure: Option<Text>,
     },
+    /// The home has taken the [`Stand`](crate::Stand) of this number.
+    Stood(u64),
+    /// The jobs of the next delivery come for this time, which is not the first.
+    Attempt(u32),
+    /// The member no longer holds these jobs.
+    Revoked(Vec<Span>),
+    /// The member has lost all jobs that it had not begun, and gets none until it takes a stand.
+    Recalled,
+    /// One more [`Amendment`] has been applied.
+    Amended,
 }
 
 /// Events that a subscription will not get.

@@ -16,8 +16,18 @@ pub const EXPLAIN: &str = "explain";
 /// The method that answers a [`SampleRequest`] with [`Findings`](bfsiena_model::survey::Findings).
 /// It takes no right, since it heeds the caller's `receive` rule.
 pub const SAMPLE: &str = "sample";
-/// The method that deletes the durable subscription of a name, and returns whether it was known.
+/// The method that deletes a durable subscription, and returns whether it was known. Like those
+/// below it takes a [`DurableRequest`], and it also takes a bare name.
 pub const DELETE_DURABLE: &str = "durable.delete";
+/// The method that returns a page of a durable subscription's filters, each with its id. Like those
+/// below it returns null at any broker but the home.
+pub const DURABLE_FILTERS: &str = "durable.filters";
+/// The method that returns a page of its [`DeadLetter`]s, each with its number.
+pub const DEAD_LETTERS: &str = "durable.dead";
+/// The method that puts its dead letters back into its backlog, and returns how many.
+pub const RESEND: &str = "durable.resend";
+/// The method that forgets its dead letters, and returns how many.
+pub const DISCARD: &str = "durable.discard";
 /// The method that returns null: everything sent before it has been dealt with.
 pub const PING: &str = "ping";
 
@@ -68,6 +78,29 @@ pub struct Status {
     pub in_step: bool,
     /// Its journal.
     pub journal: JournalStatus,
+    /// What it keeps for its subscriptions.
+    pub backlog: BacklogStatus,
+}
+
+/// What a broker keeps for subscribers that are slow or away.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct BacklogStatus {
+    /// The sum of its subscriptions' [`backlog`](SubscriptionStatus::backlog).
+    pub events: u64,
+    /// The age of the oldest of those.
+    pub age_seconds: f64,
+    /// What those of durable subscriptions take. An event counts once, however many want it.
+    pub disk_bytes: u64,
+    /// The most that they may take.
+    pub disk_capacity_bytes: u64,
+    /// What those of other subscriptions take.
+    pub memory_bytes: u64,
+    /// The most that they may take.
+    pub memory_capacity_bytes: u64,
+    /// Why the disk does not take them.
+    pub failure: Option<String>,
 }
 
 /// A link of one broker.
@@ -139,8 +172,24 @@ pub struct SubscriptionStatus {
     pub durable: bool,
     /// If so, the user whose it is.
     pub user: Option<String>,
-    /// If so, the events that it has taken and that are not acknowledged.
+    /// If so, the jobs that its members hold.
     pub unacknowledged: u64,
+    /// If so, what each member holds.
+    pub members: Vec<MemberStatus>,
+    /// If so, the jobs that wait out a pause after a failure.
+    pub retrying: u64,
+    /// If so, the dead letters that it keeps.
+    pub dead_letters: u64,
+    /// The matching events that it has not been sent, or if it is durable, has not acknowledged.
+    pub backlog: u64,
+    /// Their size, bookkeeping included.
+    pub backlog_bytes: u64,
+    /// The age of the oldest of them.
+    pub backlog_age_seconds: f64,
+    /// Whether the backlog is at its bound, so that further events wait in the journals.
+    pub is_backlog_full: bool,
+    /// Whether it slows the publishers that fill its backlog.
+    pub is_pacing: bool,
     /// The start of its filter, unless it is a set.
     pub filter: Option<String>,
     /// How many filters it has.
@@ -151,12 +200,55 @@ pub struct SubscriptionStatus {
     pub on_slow: String,
     /// False if it has events to read and has read none for a second.
     pub reading: bool,
-    /// The journalled events, matching or not, by which it is behind its home.
+    /// The journalled events, matching or not, that it has yet to look at. That is 0 unless it reads
+    /// history, its backlog is full or its filters are costly.
     pub lag_events: u64,
     /// What it has been sent and has not read.
     pub unread_bytes: u64,
     /// The gaps that it has been told of since it came to this home.
     pub gaps: u64,
+}
+
+/// One member of a durable subscription.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MemberStatus {
+    /// The name of its client.
+    pub client: String,
+    /// The jobs that it has been sent and has not settled.
+    pub holds: u64,
+    /// For how long it has held the oldest of them.
+    pub held_seconds: f64,
+}
+
+/// Names a durable subscription in a call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DurableRequest {
+    /// Its name.
+    pub name: String,
+    /// Whose it is, if not the caller's. That takes the rights `status` and `deploy`.
+    pub user: Option<String>,
+    /// A page starts with this id or number. An empty page is the last.
+    pub from: u64,
+}
+
+/// A job that has failed too often.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// The event's attributes, as JSON text.
+    pub event: String,
+    /// Its topic.
+    pub topic: Option<String>,
+    /// The ids of the filters that it matched, if the subscription is a set.
+    pub filters: Vec<u64>,
+    /// Why its last attempt failed.
+    pub reason: String,
+    /// How many attempts it had.
+    pub attempts: u32,
 }
 
 /// The argument of [`SAMPLE`].

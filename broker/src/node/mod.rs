@@ -6,6 +6,7 @@
 //! connection's [`Transmitter`] has a lock of its own.
 
 mod accounts;
+mod backlog;
 mod claims;
 mod core;
 mod edge;
@@ -17,6 +18,7 @@ mod matcher;
 mod outlet;
 mod overlay;
 mod port;
+mod queue;
 mod ticks;
 
 use std::sync::Arc;

@@ -4,11 +4,10 @@ use std::iter::{from_fn, once};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use bfsiena_model::MAX_FILTER_BYTES;
 use bfsiena_routing::table;
 use bfsiena_wire::{
-    Answer, Blob, BrokerId, ClientHello, Decoder, Frame, Greeting, LinkMessage, MAX_CHANGE_FILTERS,
-    Now, ReplyAddress, ToBroker, ToClient, WireError, status,
+    Answer, Blob, BrokerId, ClientHello, Decoder, Frame, Greeting, LinkMessage, Now, ReplyAddress,
+    ToBroker, ToClient, WireError, status,
 };
 use bytes::BytesMut;
 
@@ -322,12 +321,14 @@ impl Node {
         message: &ToBroker,
     ) -> Result<bool, Breach> {
         match message {
-            ToBroker::Change(change) => {
-                let texts = change.filters.iter().filter_map(|(_, text)| text.as_deref());
-                let bytes: usize = texts.map(str::len).sum();
-                if change.filters.len() > MAX_CHANGE_FILTERS || bytes > 2 * MAX_FILTER_BYTES {
-                    return Err(Breach::LargeChange);
-                }
+            ToBroker::Change(change) if !change.is_within_limits() => {
+                return Err(Breach::LargeChange);
+            }
+            ToBroker::Amend(amendment) if !amendment.change.is_within_limits() => {
+                return Err(Breach::LargeChange);
+            }
+            ToBroker::Work(work) if !work.is_within_limits() => {
+                return Err(Breach::LargeAcknowledgement);
             }
             &ToBroker::Advertise { call, ref filter, from } => {
                 if let Err(reason) = intake.advertise(filter, from) {
@@ -353,7 +354,10 @@ fn cost_of(message: &ToBroker) -> Option<(u64, usize)> {
     match message {
         ToBroker::Call(call) if [status::PING, status::THROTTLE].contains(&&*call.method) => None,
         ToBroker::Call(call) => Some((1, call.argument.len())),
-        ToBroker::Change(_) | ToBroker::Join(_) | ToBroker::Advertise { .. } => Some((1, 0)),
+        ToBroker::Change(_)
+        | ToBroker::Amend(_)
+        | ToBroker::Join(_)
+        | ToBroker::Advertise { .. } => Some((1, 0)),
         _ => None,
     }
 }

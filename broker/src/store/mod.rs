@@ -1,4 +1,4 @@
-//! A broker's data folder: the journal's segments, and small documents beside them.
+//! A broker's data folder: the journal's segments, the spool, and small documents beside them.
 //! `docs/storage.md` has the formats.
 //!
 //! Everything here blocks, and none of it runs under the node's locks. All goes through [`Disk`],
@@ -17,6 +17,7 @@ mod mark;
 mod reader;
 mod recovery;
 mod remains;
+pub mod spool;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -36,6 +37,7 @@ pub use self::entry::Entry;
 use self::reader::Reader;
 pub use self::reader::{Fetch, Fetched, Piece, Start, Wanted};
 pub use self::recovery::{OpenError, Opened, Recovered};
+use self::spool::Spool;
 
 /// An open data folder.
 pub struct Store {
@@ -44,6 +46,7 @@ pub struct Store {
     catalog: Mutex<Catalog>,
     appender: Mutex<Appender>,
     reader: Mutex<Reader>,
+    spool: Mutex<Spool>,
     /// The journal's id in this run, and those before, oldest first.
     pub id: JournalId,
     pub earlier: Vec<Era>,
@@ -75,6 +78,17 @@ impl Store {
     /// Replaces or removes a document, for good and in one step.
     pub fn save(&self, name: &str, contents: Option<&[u8]>) -> io::Result<()> {
         document::save(&*self.disk, name, contents)
+    }
+
+    /// [Commits](Spool::commit) changes to the spool, and says whether it has more to clean.
+    pub fn spool(&self, changes: &[spool::Change]) -> io::Result<bool> {
+        let mut spool = self.spool.lock();
+        spool.commit(&*self.disk, changes).map(|()| spool.needs_cleaning())
+    }
+
+    /// [Reads](Spool::read) records of the spool.
+    pub fn unspool(&self, keys: &[spool::Key]) -> io::Result<Vec<Option<spool::Record>>> {
+        self.spool.lock().read(&*self.disk, keys)
     }
 
     pub fn catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> T {

@@ -15,11 +15,13 @@ use super::catalog::{EVENTS, INDEX, Segment};
 use super::manifest::{self, Manifest, Run};
 use super::mark::{self, Mark};
 use super::remains::read_remains;
-use super::{Catalog, Disk, Entry, Retention, Store, document};
+use super::{Catalog, Disk, Entry, Retention, Store, document, spool};
 
 const FORMAT_FILE: &str = "format";
 const FORMAT_PREFIX: &str = "bfsiena data ";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// Cleaning moves up to one segment of the spool in a commit, which acknowledgements wait for.
+const MAX_SPOOL_SEGMENT_BYTES: u64 = 8 << 20;
 
 /// Why a folder cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -37,18 +39,23 @@ pub struct Opened {
     pub store: Arc<Store>,
     /// See [`Recovered::documents`].
     pub(crate) documents: BTreeMap<String, Option<Vec<u8>>>,
+    pub(crate) spooled: spool::Heads,
+    pub(crate) is_spool_damaged: bool,
+    /// What the spool's first commit must begin with.
+    pub(crate) first_changes: Vec<spool::Change>,
 }
 
 fn is_own(file: &str) -> bool {
     [FORMAT_FILE, mark::NAME].contains(&file)
         || file.ends_with(document::SUFFIX)
         || Segment::of_file(file).is_some()
+        || spool::is_file(file)
 }
 
 /// What a folder holds.
 pub struct Recovered {
     pub(super) disk: Arc<dyn Disk>,
-    has_format: bool,
+    format: Option<u32>,
     /// Whether any file is a broker's.
     pub(super) is_used: bool,
     manifest: Manifest,
@@ -67,20 +74,22 @@ pub struct Recovered {
     pub(super) documents: BTreeMap<String, Option<Vec<u8>>>,
     /// Those of them that have one good copy left.
     worn: Vec<String>,
+    spool: spool::Found,
     /// What is wrong, in words.
     pub(super) damage: Vec<String>,
 }
 
 impl Recovered {
-    /// Looks at a folder. It reads the small files, and at most the end of the last segment.
+    /// Looks at a folder. It reads the small files, the spool, and at most the end of the journal.
     pub fn read(disk: Arc<dyn Disk>) -> Result<Self, OpenError> {
-        let has_format = read_format(&*disk)?;
+        let format = read_format(&*disk)?;
         let files: BTreeMap<String, u64> = disk.list()?.into_iter().collect();
-        let (manifest, segments, mark, documents, worn, damage) = Default::default();
+        let (manifest, segments, mark, documents, worn) = Default::default();
+        let spool = spool::Found::read(&*disk, &files)?;
         let mut this = Self {
             disk,
-            has_format,
-            is_used: has_format,
+            format,
+            is_used: format.is_some(),
             manifest,
             segments,
             mark,
@@ -90,12 +99,13 @@ impl Recovered {
             unconfirmed_bytes: 0,
             documents,
             worn,
-            damage,
+            damage: spool.damage.clone(),
+            spool,
         };
         this.read_documents(&files)?;
         this.list_segments(&files);
         this.find_head(files.contains_key(mark::NAME))?;
-        if this.is_used && !has_format {
+        if this.is_used && format.is_none() {
             this.damage.push(format!("{FORMAT_FILE}: it is damaged or missing"));
         }
         Ok(this)
@@ -132,7 +142,8 @@ impl Recovered {
         manifest.begin(Run { id: Some(id), salt, end: None }, mark.head, is_in_use);
         manifest.broker = broker.into();
         segments.iter_mut().for_each(|segment| segment.limit = segment.limit.min(mark.head));
-        if !self.has_format {
+        // An earlier release would take a folder with a spool for one without backlogs.
+        if self.format != Some(VERSION) {
             disk.replace(FORMAT_FILE, format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?;
         }
         // They only take room, and the next start tries again.
@@ -146,8 +157,17 @@ impl Recovered {
         let earlier = manifest.earlier();
         let appender = Appender::new(manifest, salt, mark, self.unmarked_from);
         let (catalog, appender) = (Mutex::new(catalog), Mutex::new(appender));
-        let store = Store { disk, catalog, appender, reader: Mutex::default(), id, earlier };
-        Ok(Opened { store: Arc::new(store), documents: self.documents })
+        let (spool, first_changes) =
+            self.spool.open(salt, retention.segment_bytes().min(MAX_SPOOL_SEGMENT_BYTES));
+        let spool = Mutex::new(spool);
+        let store = Store { disk, catalog, appender, reader: Mutex::default(), spool, id, earlier };
+        Ok(Opened {
+            store: Arc::new(store),
+            documents: self.documents,
+            spooled: self.spool.heads,
+            is_spool_damaged: !self.spool.damage.is_empty(),
+            first_changes,
+        })
     }
 
     fn read_documents(&mut self, files: &BTreeMap<String, u64>) -> io::Result<()> {
@@ -251,12 +271,12 @@ fn leftovers(files: &BTreeMap<String, u64>) -> Vec<String> {
     files.keys().filter(is_leftover).cloned().collect()
 }
 
-/// Whether the folder says that it has this release's format.
-fn read_format(disk: &dyn Disk) -> Result<bool, OpenError> {
+/// The format that the folder says it has.
+fn read_format(disk: &dyn Disk) -> Result<Option<u32>, OpenError> {
     let bytes = read_remains(disk, FORMAT_FILE, 0..64)?;
     let text = String::from_utf8_lossy(&bytes);
     match text.trim().strip_prefix(FORMAT_PREFIX).and_then(|version| version.parse().ok()) {
         Some(version) if version > VERSION => Err(OpenError::Newer(version)),
-        version => Ok(version == Some(VERSION)),
+        version => Ok(version.filter(|&version| version > 0)),
     }
 }

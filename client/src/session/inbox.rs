@@ -12,7 +12,7 @@ use bfsiena_wire::{
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::receipts::Receipts;
+use super::jobs::Jobs;
 use crate::position::{Bookmark, Place};
 use crate::snapshot::Provenance;
 use crate::{Message, Notice, Position, Watermark};
@@ -28,7 +28,9 @@ pub struct Inbox {
     notices_in_a_row: usize,
     publishers: RecentPublishers,
     /// Of a durable subscription, in which they tell the repeats.
-    pub receipts: Option<Box<Receipts>>,
+    pub jobs: Option<Box<Jobs>>,
+    /// The attempt that the jobs of the next delivery are, if not the first.
+    pub attempt: Option<u32>,
     /// The gaps among the items, and the epoch of the last until it has been read.
     gaps: usize,
     pub epoch: Option<u64>,
@@ -54,6 +56,8 @@ pub struct Inbox {
 pub enum Item {
     /// One delivery.
     Events(Events),
+    /// One job of a durable subscription. The last of a delivery has the weight of that.
+    Job(Message, u64),
     /// One delivery that is a watermark, and its weight.
     Watermark(Watermark, u64),
     /// The cursors after all earlier items.
@@ -85,6 +89,7 @@ impl Inbox {
     pub fn reader(&self) -> Reader {
         Reader {
             events: None,
+            job: None,
             run: 0..0,
             filters: SmallVec::new(),
             read: 0,
@@ -127,20 +132,16 @@ impl Inbox {
     ) {
         let weight = Delivery::weight(excerpt.select());
         self.received += weight;
+        if self.jobs.is_some() {
+            return self.deliver_jobs(journal, excerpt, weight);
+        }
         let watermark = self.has_watermarks.then(|| excerpt.select().watermark()).flatten();
         let Excerpt { source, mut runs, mut labels, mut records } = excerpt;
         let last = runs.last().map_or(0, |run| source.number(run.last()));
         let seen = self.publishers.advance(source.origin.publisher, last);
         let seen = seen.filter(|&number| number > 0 || !self.has_forgotten);
         let (first, seen_number) = (runs.first().map_or(0, |run| run.first), seen.unwrap_or(0));
-        if let Some(receipts) = &mut self.receipts {
-            let singles = runs.iter().flat_map(|run| run.singles(&records));
-            let mut news = Vec::new();
-            singles
-                .filter(|run| receipts.receive((source.origin.publisher, source.number(run.first))))
-                .for_each(|run| run.append_to(&mut news));
-            runs = news.into();
-        } else if let Some(overlap) = seen_number.checked_sub(source.number(first)) {
+        if let Some(overlap) = seen_number.checked_sub(source.number(first)) {
             runs = runs
                 .iter()
                 .filter_map(|run| run.after(first.saturating_add(overlap), &records))
@@ -163,10 +164,8 @@ impl Inbox {
             // Or a few unread events could keep many whole read buffers alive.
             (labels, records) = (Bytes::copy_from_slice(&labels), Bytes::copy_from_slice(&records));
         }
-        let is_redelivered = match self.receipts {
-            Some(_) => source.resent,
-            None => seen.is_none() && (source.resent || source.origin.time_us < forgotten_us),
-        };
+        let is_redelivered =
+            seen.is_none() && (source.resent || source.origin.time_us < forgotten_us);
         let origin = Arc::new(source.origin);
         let events = Events {
             offset: source.offset,
@@ -180,6 +179,50 @@ impl Inbox {
             weight,
         };
         self.items.push_back(Item::Events(events));
+    }
+
+    /// Jobs are queued one by one, since each may be taken back until it is begun.
+    fn deliver_jobs(&mut self, journal: JournalId, excerpt: Excerpt, weight: u64) {
+        let attempt = self.attempt.take().unwrap_or(1);
+        let Excerpt { source, runs, labels, mut records } = excerpt;
+        if records.len() < SHARE_FROM_BYTES {
+            records = Bytes::copy_from_slice(&records);
+        }
+        let origin = Arc::new(source.origin.clone());
+        let count = self.items.len();
+        if let Some(jobs) = self.jobs.as_mut().filter(|jobs| !jobs.is_standing()) {
+            for run in runs.iter().flat_map(|run| run.singles(&records)) {
+                let number = source.number(run.first);
+                if jobs.receive((origin.publisher, number)) {
+                    let event = Event::from_record(records.slice(run.bytes), Some(origin.clone()));
+                    let job = Message::new(
+                        event,
+                        filter_ids(&labels[run.label]),
+                        (journal, number),
+                        attempt,
+                    );
+                    self.items.push_back(Item::Job(job, 0));
+                }
+            }
+        }
+        match self.items.range_mut(count..).next_back() {
+            Some(Item::Job(_, last)) => {
+                *last = weight;
+                self.notices_in_a_row = 0;
+            }
+            _ => self.discarded += weight,
+        }
+    }
+
+    /// Drops the jobs that it no longer has.
+    pub fn purge(&mut self) {
+        let Some(jobs) = &self.jobs else { return };
+        self.items.retain(|item| {
+            let Item::Job(job, weight) = item else { return true };
+            let is_kept = job.id().is_some_and(|id| jobs.is_queued(id));
+            self.discarded += if is_kept { 0 } else { *weight };
+            is_kept
+        });
     }
 
     /// Counts deliveries that will never come as received and read, which frees their room.
@@ -231,17 +274,29 @@ impl Inbox {
 
     pub fn pop(&mut self) -> Option<Item> {
         self.acknowledge_gaps();
-        let item = self.items.pop_front();
-        self.gaps -= usize::from(matches!(item, Some(Item::Notice(Notice::Gap(_)))));
-        item
+        loop {
+            let item = self.items.pop_front();
+            self.gaps -= usize::from(matches!(item, Some(Item::Notice(Notice::Gap(_)))));
+            match (&item, &mut self.jobs) {
+                (Some(Item::Job(job, weight)), Some(jobs)) => {
+                    self.discarded += weight;
+                    if !job.id().is_some_and(|id| jobs.begin(id)) {
+                        continue;
+                    }
+                }
+                (None, Some(jobs)) => jobs.starve(),
+                _ => {}
+            }
+            return item;
+        }
     }
 
     /// Whoever has had every gap, and comes back for more or to sync, has dealt with them.
     pub fn acknowledge_gaps(&mut self) {
-        if let Some(receipts) = &mut self.receipts
+        if let Some(jobs) = &mut self.jobs
             && let Some(epoch) = self.epoch.take_if(|_| self.gaps == 0)
         {
-            receipts.read_gaps(epoch);
+            jobs.read_gaps(epoch);
         }
     }
 
@@ -269,6 +324,7 @@ impl Inbox {
 /// The application's side: it goes through one delivery at a time without taking a lock.
 pub struct Reader {
     events: Option<Events>,
+    job: Option<Message>,
     /// The unread bytes of the present run, and the filters that it matches.
     run: std::ops::Range<usize>,
     filters: SmallVec<[u64; 2]>,
@@ -290,6 +346,7 @@ impl Reader {
                 self.source = (events.offset, events.is_companion);
                 self.events = Some(events);
             }
+            Item::Job(job, _) => self.job = Some(job),
             Item::Watermark(watermark, weight) => {
                 self.count_as_read(weight);
                 return Some(Notice::Watermark(watermark));
@@ -304,19 +361,14 @@ impl Reader {
     /// The next event of the present delivery.
     #[inline]
     pub fn next_message(&mut self) -> Option<Message> {
-        let events = self.events.as_mut()?;
+        let Some(events) = &mut self.events else { return self.job.take() };
         let len = loop {
             if let Some(record) = Records(&events.records[self.run.clone()]).next() {
                 break record.len();
             }
             let Some(run) = events.runs.next() else { return self.end_delivery() };
-            let mut label = &events.labels[run.label];
+            self.filters = filter_ids(&events.labels[run.label]);
             (self.run, self.last_read) = (run.bytes, run.first.wrapping_sub(1));
-            self.filters.clear();
-            while let Some(id) = varint::take(&mut label) {
-                self.filters.push(id);
-            }
-            self.filters.sort_unstable();
         };
         let record = events.records.slice(self.run.start..self.run.start + len);
         self.run.start += len;
@@ -324,7 +376,7 @@ impl Reader {
         let event = Event::from_record(record, Some(events.origin.clone()));
         let filters = SmallVec::from_slice(&self.filters);
         let place = (events.journal, self.last_read.wrapping_add(events.offset));
-        let message = Message::new(event, filters, place, events.is_redelivered);
+        let message = Message::new(event, filters, place, 1 + u32::from(events.is_redelivered));
         if self.run.is_empty() && events.runs.len() == 0 {
             self.end_delivery();
         } else {
@@ -355,4 +407,12 @@ impl Reader {
         self.read += weight;
         self.shared.store(self.read, Relaxed);
     }
+}
+
+/// The ids in a run's label, ascending.
+#[inline]
+fn filter_ids(mut label: &[u8]) -> SmallVec<[u64; 2]> {
+    let mut ids: SmallVec<[u64; 2]> = std::iter::from_fn(|| varint::take(&mut label)).collect();
+    ids.sort_unstable();
+    ids
 }

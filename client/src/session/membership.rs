@@ -3,6 +3,7 @@
 use bfsiena_wire::{GapCause, GroupId, Join, Round, Subscribe, Text};
 
 use super::inbox::Inbox;
+use super::jobs::Terms;
 use crate::{Gap, Notice};
 
 /// What a member knows of its group.
@@ -10,6 +11,8 @@ pub struct Membership {
     id: GroupId,
     replace: bool,
     max_failures: Option<u32>,
+    /// If it is durable.
+    pub(super) terms: Option<Terms>,
     pub(super) epoch: Option<u64>,
     /// Where it has had a durable subscription.
     home: Option<Text>,
@@ -30,17 +33,28 @@ impl Membership {
     pub fn new(name: &str, replace: bool) -> Self {
         let (id, standing) =
             (GroupId { name: name.into(), ..GroupId::default() }, Standing::Asking);
-        Self { id, replace, max_failures: None, epoch: None, home: None, standing, is_told: false }
+        Self {
+            id,
+            replace,
+            max_failures: None,
+            terms: None,
+            epoch: None,
+            home: None,
+            standing,
+            is_told: false,
+        }
     }
 
     /// Makes it one of the durable subscription of that name.
-    pub fn durable(mut self, max_failures: Option<u32>) -> Self {
-        (self.id.is_durable, self.max_failures) = (true, max_failures);
+    pub fn durable(mut self, max_failures: Option<u32>, terms: Terms) -> Self {
+        self.id.is_durable = true;
+        self.max_failures = max_failures;
+        self.terms = Some(terms);
         self
     }
 
-    pub(super) fn is_durable(&self) -> bool {
-        self.id.is_durable
+    pub(super) fn name(&self) -> &Text {
+        &self.id.name
     }
 
     pub(super) fn is_in(&self) -> bool {
@@ -49,6 +63,11 @@ impl Membership {
 
     pub(super) fn must_rejoin(&self) -> bool {
         self.standing == Standing::Out
+    }
+
+    /// Has it join again at the next tick.
+    pub(super) fn leave(&mut self) {
+        self.standing = Standing::Out;
     }
 
     pub(super) fn ask(&mut self) {
@@ -70,8 +89,8 @@ impl Membership {
 
     pub(super) fn joined(&mut self, epoch: u64, home: Text, inbox: &mut Inbox) {
         (self.standing, self.replace) = (Standing::In, false);
-        if let Some(receipts) = &mut inbox.receipts {
-            receipts.repeat();
+        if let Some(jobs) = &mut inbox.jobs {
+            jobs.repeat();
             if std::mem::take(&mut self.is_told) {
                 inbox.notify(Notice::Reachable { broker: home.to_string() });
             }

@@ -5,12 +5,13 @@
 //! is in `publishing`, `subscribing` and `calls`.
 
 mod calls;
+mod changes;
 mod inbox;
+mod jobs;
 mod membership;
 mod merge;
 mod publisher;
 mod publishing;
-mod receipts;
 mod receiving;
 mod subscriber;
 mod subscribing;
@@ -28,6 +29,7 @@ use bytes::Bytes;
 
 use self::calls::Pending;
 pub use self::inbox::{Item, Reader};
+pub use self::jobs::Terms;
 pub use self::membership::Membership;
 use self::merge::Merge;
 use self::publisher::Publisher;
@@ -57,8 +59,8 @@ pub struct Session {
     denial: Option<Text>,
     publisher: Publisher,
     subscribers: BTreeMap<SubscriptionId, Subscriber>,
-    /// Those that may have acknowledgements to send, which are gathered until the socket is free.
-    with_receipts: BTreeSet<SubscriptionId>,
+    /// Those that have something to say about their jobs, which is gathered until the socket is free.
+    with_work: BTreeSet<SubscriptionId>,
     calls: BTreeMap<u64, Pending>,
     last_id: u64,
     transmitter: Waiters,
@@ -87,7 +89,7 @@ impl Session {
             denial: None,
             publisher: Publisher::default(),
             subscribers: BTreeMap::new(),
-            with_receipts: BTreeSet::new(),
+            with_work: BTreeSet::new(),
             calls: BTreeMap::new(),
             last_id: 0,
             transmitter: Waiters::default(),
@@ -108,6 +110,7 @@ impl Session {
     pub fn disconnected(&mut self, reason: String) {
         (self.connection, self.offline.1) = (None, reason);
         self.each_merge(Merge::stop_waiting);
+        self.subscribers.values_mut().for_each(Subscriber::give_back);
     }
 
     /// The name of the broker that has admitted this client.
@@ -140,8 +143,10 @@ impl Session {
         let Some(connection) = &mut self.connection else { return Poll::Pending };
         if connection.broker.is_some() {
             self.publisher.transmit(&mut connection.outbox);
-            while let Some(id) = self.with_receipts.pop_first() {
-                self.subscribers.entry(id).and_modify(|s| s.send_receipts(&mut connection.outbox));
+            while let Some(id) = self.with_work.pop_first() {
+                self.subscribers
+                    .entry(id)
+                    .and_modify(|s| s.send_work(&mut connection.outbox, false));
             }
         }
         let has_output = !connection.outbox.is_empty();
@@ -214,7 +219,7 @@ impl Session {
         self.connection.as_ref().is_some_and(|connection| {
             !connection.outbox.is_empty()
                 || connection.broker.is_some()
-                    && (self.publisher.has_output() || !self.with_receipts.is_empty())
+                    && (self.publisher.has_output() || !self.with_work.is_empty())
         })
     }
 
@@ -222,7 +227,7 @@ impl Session {
     fn expire(&mut self) {
         let (error, waited) = (self.unreachable(), self.offline.0);
         for subscriber in self.subscribers.values_mut().filter(|s| waited > s.deadline) {
-            if subscriber.end_rounds(u64::MAX, || Err(error.clone())) {
+            if subscriber.changes.fail(&error) {
                 subscriber.waiters.release(&mut self.due);
             }
         }

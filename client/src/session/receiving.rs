@@ -35,7 +35,9 @@ impl Session {
                             // The mark that follows it will hand it on.
                             merge.push_stream(Step::Delivery(delivery));
                         } else {
+                            let id = delivery.subscription;
                             subscriber.deliver(delivery);
+                            self.with_work.extend(subscriber.has_work().then_some(id));
                             subscriber.reader.release(&mut self.due);
                         }
                     }
@@ -60,10 +62,18 @@ impl Session {
     }
 
     fn admitted(&mut self, id: BrokerId, name: Text) {
-        let Some(Connection { outbox, broker, .. }) = &mut self.connection else { return };
+        let Some(Connection { outbox, broker, decoder, .. }) = &mut self.connection else { return };
         (*broker, self.offline.0) = (Some((id, name)), Duration::ZERO);
         self.publishers.release(&mut self.due);
-        self.subscribers.values_mut().filter(|s| !s.is_closed).for_each(|s| s.open(outbox));
+        for subscriber in self.subscribers.values_mut() {
+            subscriber.require(decoder.version());
+            if subscriber.is_closed {
+                subscriber.reader.release(&mut self.due);
+                subscriber.waiters.release(&mut self.due);
+            } else {
+                subscriber.open(outbox);
+            }
+        }
         self.publisher.restart(outbox);
         let open = self.calls.values().filter(|call| call.outcome.is_none());
         open.filter_map(|call| call.message.as_deref()).for_each(|message| outbox.push(message));
@@ -132,7 +142,7 @@ impl Session {
                     subscriber.leave(outbox, received)
                 }
                 Some(outbox) => {
-                    subscriber.send_receipts(outbox);
+                    subscriber.send_work(outbox, false);
                     subscriber.ask_to_drain(outbox)
                 }
                 None => {}

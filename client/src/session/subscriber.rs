@@ -1,22 +1,21 @@
 //! One subscription as its client keeps it: enough to open it again at any broker.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bfsiena_wire::{
-    Change, Delivery, GapCause, JournalId, Outbox, Position, Round, Subscribe, Text, ToBroker,
-    Update,
+    Delivery, GapCause, JournalId, MAX_UNACKNOWLEDGED, Outbox, Position, Rejection, Round,
+    Subscribe, Text, ToBroker, Update, WORK_VERSION,
 };
 
+use super::changes::{Amendments, Changes, Edits, slices};
 use super::inbox::{Inbox, Item};
+use super::jobs::Jobs;
 use super::membership::Membership;
 use super::merge::{Merge, Step};
-use super::receipts::Receipts;
 use super::waiters::Waiters;
-use crate::{Error, Gap, Notice, Ready, Watermark};
+use crate::{Error, Gap, Notice, Watermark};
 
-/// A change is sent in slices of about this many bytes, so that no broker pauses for long.
-const SLICE_BYTES: usize = 16 << 10;
 /// Reading is reported at least this often, in bytes, as well as at every tick.
 const MAX_UNREPORTED_BYTES: u64 = 1 << 20;
 
@@ -25,23 +24,22 @@ pub struct Subscriber {
     settings: Subscribe,
     group: Option<Membership>,
     pub deadline: Duration,
-    filters: BTreeMap<u64, Text>,
+    pub changes: Changes,
+    /// Only a durable set has them.
+    amendments: Option<Box<Amendments>>,
     pub inbox: Inbox,
     /// The brokers that its reader has been told are out of reach.
     unreachable: BTreeSet<Text>,
     /// With datagrams, what has arrived on this connection and is not yet in order.
     pub merge: Option<Box<Merge>>,
-    last_round: u64,
-    /// The rounds that someone waits for, and their outcomes once they have ended.
-    rounds: BTreeMap<u64, Option<Result<Ready, Error>>>,
-    /// Refusals that the next round to end will carry.
-    refused: Vec<(u64, Error)>,
     has_been_ready: bool,
     /// It has been opened again, and the broker has not said that it is ready.
     pub is_resuming: bool,
     is_draining: bool,
     has_asked_to_drain: bool,
     pub is_closed: bool,
+    /// Why, unless it has come to its end.
+    pub failure: Option<Error>,
     /// It is durable and its stream has ended, but it stays a member to acknowledge what it has.
     is_drained: bool,
     /// Whoever reads it, and whoever waits for a round or for its end.
@@ -52,8 +50,10 @@ pub struct Subscriber {
 impl Subscriber {
     pub fn new(settings: Subscribe, group: Option<Membership>, deadline: Duration) -> Self {
         let mut inbox = Inbox::new(settings.watermarks);
-        inbox.receipts = group.as_ref().filter(|group| group.is_durable()).map(|_| Box::default());
+        inbox.jobs =
+            group.as_ref().and_then(|group| group.terms).map(|terms| Box::new(Jobs::new(terms)));
         Self {
+            amendments: (settings.labelled && inbox.jobs.is_some()).then(Box::default),
             merge: None,
             inbox,
             unreachable: BTreeSet::new(),
@@ -62,21 +62,33 @@ impl Subscriber {
             is_resuming: false,
             has_been_ready: false,
             deadline,
-            filters: BTreeMap::new(),
-            last_round: 0,
-            rounds: BTreeMap::new(),
-            refused: Vec::new(),
+            changes: Changes::default(),
             is_draining: false,
             has_asked_to_drain: false,
             is_closed: false,
+            failure: None,
             is_drained: false,
             reader: Waiters::default(),
             waiters: Waiters::default(),
         }
     }
 
-    pub fn receipts(&mut self) -> Option<&mut Receipts> {
-        self.inbox.receipts.as_deref_mut()
+    pub fn jobs(&mut self) -> Option<&mut Jobs> {
+        self.inbox.jobs.as_deref_mut()
+    }
+
+    /// The name under which its filters are kept, if it is a durable set.
+    pub fn durable_set(&self) -> Option<&Text> {
+        self.amendments.as_ref().and(self.group.as_ref()).map(Membership::name)
+    }
+
+    /// Ends it if it is durable and its broker is too old for that.
+    pub fn require(&mut self, version: Option<u8>) {
+        if self.inbox.jobs.is_some() && version.is_some_and(|version| version < WORK_VERSION) {
+            let reason =
+                "the broker is older than this client's durable subscriptions; upgrade it".into();
+            self.close(Some(Error::Refused { reason }));
+        }
     }
 
     /// Whether its stream ends with what has arrived.
@@ -86,21 +98,42 @@ impl Subscriber {
 
     /// Whether it is at its end, and has nothing more to tell its broker.
     pub fn is_over(&self) -> bool {
-        let is_settled = self.inbox.receipts.as_ref().is_none_or(|receipts| receipts.is_settled());
+        let is_settled = self.inbox.jobs.as_ref().is_none_or(|jobs| jobs.is_settled());
         self.is_closed || self.is_drained && is_settled
     }
 
-    /// Says what has become of its events, if it is a member just now.
-    pub fn send_receipts(&mut self, out: &mut Outbox) {
-        let (id, is_in) =
-            (self.settings.subscription, self.group.as_ref().is_some_and(Membership::is_in));
-        if let Some(receipts) = self.receipts().filter(|receipts| is_in && receipts.has_output()) {
-            receipts.transmit(id, out);
+    pub fn has_work(&self) -> bool {
+        self.is_in() && self.inbox.jobs.as_ref().is_some_and(|jobs| jobs.has_output(false))
+    }
+
+    /// Says what has become of its jobs and changes its set, if it is a member just now.
+    pub fn send_work(&mut self, out: &mut Outbox, is_tick: bool) {
+        let id = self.settings.subscription;
+        if self.is_in() {
+            self.jobs()
+                .filter(|jobs| jobs.has_output(is_tick))
+                .into_iter()
+                .for_each(|j| j.transmit(id, out));
+            self.amendments.iter_mut().for_each(|amendments| amendments.transmit(out));
         }
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = u64> {
-        self.filters.keys().copied()
+    /// Gives up the jobs that it has not begun. If it had drained, it has to do so again.
+    pub fn give_back(&mut self) {
+        let Some(jobs) = self.inbox.jobs.as_mut().filter(|_| !self.is_closed) else { return };
+        if self.is_drained && jobs.has_queued() {
+            self.is_drained = false;
+            self.group.iter_mut().for_each(Membership::leave);
+        }
+        jobs.stand();
+        self.inbox.purge();
+    }
+
+    /// With a key, the later jobs of that key must wait behind this one.
+    pub fn reject(&mut self, rejection: Rejection) {
+        if self.jobs().is_some_and(|jobs| jobs.reject(rejection)) && self.settings.key.is_some() {
+            self.give_back();
+        }
     }
 
     /// Opens it on a new connection.
@@ -112,58 +145,43 @@ impl Subscriber {
             Some(group) => group.ask(),
             None => out.push(&ToBroker::Subscribe(self.settings.clone())),
         }
-        if self.last_round > 0 {
-            self.send(self.filters.iter().map(|(&id, text)| (id, Some(text.clone()))), out);
+        self.changes.forget_refusals();
+        if self.changes.last_round > 0 {
+            let filters = self.changes.filters.iter().map(|(&id, text)| (id, Some(text.clone())));
+            self.send(filters, out);
         }
     }
 
     /// Sets and removes filters, and returns the number of the round that will confirm it.
-    pub fn change(
-        &mut self,
-        changes: Vec<(u64, Option<Text>)>,
-        out: Option<&mut Outbox>,
-    ) -> Result<u64, Error> {
-        if self.group.is_some() && (self.last_round > 0 || self.settings.labelled) {
-            let reason = "a group has one filter, which changes only when a member joins to replace it, and so has a durable subscription";
+    pub fn change(&mut self, edits: Edits, out: Option<&mut Outbox>) -> Result<u64, Error> {
+        let is_first = self.changes.last_round == 0;
+        if self.group.is_some()
+            && self.amendments.is_none()
+            && (!is_first || self.settings.labelled)
+        {
+            let reason = "a group has one filter, which changes only when a member joins to replace it; \
+                so has a durable subscription that was not opened as a set";
             return Err(Error::Refused { reason: reason.into() });
         }
-        if self.settings.snapshot && self.last_round > 0 {
+        if self.settings.snapshot && !is_first {
             let reason = "a snapshot's filter cannot change; subscribe anew".into();
             return Err(Error::Refused { reason });
         }
-        for (id, text) in &changes {
-            match text {
-                Some(text) => self.filters.insert(*id, text.clone()),
-                None => self.filters.remove(id),
-            };
+        let number = self.changes.begin(&edits, self.amendments.is_none());
+        let round = self.round();
+        match (&mut self.amendments, out) {
+            (Some(amendments), out) => {
+                amendments.push(self.settings.subscription, edits, round);
+                match out {
+                    Some(out) if is_first => self.send([], out),
+                    Some(out) => self.send_work(out, false),
+                    None => {}
+                }
+            }
+            (None, Some(out)) => self.send(edits, out),
+            (None, None) => {}
         }
-        self.last_round += 1;
-        self.rounds.insert(self.last_round, None);
-        if let Some(out) = out {
-            self.send(changes.into_iter(), out);
-        }
-        Ok(self.last_round)
-    }
-
-    /// The outcome of a round, once.
-    pub fn take_outcome(&mut self, round: u64) -> Option<Result<Ready, Error>> {
-        let outcome = self.rounds.get_mut(&round)?.take()?;
-        self.rounds.remove(&round);
-        Some(outcome)
-    }
-
-    pub fn abandon(&mut self, round: u64) {
-        self.rounds.remove(&round);
-    }
-
-    /// Ends the rounds through `last` that are still open, and says whether there were any.
-    pub fn end_rounds(
-        &mut self,
-        last: u64,
-        mut outcome: impl FnMut() -> Result<Ready, Error>,
-    ) -> bool {
-        let open = self.rounds.range_mut(..=last).filter(|(_, outcome)| outcome.is_none());
-        open.map(|(_, open)| *open = Some(outcome())).count() > 0
+        Ok(number)
     }
 
     pub fn drain(&mut self, out: Option<&mut Outbox>) {
@@ -268,8 +286,7 @@ impl Subscriber {
         match update {
             Update::Ready { round, unanswered } => self.ready(round, &unanswered),
             Update::Refused { filter, reason } => {
-                self.filters.remove(&filter);
-                self.refused.push((filter, Error::Refused { reason: reason.to_string() }));
+                self.changes.refuse(filter, Error::Refused { reason: reason.to_string() });
             }
             Update::Moved(position) => {
                 (self.settings.resume, self.inbox.have_cursors_moved) = (Some(position), true)
@@ -281,24 +298,33 @@ impl Subscriber {
             }
             Update::Reachable(name) => _ = self.end_outage(&name),
             Update::Joined { epoch, home } => {
+                let round = self.round();
                 let Some(group) = &mut self.group else { return };
                 // History is for the group's founding, not for a new owner to send again.
                 self.settings.resume = None;
                 // What was reported while the group had no owner reached nobody.
                 self.settings.read = 0;
                 group.joined(epoch, home, &mut self.inbox);
+                self.inbox.purge();
+                self.amendments
+                    .iter_mut()
+                    .for_each(|a| a.repeat(self.settings.subscription, round));
             }
             Update::Epoch(epoch) => {
                 self.inbox.epoch = Some(epoch);
                 self.group.iter_mut().for_each(|group| group.epoch = Some(epoch))
             }
-            Update::Rejoin => self.group.iter_mut().for_each(|group| group.lost(&mut self.inbox)),
+            Update::Rejoin => {
+                self.group.iter_mut().for_each(|group| group.lost(&mut self.inbox));
+                self.give_back();
+            }
             Update::Assigned { slots, is_handover } => {
                 self.inbox.notify(Notice::Assigned { slots, is_handover });
             }
             Update::Redefined { filter, key } => {
                 self.inbox.notify(Notice::Replaced { filter: filter.to_string() });
-                (self.filters, self.settings.key) = ([(0, filter)].into(), key);
+                self.changes.filters.values_mut().for_each(|own| own.clone_from(&filter));
+                self.settings.key = key;
             }
             Update::Unoffered => self.inbox.notify(Notice::Unoffered),
             Update::Mark(_) => {}
@@ -309,12 +335,22 @@ impl Subscriber {
             }
             Update::Delayed(journals) => self.inbox.set_delayed(journals.into_iter().collect()),
             Update::Saved { serial, failure } => {
-                if let Some(receipts) = self.receipts() {
-                    receipts.saved(serial, failure);
-                }
+                self.jobs().into_iter().for_each(|jobs| jobs.saved(serial, failure.clone()));
             }
-            Update::Closed(None) if self.inbox.receipts.is_some() => self.is_drained = true,
+            Update::Stood(number) => self.jobs().into_iter().for_each(|jobs| jobs.stood(number)),
+            Update::Attempt(attempt) => self.inbox.attempt = Some(attempt),
+            Update::Revoked(spans) => {
+                let ids = spans.into_iter().flat_map(|span| span.events()).take(MAX_UNACKNOWLEDGED);
+                if let Some(jobs) = self.jobs() {
+                    ids.for_each(|id| jobs.revoke(id));
+                }
+                self.inbox.purge();
+            }
+            Update::Recalled => self.give_back(),
+            Update::Amended => self.amendments.iter_mut().for_each(|a| a.answered()),
+            Update::Closed(None) if self.inbox.jobs.is_some() => self.is_drained = true,
             Update::Closed(reason) => {
+                self.give_back();
                 self.close(reason.map(|r| Error::Refused { reason: r.to_string() }))
             }
         }
@@ -325,9 +361,10 @@ impl Subscriber {
         if std::mem::replace(&mut self.is_closed, true) {
             return;
         }
-        self.end_rounds(u64::MAX, || Err(error.clone().unwrap_or(Error::Closed)));
+        self.changes.fail(error.as_ref().unwrap_or(&Error::Closed));
         if let Some(error) = error {
             self.inbox.notify(Notice::Failed { reason: error.to_string() });
+            self.failure = Some(error);
         }
     }
 
@@ -337,12 +374,15 @@ impl Subscriber {
             self.open(out);
         }
         self.report(out, true);
-        self.send_receipts(out);
+        if self.jobs().is_some_and(Jobs::tick) && !self.is_draining {
+            self.give_back();
+        }
+        self.send_work(out, true);
     }
 
     /// Tells the broker that it has ended, having read this much.
     pub fn leave(&mut self, out: &mut Outbox, weight: u64) {
-        self.send_receipts(out);
+        self.send_work(out, true);
         let subscription = self.settings.subscription;
         if self.group.is_some() {
             out.push(&ToBroker::Read { subscription, weight });
@@ -363,45 +403,35 @@ impl Subscriber {
 
     fn ready(&mut self, round: u64, unanswered: &[Text]) {
         let unanswered: Vec<String> = unanswered.iter().map(Text::to_string).collect();
-        let mut refused = std::mem::take(&mut self.refused);
-        let ready =
-            || Ok(Ready { unanswered: unanswered.clone(), rejected: std::mem::take(&mut refused) });
-        self.end_rounds(round, ready);
+        let refused = self.changes.end(round, &unanswered);
+        self.amendments.iter_mut().for_each(|amendments| amendments.saved(round));
         self.has_been_ready = true;
+        self.is_resuming = false;
         // Nobody has been told: the subscription was resumed at a broker that would not take them.
-        if std::mem::take(&mut self.is_resuming)
-            && let Some((id, error)) = refused.first()
-        {
+        if let Some((id, error)) = refused.first() {
             let reason = format!("{} filters were lost, first {id}: {error}", refused.len());
             self.close(Some(Error::Refused { reason }));
         }
     }
 
-    fn send(&self, changes: impl Iterator<Item = (u64, Option<Text>)>, out: &mut Outbox) {
+    fn is_in(&self) -> bool {
+        self.group.as_ref().is_some_and(Membership::is_in)
+    }
+
+    fn round(&self) -> Round {
         let deadline_ms = self.deadline.as_millis().try_into().unwrap_or(u32::MAX);
-        if let Some((group, filter)) = self.group.as_ref().zip(self.filters.get(&0)) {
-            let (settings, round) =
-                (self.settings.clone(), Round { number: self.last_round, deadline_ms });
-            let join = group.join(settings, filter.clone(), round);
+        Round { number: self.changes.last_round, deadline_ms }
+    }
+
+    /// A member sends a request to join instead.
+    fn send(&self, edits: impl IntoIterator<Item = (u64, Option<Text>)>, out: &mut Outbox) {
+        if let Some(group) = &self.group {
+            let filter = self.changes.filters.get(&0).cloned().unwrap_or_default();
+            let join = group.join(self.settings.clone(), filter, self.round());
             return out.push(&ToBroker::Join(Box::new(join)));
         }
-        let mut changes = changes.peekable();
-        loop {
-            let (mut filters, mut bytes) = (Vec::new(), 0);
-            while let Some(change) = changes.next_if(|_| bytes < SLICE_BYTES) {
-                bytes += 32 + change.1.as_ref().map_or(0, |text| text.len());
-                filters.push(change);
-            }
-            let round =
-                changes.peek().is_none().then_some(Round { number: self.last_round, deadline_ms });
-            out.push(&ToBroker::Change(Change {
-                subscription: self.settings.subscription,
-                filters,
-                round,
-            }));
-            if round.is_some() {
-                return;
-            }
+        for slice in slices(self.settings.subscription, edits, self.round()) {
+            out.push(&ToBroker::Change(slice));
         }
     }
 }

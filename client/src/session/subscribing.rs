@@ -3,8 +3,9 @@
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use bfsiena_wire::{EventId, Position, Subscribe, SubscriptionId, Text};
+use bfsiena_wire::{EventId, Position, Rejection, Subscribe, SubscriptionId, Text};
 
+use super::jobs::Jobs;
 use super::subscriber::Subscriber;
 use super::{Item, Membership, Reader, Session, outbox};
 use crate::position::Bookmark;
@@ -21,9 +22,11 @@ impl Session {
         let id = SubscriptionId(self.next_id());
         let mut subscriber =
             Subscriber::new(Subscribe { subscription: id, ..settings }, group, deadline);
+        subscriber.require(self.version());
         if let Some(error) = &self.ended {
             subscriber.close(Some(error.clone()));
-        } else if let Some(outbox) = outbox(&mut self.connection) {
+        } else if let Some(outbox) = outbox(&mut self.connection).filter(|_| !subscriber.is_closed)
+        {
             subscriber.open(outbox);
         }
         let reader = subscriber.inbox.reader();
@@ -50,14 +53,16 @@ impl Session {
     ) -> Result<u64, Error> {
         let subscriber = self.subscribers.get_mut(&id).ok_or(Error::Closed)?;
         if subscriber.is_closed {
-            return Err(self.ended.clone().unwrap_or(Error::Closed));
+            return Err(self.ended.clone().or(subscriber.failure.clone()).unwrap_or(Error::Closed));
         }
         subscriber.change(changes, outbox(&mut self.connection))
     }
 
-    /// The ids of a subscription's filters.
-    pub fn filter_ids(&self, id: SubscriptionId) -> Vec<u64> {
-        self.subscribers.get(&id).into_iter().flat_map(Subscriber::ids).collect()
+    /// A subscription's filters, or else the name of the durable set whose home has them.
+    pub fn filters(&self, id: SubscriptionId) -> Result<Vec<(u64, String)>, Text> {
+        let Some(subscriber) = self.subscribers.get(&id) else { return Ok(Vec::new()) };
+        let filters = subscriber.changes.filters.iter().map(|(&id, text)| (id, text.to_string()));
+        subscriber.durable_set().cloned().map_or_else(|| Ok(filters.collect()), Err)
     }
 
     /// The weight that has arrived for a subscription and has not been read.
@@ -80,13 +85,13 @@ impl Session {
         let Some(subscriber) = self.subscribers.get_mut(&id) else {
             return Poll::Ready(Err(Error::Closed));
         };
-        let outcome = subscriber.take_outcome(round);
+        let outcome = subscriber.changes.take_outcome(round);
         subscriber.waiters.until(outcome, waker)
     }
 
     /// Nobody waits for a round any longer.
     pub fn forget_round(&mut self, id: SubscriptionId, round: u64) {
-        self.subscribers.entry(id).and_modify(|subscriber| subscriber.abandon(round));
+        self.subscribers.entry(id).and_modify(|subscriber| subscriber.changes.abandon(round));
     }
 
     /// The next item for a subscription's [`Reader`], or `None` at its end.
@@ -96,6 +101,9 @@ impl Session {
             subscriber.report(outbox, false);
         }
         let item = subscriber.pop().map(Some).or(subscriber.is_at_end().then_some(None));
+        if subscriber.has_work() {
+            self.with_work.insert(id);
+        }
         match waker {
             Some(waker) => subscriber.reader.until(item, waker),
             None => item.map_or(Poll::Pending, Poll::Ready),
@@ -109,7 +117,11 @@ impl Session {
 
     /// Drains every subscription, and waits until they have ended.
     pub fn poll_drained(&mut self, waker: &Waker) -> Poll<()> {
-        self.subscribers.values_mut().for_each(|s| s.drain(outbox(&mut self.connection)));
+        for (&id, subscriber) in &mut self.subscribers {
+            subscriber.drain(outbox(&mut self.connection));
+            subscriber.jobs().into_iter().for_each(Jobs::ask_for_all);
+            self.with_work.extend(subscriber.has_work().then_some(id));
+        }
         match self.subscribers.values_mut().find(|subscriber| !subscriber.is_over()) {
             Some(open) => open.waiters.until(None, waker),
             None => Poll::Ready(()),
@@ -126,25 +138,42 @@ impl Session {
         }
     }
 
-    /// Says that an event of a durable subscription is done with, or that it should come again.
-    pub fn acknowledge(&mut self, id: SubscriptionId, event: EventId, is_done: bool) {
-        let Some(receipts) = self.subscribers.get_mut(&id).and_then(Subscriber::receipts) else {
-            return;
-        };
-        if is_done {
-            receipts.acknowledge(event)
-        } else {
-            receipts.reject(event)
+    /// Says that a job of a durable subscription is done.
+    pub fn acknowledge(&mut self, id: SubscriptionId, job: EventId) {
+        self.work(id, |subscriber| subscriber.jobs().map(|jobs| jobs.acknowledge(job)));
+    }
+
+    /// Says that it should come again.
+    pub fn reject(&mut self, id: SubscriptionId, rejection: Rejection) {
+        self.work(id, |subscriber| subscriber.reject(rejection));
+    }
+
+    /// Starts its deadline again, and says whether the member still holds it.
+    pub fn extend(&mut self, id: SubscriptionId, job: EventId) -> bool {
+        self.work(id, |subscriber| subscriber.jobs().is_some_and(|jobs| jobs.extend(job)))
+            == Some(true)
+    }
+
+    /// Gives back the jobs that have not been begun.
+    pub fn give_back(&mut self, id: SubscriptionId) {
+        self.work(id, Subscriber::give_back);
+    }
+
+    fn work<T>(&mut self, id: SubscriptionId, act: impl FnOnce(&mut Subscriber) -> T) -> Option<T> {
+        let subscriber = self.subscribers.get_mut(&id)?;
+        let outcome = act(subscriber);
+        if subscriber.has_work() {
+            self.with_work.insert(id);
         }
-        self.with_receipts.insert(id);
+        Some(outcome)
     }
 
     /// What [`poll_saved`](Self::poll_saved) must reach to cover the acknowledgements so far.
     pub fn sync_goal(&mut self, id: SubscriptionId) -> u64 {
         let Some(subscriber) = self.subscribers.get_mut(&id) else { return 0 };
         subscriber.inbox.acknowledge_gaps();
-        self.with_receipts.insert(id);
-        subscriber.receipts().map_or(0, |receipts| receipts.goal())
+        self.with_work.insert(id);
+        subscriber.jobs().map_or(0, Jobs::goal)
     }
 
     /// Waits until the home has saved acknowledgements.
@@ -157,7 +186,7 @@ impl Session {
         let Some(subscriber) = self.subscribers.get_mut(&id) else {
             return Poll::Ready(Err(Error::Closed));
         };
-        let outcome = match subscriber.receipts().map_or(Some(Ok(())), |r| r.outcome(goal)) {
+        let outcome = match subscriber.jobs().map_or(Some(Ok(())), |jobs| jobs.outcome(goal)) {
             Some(saved) => {
                 Some(saved.map_err(|reason| Error::Refused { reason: reason.to_string() }))
             }

@@ -192,5 +192,5 @@ impl View {
 }
 
 fn message(journal: JournalId, row: &Row) -> Message {
-    Message::new(row.event(), SmallVec::new(), (journal, 0), false)
+    Message::new(row.event(), SmallVec::new(), (journal, 0), 1)
 }

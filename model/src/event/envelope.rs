@@ -6,6 +6,7 @@ use super::{Event, EventError, EventRef, Value, Writer};
 use crate::Number;
 
 const TTL: &str = "ttl_us";
+const REASON: &str = "reason";
 const DELETED: &str = "deleted";
 
 /// Each of the copies fails only if the field takes the event past
@@ -27,11 +28,24 @@ impl Event {
         self.with_field(DELETED, Value::Bool(true))
     }
 
-    /// A copy with the topic `$dead/NAME`, which keeps its own as `original_topic`.
+    /// A copy with the topic `$dead/NAME`, which keeps its own as `original_topic` and says why.
     #[doc(hidden)]
-    pub fn to_dead_letter(&self, name: &str) -> Result<Self, EventError> {
+    pub fn to_dead_letter(
+        &self,
+        name: &str,
+        reason: &str,
+        attempts: u32,
+    ) -> Result<Self, EventError> {
         let kept = self.topic().map(|own| self.with_field("original_topic", Value::String(own)));
-        kept.transpose()?.as_ref().unwrap_or(self).with_topic(&format!("$dead/{name}"))
+        (kept.transpose()?.as_ref().unwrap_or(self))
+            .with_field(REASON, Value::String(reason))?
+            .with_field("attempts", Value::Number(Number::Int(attempts.into())))?
+            .with_topic(&format!("$dead/{name}"))
+    }
+
+    /// `$reason`: in a dead letter, why its last attempt failed.
+    pub fn reason(&self) -> Option<&str> {
+        self.view().envelope().get(REASON)?.as_str()
     }
 
     /// How long it stays in snapshots, if not until it is replaced.

@@ -1,24 +1,20 @@
-//! Keeps this broker's durable subscriptions in the log. What a member is told about one,
-//! that it is ready or that its acknowledgements count, it is told after a save.
+//! Keeps the documents that define this broker's durable subscriptions. A member is told that it is
+//! ready only when its subscription has both its place in the spool and its document.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
 
-use bfsiena_wire::{Acknowledge, GroupId, Now, ReplyAddress, Text, ToClient, Update};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use bfsiena_wire::{GapCause, GroupId, ReplyAddress, Text, ToClient};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Context;
 use super::dead_letters::Burial;
 use super::homes::Homes;
-use crate::node::egress::ConnectionId;
-use crate::node::groups::Document;
-use crate::node::home::{Member, SubscribeError};
-use crate::node::log::{Documents, Ticket};
+use crate::node::home::SubscribeError;
+use crate::node::log::{Log, Ticket};
 use crate::node::matcher::Filters;
-
-const PREFIX: &str = "durable-";
-/// How often cursors are saved that have only moved over events that do not match.
-const SAVE_PERIOD: Duration = Duration::from_secs(5);
+use crate::node::queue::{Document, Place, Promise, Remains, file_name};
+use crate::store::Opened;
+use crate::store::spool::Change;
 
 #[derive(Default)]
 pub struct Durables {
@@ -26,9 +22,11 @@ pub struct Durables {
     /// Those that may have a save to begin, and those with one under way, in its order.
     due: BTreeSet<GroupId>,
     saving: VecDeque<Save>,
-    /// The names of the documents that are beyond repair.
-    damaged: BTreeSet<String>,
-    deletions: VecDeque<(Ticket, ReplyAddress)>,
+    /// The names of the documents that are missing or beyond repair, each with the owner of the
+    /// records that were its subscription's. Those stay as a reminder, until the name is used again.
+    damaged: BTreeMap<String, Option<u64>>,
+    /// The answers that wait for a document and for the spool.
+    answers: VecDeque<(Ticket, Ticket, ReplyAddress, serde_json::Value)>,
     pub(super) burials: VecDeque<Burial>,
     pub(super) homes: Homes,
 }
@@ -45,20 +43,18 @@ enum RestoreError {
 
 #[derive(Default)]
 struct File {
-    /// Of what was saved last, and when that was compared.
+    /// Of what was saved last.
     digest: Option<u64>,
-    checked_at: Duration,
     is_saving: bool,
     is_on_disk: bool,
     /// What members are to be told after the next save.
-    promises: Vec<(Member, Update)>,
+    promises: Vec<Promise>,
 }
 
 struct Save {
     id: GroupId,
     ticket: Ticket,
-    has_members: bool,
-    promises: Vec<(Member, Update)>,
+    promises: Vec<Promise>,
 }
 
 impl Durables {
@@ -66,55 +62,50 @@ impl Durables {
         self.due.is_empty() && self.saving.is_empty()
     }
 
-    pub fn take_acknowledgement(
-        &mut self,
-        cx: &mut Context<'_>,
-        client: ConnectionId,
-        message: &Acknowledge,
-    ) {
-        if let Some(id) = cx.home.take_acknowledgement(cx.net, client, message) {
-            let saved = Update::Saved { serial: message.serial, failure: None };
-            self.promise(&id, (client, message.subscription), saved);
-        }
-    }
-
-    /// Says whether this broker had it or knew of it, unless the answer has to wait until it is
-    /// [gone from the log](Self::next_deleted).
-    pub fn delete(
-        &mut self,
-        cx: &mut Context<'_>,
-        id: &GroupId,
-        caller: ReplyAddress,
-    ) -> Option<bool> {
+    /// Says whether this broker had it or knew of it.
+    pub fn delete(&mut self, cx: &mut Context<'_>, id: &GroupId) -> bool {
         let name = file_name(id);
-        cx.home.delete(cx.net, id, &format!("{id} has been deleted").into());
-        let was_known =
-            self.files.remove(id).is_some() | self.damaged.remove(&name) | self.homes.forget(id);
+        let owner = cx.home.delete(cx.net, id, &format!("{id} has been deleted").into());
+        let damaged = self.damaged.remove(&name);
+        let was_known = self.files.remove(id).is_some() | damaged.is_some() | self.homes.forget(id);
         tracing::debug!(%id, was_known, "deleting a durable subscription");
         self.due.remove(id);
         self.saving.retain(|save| save.id != *id);
-        if !was_known || !cx.log.journal().is_stored() {
-            return Some(was_known);
+        if was_known && cx.log.journal().is_stored() {
+            self.homes.save(&mut cx.log.documents);
+            cx.log.documents.save(name, None);
+            owner
+                .into_iter()
+                .chain(damaged.flatten())
+                .for_each(|o| cx.log.spool.submit(Change::Clear(o)));
         }
-        self.homes.save(&mut cx.log.documents);
-        self.deletions.push_back((cx.log.documents.save(name, None), caller));
-        None
+        was_known
     }
 
-    /// Someone who waits for a deletion that has ended, and how.
-    pub fn next_deleted(
+    /// Has a call answered once all that has happened so far is on disk.
+    pub fn answer_when_safe(
         &mut self,
-        documents: &Documents,
-    ) -> Option<(ReplyAddress, Result<(), Text>)> {
-        let outcome = documents.outcome(self.deletions.front()?.0)?;
-        Some((self.deletions.pop_front()?.1, outcome))
+        log: &mut Log,
+        caller: ReplyAddress,
+        answer: serde_json::Value,
+    ) {
+        self.answers.push_back((
+            log.documents.last_ticket(),
+            log.spool.ask_for_errand(),
+            caller,
+            answer,
+        ));
     }
 
-    /// Has those saved that have not been for a while, or all if the broker `is_ending`.
-    pub fn tick(&mut self, now: Now, is_ending: bool) {
-        let is_stale = |file: &File| is_ending || now.since(file.checked_at) >= SAVE_PERIOD;
-        self.due
-            .extend(self.files.iter().filter(|(_, file)| is_stale(file)).map(|(id, _)| id.clone()));
+    /// Someone whose answer has waited long enough.
+    pub fn next_answer(
+        &mut self,
+        log: &Log,
+    ) -> Option<(ReplyAddress, Result<serde_json::Value, Text>)> {
+        let &(document, errand, ..) = self.answers.front()?;
+        let outcome = log.documents.outcome(document)?.and(log.spool.outcome(errand)?);
+        let (.., caller, answer) = self.answers.pop_front()?;
+        Some((caller, outcome.map(|()| answer)))
     }
 
     /// Returns each that is back, with the age of its claim.
@@ -122,40 +113,67 @@ impl Durables {
         &mut self,
         cx: &mut Context<'_>,
         own: &mut Filters,
-        documents: &BTreeMap<String, Option<Vec<u8>>>,
+        data: &Opened,
     ) -> Vec<(GroupId, u64)> {
+        data.first_changes.iter().for_each(|change| cx.log.spool.submit(change.clone()));
+        self.homes = Homes::load(cx, own, &data.documents);
+        let mut chunks = cx.home.stock_mut().restore(&data.spooled);
         let mut restore = |bytes: Option<&[u8]>| {
-            let document: Document = serde_json::from_slice(bytes.ok_or(RestoreError::Damaged)?)?;
-            cx.home.restore(cx.net, own, &document)?;
-            Ok::<_, RestoreError>((document.id(), document.born))
+            let bytes = bytes.ok_or(RestoreError::Damaged)?;
+            let document: Document = serde_json::from_slice(bytes)?;
+            let released =
+                document.owner.is_none().then(|| serde_json::from_slice(bytes)).transpose()?;
+            let chunks = chunks.remove(&document.owner()).unwrap_or_default();
+            cx.home.restore(
+                cx.net,
+                own,
+                Remains { data, document: &document, released, chunks },
+            )?;
+            Ok::<_, RestoreError>((document, xxh3_64(bytes)))
         };
-        self.homes = Homes::load(documents);
         let mut restored = Vec::new();
-        for (name, bytes) in documents.iter().filter(|(name, _)| name.starts_with(PREFIX)) {
+        let mut owners = BTreeSet::new();
+        for (name, bytes) in
+            data.documents.iter().filter(|(name, _)| name.starts_with(Document::PREFIX))
+        {
             match restore(bytes.as_deref()) {
-                Ok((id, born)) => {
-                    self.files.insert(id.clone(), File { is_on_disk: true, ..File::default() });
-                    restored.push((id, born));
+                Ok((document, digest)) => {
+                    let file = File { digest: Some(digest), is_on_disk: true, ..File::default() };
+                    self.files.insert(document.id(), file);
+                    owners.insert(document.owner());
+                    restored.push((document.id(), document.born));
                 }
                 Err(reason) => {
                     tracing::error!(
                         "cannot restore {name}: {reason}; it will start anew with a gap"
                     );
-                    self.damaged.insert(name.clone());
+                    self.damaged.insert(name.clone(), None);
                 }
             }
         }
+        self.find_orphans(cx.log, data, owners);
         restored
     }
 
-    /// A member has been admitted, or refused.
-    pub(super) fn note_attachment(&mut self, cx: &mut Context<'_>, id: &GroupId) {
-        if id.is_durable && cx.home.has_group(id) {
-            if self.damaged.remove(&file_name(id)) {
-                cx.home.tell_damage(cx.net, id);
-            }
-            self.touch(id);
+    /// A member has been admitted, or refused. `is_missed` says that the network knew one of this
+    /// name, whose home has lost it.
+    pub(super) fn note_attachment(&mut self, cx: &mut Context<'_>, id: &GroupId, is_missed: bool) {
+        if !id.is_durable || !cx.home.has_group(id) {
+            return;
         }
+        if let Some(owner) = self.damaged.remove(&file_name(id)) {
+            cx.home.tell_gap(cx.net, id, GapCause::Damaged);
+            owner.into_iter().for_each(|owner| cx.log.spool.submit(Change::Clear(owner)));
+        } else if is_missed && !self.files.contains_key(id) {
+            cx.home.tell_gap(cx.net, id, GapCause::BrokerLost);
+        }
+        self.files.entry(id.clone()).or_default();
+    }
+
+    /// Has a member told something once its subscription's document is safe.
+    pub fn promise(&mut self, id: GroupId, promise: Promise) {
+        self.files.entry(id.clone()).or_default().promises.push(promise);
+        self.due.insert(id);
     }
 
     /// Keeps the promises whose saves have ended, and begins the saves that are due. True means
@@ -165,10 +183,6 @@ impl Durables {
         cx: &mut Context<'_>,
         born: impl Fn(&GroupId) -> Option<u64>,
     ) -> bool {
-        for (id, member, ready) in cx.home.unsaved.drain(..) {
-            self.promise(&id, member, ready);
-        }
-        cx.home.left.drain(..).for_each(|id| self.touch(&id));
         let count = self.files.len();
         while let Some(outcome) =
             self.saving.front().and_then(|s| cx.log.documents.outcome(s.ticket))
@@ -183,45 +197,38 @@ impl Durables {
         self.files.len() < count
     }
 
-    /// Has a subscription saved soon, if it has changed.
-    pub(super) fn touch(&mut self, id: &GroupId) {
-        if id.is_durable {
-            self.files.entry(id.clone()).or_default();
-            self.due.insert(id.clone());
-        }
-    }
-
     pub(super) fn is_damaged(&self, id: &GroupId) -> bool {
-        self.damaged.contains(&file_name(id))
+        self.damaged.contains_key(&file_name(id))
     }
 
-    fn promise(&mut self, id: &GroupId, member: Member, update: Update) {
-        self.touch(id);
-        let promises = &mut self.files.entry(id.clone()).or_default().promises;
-        // The answer to an acknowledgement stands for those to earlier ones, and nothing else does.
-        let is_answer = |update: &Update| matches!(update, Update::Saved { .. });
-        if is_answer(&update) {
-            promises.retain(|(to, old)| *to != member || !is_answer(old));
+    /// Records without a document are those of a subscription whose document has been lost, or of
+    /// one that was being made or deleted.
+    fn find_orphans(&mut self, log: &mut Log, data: &Opened, mut owners: BTreeSet<u64>) {
+        for (key, head) in data.spooled.iter().filter(|(key, _)| key.owner > 0) {
+            if !owners.insert(key.owner) {
+                continue;
+            }
+            let name = Place::read(key, head).map(|place| place.document);
+            let is_superseded = |name: &String| self.files.keys().any(|id| file_name(id) == *name);
+            let replaced = match name.filter(|name| !is_superseded(name)) {
+                Some(name) => self.damaged.insert(name, Some(key.owner)).flatten(),
+                None => Some(key.owner),
+            };
+            replaced.into_iter().for_each(|owner| log.spool.submit(Change::Clear(owner)));
         }
-        promises.push((member, update));
     }
 
     fn begin_save(&mut self, cx: &mut Context<'_>, born: Option<u64>, id: GroupId) {
-        if !cx.home.has_group(&id) {
-            self.files.remove(&id);
-        }
-        let document = born.and_then(|born| cx.home.document(&id, born));
-        let Some((file, document)) = self.files.get_mut(&id).zip(document) else { return };
-        let bytes = serde_json::to_vec(&document).expect("it has only numbers and text as keys");
+        let Some(file) = self.files.get_mut(&id) else { return };
+        let mut save = Save { id, ticket: 0, promises: std::mem::take(&mut file.promises) };
+        let Some(document) = born.and_then(|born| cx.home.document(&save.id, born)) else {
+            let failure =
+                cx.log.spool.failure().cloned().unwrap_or("its place could not be saved".into());
+            return self.end_save(cx, save, Some(failure));
+        };
+        let bytes = serde_json::to_vec(&document).expect("it has only numbers and text");
         let digest = Some(xxh3_64(&bytes));
-        let has_members = document.has_members;
-        file.checked_at = cx.net.now.uptime;
-        if let Some(ledger) = cx.home.ledger(&id) {
-            ledger.is_open &= has_members;
-        }
         let is_changed = std::mem::replace(&mut file.digest, digest) != digest;
-        let mut save = Save { id, ticket: 0, has_members, promises: Vec::new() };
-        std::mem::swap(&mut save.promises, &mut file.promises);
         if is_changed && cx.log.documents.failure().is_none() {
             file.is_saving = true;
             save.ticket = cx.log.documents.save(file_name(&save.id), Some(bytes));
@@ -236,7 +243,7 @@ impl Durables {
     fn end_save(
         &mut self,
         cx: &mut Context<'_>,
-        Save { id, has_members, promises, .. }: Save,
+        Save { id, promises, .. }: Save,
         failure: Option<Text>,
     ) {
         let Some(file) = self.files.get_mut(&id) else { return };
@@ -245,19 +252,12 @@ impl Durables {
         file.is_on_disk = file.is_on_disk || failure.is_none();
         if let Some(reason) = failure.as_ref().filter(|_| !file.is_on_disk) {
             self.files.remove(&id);
-            return cx.home.delete(cx.net, &id, reason);
+            let owner = cx.home.delete(cx.net, &id, reason);
+            cx.log.documents.save(file_name(&id), None);
+            return owner.into_iter().for_each(|owner| cx.log.spool.submit(Change::Clear(owner)));
         }
-        for ((client, subscription), mut update) in promises {
-            if let Update::Saved { failure: told, .. } = &mut update {
-                told.clone_from(&failure);
-            }
+        for Promise { to: (client, subscription), update, .. } in promises {
             cx.net.tell(client, &ToClient::Subscription(subscription, update));
         }
-        cx.home.ledger(&id).into_iter().for_each(|ledger| ledger.is_open = has_members);
-        cx.home.wake(cx.net, &id);
     }
-}
-
-fn file_name(GroupId { scope, name, .. }: &GroupId) -> String {
-    format!("{PREFIX}{:032x}", xxh3_128(format!("{scope}\0{name}").as_bytes()))
 }

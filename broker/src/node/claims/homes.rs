@@ -1,24 +1,32 @@
 //! Which broker has each durable subscription. Every data folder remembers those of the others, so
-//! that a name whose home is down is not taken for a new one.
+//! that a name whose home is down, or has lost its folder, is not taken for a new one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bfsiena_wire::{BrokerId, Entry, GroupId, Join, Text};
+use serde::{Deserialize, Serialize};
 
 use super::{Context, Durables, JoinError};
 use crate::node::log::{Documents, Ticket};
+use crate::node::matcher::Filters;
 
 const NAME: &str = "homes";
+/// The document with the id of this broker's data folder.
+const FOLDER: &str = "folder";
 
 #[derive(Default)]
 pub struct Homes {
-    elsewhere: BTreeMap<GroupId, Text>,
+    /// Each with its home, and the id of the folder in which that kept it.
+    elsewhere: BTreeMap<GroupId, (Text, Option<u64>)>,
+    /// Those whose home is back without that folder, each with the table's entry that says so.
+    missing: BTreeMap<GroupId, u64>,
     is_changed: bool,
     ticket: Ticket,
 }
 
-/// The scope, the name and the home.
-type Row = (String, String, String);
+/// The scope, the name, the home and its folder.
+#[derive(Serialize, Deserialize)]
+struct Row(String, String, String, #[serde(default)] Option<u64>);
 
 /// Where a request to join goes.
 pub enum Course {
@@ -30,13 +38,83 @@ pub enum Course {
 }
 
 impl Homes {
-    pub(super) fn load(documents: &BTreeMap<String, Option<Vec<u8>>>) -> Self {
-        let bytes = documents.get(NAME).and_then(Option::as_deref);
-        let rows: Option<Vec<Row>> = bytes.and_then(|bytes| serde_json::from_slice(bytes).ok());
-        let elsewhere = rows.into_iter().flatten().map(|(scope, name, home)| {
-            (GroupId { scope: scope.into(), name: name.into(), is_durable: true }, home.into())
+    /// Also announces the id of the folder, which is given one if it has none.
+    pub(super) fn load(
+        cx: &mut Context<'_>,
+        own: &mut Filters,
+        documents: &BTreeMap<String, Option<Vec<u8>>>,
+    ) -> Self {
+        let read = |name: &str| documents.get(name).and_then(Option::as_deref);
+        let folder = read(FOLDER).and_then(|bytes| serde_json::from_slice(bytes).ok());
+        let folder = folder.unwrap_or_else(|| {
+            let id = cx.net.rng.u64(..);
+            cx.log.documents.save(FOLDER.into(), Some(id.to_string().into_bytes()));
+            id
+        });
+        own.declare(Entry::Folder(folder));
+
+        let rows: Option<Vec<Row>> =
+            read(NAME).and_then(|bytes| serde_json::from_slice(bytes).ok());
+        let elsewhere = rows.into_iter().flatten().map(|Row(scope, name, home, folder)| {
+            (
+                GroupId { scope: scope.into(), name: name.into(), is_durable: true },
+                (home.into(), folder),
+            )
         });
         Self { elsewhere: elsewhere.collect(), ..Self::default() }
+    }
+
+    /// Whether any broker within reach remembers a durable subscription that nobody claims.
+    pub(super) fn misses(&self, Context { net, tables, .. }: &Context<'_>, id: &GroupId) -> bool {
+        self.elsewhere.contains_key(id)
+            || tables
+                .declarations(net)
+                .any(|(_, entry, _)| matches!(entry, Entry::Missing(its) if its == id))
+    }
+
+    /// Brings the list up to date with the brokers whose tables are here. A claim that has gone from
+    /// the same folder has been deleted.
+    pub(super) fn review(
+        &mut self,
+        Context { net, tables, log, home, .. }: &mut Context<'_>,
+        own: &mut Filters,
+    ) {
+        let others = net.tree.routes().iter().map(|&(broker, _)| broker);
+        let heard = others.filter(|&b| tables.get(b).is_some_and(|table| table.version() > 0));
+        let mut heard: BTreeMap<Text, Option<u64>> =
+            heard.map(|b| (net.topology.name(b), None)).collect();
+        let mut claimed = BTreeMap::new();
+        for (broker, entry, _) in tables.declarations(net).filter(|found| found.0 != net.me) {
+            match entry {
+                &Entry::Folder(id) => _ = heard.insert(net.topology.name(broker), Some(id)),
+                Entry::Claim { group, .. } if group.is_durable => {
+                    _ = claimed.insert(group, net.topology.name(broker))
+                }
+                _ => {}
+            }
+        }
+        let mut elsewhere = self.elsewhere.clone();
+        elsewhere.retain(|id, (name, folder)| {
+            heard.get(name).is_none_or(|now| folder.is_some() && now != folder)
+                && !home.has_group(id)
+        });
+        let is_missing =
+            |id: &&GroupId| heard.contains_key(&elsewhere[*id].0) && !claimed.contains_key(id);
+        let missing: BTreeSet<GroupId> = elsewhere.keys().filter(is_missing).cloned().collect();
+        self.missing
+            .extract_if(.., |id, _| !missing.contains(id))
+            .for_each(|(_, entry)| own.withdraw(entry));
+        for id in missing {
+            self.missing.entry(id).or_insert_with_key(|id| own.declare(Entry::Missing(id.clone())));
+        }
+        for (id, name) in claimed {
+            let folder = heard.get(&name).copied().flatten();
+            elsewhere.insert(id.clone(), (name, folder));
+        }
+        self.is_changed |= std::mem::replace(&mut self.elsewhere, elsewhere) != self.elsewhere;
+        if self.is_changed && log.journal().is_stored() && log.documents.is_saved(self.ticket) {
+            self.save(&mut log.documents);
+        }
     }
 
     /// Says whether it was known.
@@ -45,8 +123,11 @@ impl Homes {
     }
 
     pub(super) fn save(&mut self, documents: &mut Documents) {
-        let rows = self.elsewhere.iter().map(|(id, home)| (&*id.scope, &*id.name, &**home));
-        let bytes = serde_json::to_vec(&rows.collect::<Vec<_>>()).expect("it is only text");
+        let rows = self.elsewhere.iter().map(|(id, (home, folder))| {
+            Row(id.scope.to_string(), id.name.to_string(), home.to_string(), *folder)
+        });
+        let bytes =
+            serde_json::to_vec(&rows.collect::<Vec<_>>()).expect("it is only text and integers");
         self.is_changed = false;
         self.ticket = documents.save(NAME.into(), Some(bytes));
     }
@@ -62,7 +143,12 @@ impl Durables {
     ) -> Result<Course, JoinError> {
         let Join { group: id, home, .. } = join;
         let net = &*cx.net;
-        let absent_home = self.homes.elsewhere.get(id).filter(|home| net.find(home).is_none());
+        let absent_home = self
+            .homes
+            .elsewhere
+            .get(id)
+            .map(|(home, _)| home)
+            .filter(|home| net.find(home).is_none());
         match (home, absent_home) {
             _ if !id.is_durable => Ok(Course::ByClaims),
             (Some(home), _) if *home != net.name => {
@@ -78,25 +164,6 @@ impl Durables {
                 Err(JoinError::NoDataFolder(id.clone(), net.name.clone()))
             }
             _ => Ok(Course::ByClaims),
-        }
-    }
-
-    /// Brings the list up to date with the brokers whose tables are here.
-    pub(super) fn note_homes(&mut self, Context { net, tables, log, .. }: &mut Context<'_>) {
-        let others = net.tree.routes().iter().map(|&(broker, _)| broker);
-        let heard = others.filter(|&b| tables.get(b).is_some_and(|table| table.version() > 0));
-        let heard: BTreeSet<Text> = heard.map(|broker| net.topology.name(broker)).collect();
-        let homes = &mut self.homes;
-        let mut elsewhere = homes.elsewhere.clone();
-        elsewhere.retain(|_, home| !heard.contains(home));
-        for (broker, entry, _) in tables.declarations(net).filter(|found| found.0 != net.me) {
-            if let Entry::Claim { group: id @ GroupId { is_durable: true, .. }, .. } = entry {
-                elsewhere.insert(id.clone(), net.topology.name(broker));
-            }
-        }
-        homes.is_changed |= std::mem::replace(&mut homes.elsewhere, elsewhere) != homes.elsewhere;
-        if homes.is_changed && log.journal().is_stored() && log.documents.is_saved(homes.ticket) {
-            homes.save(&mut log.documents);
         }
     }
 }

@@ -53,6 +53,8 @@ struct Claim {
     born: u64,
     /// When the network had acknowledged it.
     known_at: Option<Duration>,
+    /// The network knew a durable subscription of this name when the claim was made.
+    is_missed: bool,
     /// Members that wait to learn whether it holds.
     waiting: Vec<(ConnectionId, Box<Join>)>,
 }
@@ -81,10 +83,13 @@ impl Context<'_> {
 impl Claims {
     /// Brings back the durable subscriptions of an earlier run, and the claims that held then.
     pub fn restore(&mut self, cx: &mut Context<'_>, indexes: &mut Indexes, data: &Opened) {
-        for (group, born) in self.durables.restore(cx, &mut indexes.own, &data.documents) {
+        for (group, born) in self.durables.restore(cx, &mut indexes.own, data) {
             let entry = indexes.own.declare(Entry::Claim { group: group.clone(), born });
             let known_at = Some(Duration::ZERO);
-            self.claims.insert(group, Claim { entry, born, known_at, waiting: Vec::new() });
+            self.claims.insert(
+                group,
+                Claim { entry, born, known_at, is_missed: false, waiting: Vec::new() },
+            );
         }
         cx.announce(indexes, None);
         self.claims.keys().for_each(|id| cx.home.resume(cx.net, id));
@@ -144,6 +149,8 @@ impl Claims {
             | ToBroker::Unsubscribe(subscription) => *subscription,
             ToBroker::Join(join) => join.settings.subscription,
             ToBroker::Acknowledge(message) => message.subscription,
+            ToBroker::Work(work) => work.subscription,
+            ToBroker::Amend(amendment) => amendment.change.subscription,
             _ => return Some(message),
         };
         if matches!(message, ToBroker::Unsubscribe(_) | ToBroker::Join(_)) {
@@ -206,7 +213,7 @@ impl Claims {
             !cx.net.tree.contains(broker) || cx.tables.slot_at(broker, version).is_some()
         });
         self.is_review_due = false;
-        self.durables.note_homes(cx);
+        self.durables.homes.review(cx, &mut indexes.own);
         let owners = if self.claims.is_empty() { BTreeMap::new() } else { owners(cx, None) };
         for name in self.claims.keys().cloned().collect::<Vec<_>>() {
             let has_lost = owners.get(&name) != Some(&cx.net.me);
@@ -249,7 +256,8 @@ impl Claims {
         let born = cx.net.topology.next_birth(cx.net.now);
         let patience = Duration::from_millis(join.round.deadline_ms.into());
         let entry = indexes.own.declare(Entry::Claim { group: group.clone(), born });
-        let claim = Claim { entry, born, known_at: None, waiting: vec![(client, join)] };
+        let is_missed = self.durables.homes.misses(cx, &group);
+        let claim = Claim { entry, born, known_at: None, is_missed, waiting: vec![(client, join)] };
         let earlier = self.claims.insert(group.clone(), claim);
         assert!(earlier.is_none(), "a group that has a claim has an owner");
         cx.announce(indexes, Some(Wait { waiter: Waiter::Claim { group, born }, patience }));
@@ -263,7 +271,8 @@ impl Claims {
         join: &Join,
     ) {
         let wait = cx.home.join(cx.net, &mut indexes.own, client, join);
-        self.durables.note_attachment(cx, &join.group);
+        let is_missed = self.claims.get(&join.group).is_some_and(|claim| claim.is_missed);
+        self.durables.note_attachment(cx, &join.group, is_missed);
         cx.announce(indexes, wait);
     }
 

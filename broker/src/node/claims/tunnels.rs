@@ -1,7 +1,7 @@
 //! Members at another broker than their group's. A member's home passes its messages on in letters,
 //! and the owner serves it as a client.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bfsiena_wire::{
@@ -24,6 +24,7 @@ pub struct Tunnels {
     /// The tunnels of this broker's clients: to which owner, and under which number.
     outward: BTreeMap<Member, (BrokerId, u64)>,
     members: BTreeMap<u64, Member>,
+    durable: BTreeSet<u64>,
     /// The tunnels of other brokers' clients, each with the connection that stands for it.
     inward: BTreeMap<(BrokerId, u64), ConnectionId>,
     ends: BTreeMap<ConnectionId, (BrokerId, u64)>,
@@ -45,9 +46,9 @@ impl Tunnels {
         let net = &mut *cx.net;
         let inward = self.inward.get(&(from, tunnel)).copied();
         match (content, inward, self.members.get(&tunnel).copied()) {
-            (Tunnelled::Open(hello, mut join), None, _) => {
+            (Tunnelled::Open(hello, version, mut join), None, _) => {
                 tracing::debug!(?from, tunnel, group = %join.group, "a tunnel has come");
-                let id = net.egress.open_tunnel(net.topology.name(from).to_string());
+                let id = net.egress.open_tunnel(net.topology.name(from).to_string(), version);
                 self.inward.insert((from, tunnel), id);
                 self.ends.insert(id, (from, tunnel));
                 cx.home.clients.insert(id, Role::Tunnel, hello);
@@ -60,6 +61,8 @@ impl Tunnels {
                     message @ (ToBroker::Read { .. }
                     | ToBroker::Drain(_)
                     | ToBroker::Acknowledge(_)
+                    | ToBroker::Work(_)
+                    | ToBroker::Amend(_)
                     | ToBroker::Unsubscribe(_)),
                 ),
                 Some(id),
@@ -110,8 +113,19 @@ impl Tunnels {
         }
     }
 
-    /// Closes the tunnels whose other end has been out of reach for too long, or all of them.
-    pub fn review(&mut self, net: &mut Net, close_all: bool) {
+    /// Closes the tunnels whose other end has been out of reach for too long.
+    pub fn review(&mut self, net: &mut Net) {
+        self.close_some(net, false);
+    }
+
+    /// Closes them before a shutdown. The owner of a durable subscription is not told, so that it
+    /// keeps a member's jobs for the time that the member takes to come back.
+    pub fn take_leave(&mut self, net: &mut Net) {
+        self.outward.retain(|_, (_, tunnel)| !self.durable.contains(tunnel));
+        self.close_some(net, true);
+    }
+
+    fn close_some(&mut self, net: &mut Net, close_all: bool) {
         let is_gone = |broker| {
             let lost = net.topology.get(broker).map(|known| known.lost);
             close_all || lost.is_none_or(|l| l.is_some_and(|l| l.duration(net.now) >= PATIENCE))
@@ -142,11 +156,13 @@ impl Tunnels {
         let Some(hello) = cx.home.clients.get(client).map(|client| client.hello.clone()) else {
             return;
         };
+        let Some(version) = cx.net.egress.version(client) else { return };
         let member = (client, join.settings.subscription);
         let tunnel = cx.net.next_serial();
         self.outward.insert(member, (owner, tunnel));
         self.members.insert(tunnel, member);
-        cx.net.post(owner, Letter::Tunnel(tunnel, Tunnelled::Open(hello, join)));
+        self.durable.extend(join.group.is_durable.then_some(tunnel));
+        cx.net.post(owner, Letter::Tunnel(tunnel, Tunnelled::Open(hello, version, join)));
     }
 
     /// Sends a member's message through its tunnel, or gives it back if it has none. A request to
@@ -183,6 +199,7 @@ impl Tunnels {
     }
 
     fn close(&mut self, net: &mut Net, tunnel: u64) {
+        self.durable.remove(&tunnel);
         let member = self.members.remove(&tunnel);
         if let Some((owner, _)) = member.and_then(|member| self.outward.remove(&member)) {
             tracing::debug!(?owner, tunnel, "closing a tunnel");

@@ -143,6 +143,13 @@ impl Core {
                 self.fit_filters(client, change, parsed);
                 return true;
             }
+            ToBroker::Amend(amendment) => {
+                let pass = self.accounts.pass(client).filter(|pass| !pass.is_own());
+                let limits =
+                    pass.into_iter().flat_map(|pass| [self.accounts.limits, pass.rights().limits]);
+                amendment.limit = limits.filter_map(|limits| limits.subscriptions).min();
+                return true;
+            }
             _ => return true,
         };
         let Some(pass) = self.accounts.pass(client).filter(|pass| !pass.is_own()) else {

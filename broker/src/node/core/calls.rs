@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 
 use bfsiena_model::EventRef;
 use bfsiena_wire::{
-    Answer, Blob, BrokerId, Call, GroupId, Letter, MAX_FRAME_BYTES, PublisherId, ReplyAddress,
-    SNAPSHOT, Text, ToClient, status,
+    Answer, Blob, BrokerId, Call, Letter, MAX_FRAME_BYTES, PublisherId, ReplyAddress, SNAPSHOT,
+    Text, ToClient, status,
 };
 use serde::Serialize;
 use tokio::sync::mpsc::{self, error::TrySendError};
 
+use super::durables::read_request;
 use super::{Core, Life, context};
 use crate::access::{Pass, Rights};
 use crate::methods::{CLIENTS, PROCESS, WANTED_BY};
@@ -109,7 +110,7 @@ impl Core {
             ReplyAddress { home: self.net.me, client: caller.hello.publisher(), call: call.number };
         tracing::trace!(?client, method = %call.method, at = ?call.at, "a call");
         if let Some(right) =
-            self.accounts.pass(client).and_then(|pass| lacking(pass.rights(), &call.method))
+            self.accounts.pass(client).and_then(|pass| lacking(pass.rights(), &call))
         {
             let reason = format!("this takes the right `{right}`, which the user lacks");
             return self.answer(from, Answer::Forbidden(reason.into()));
@@ -151,12 +152,6 @@ impl Core {
         }
     }
 
-    pub(super) fn answer_deletions(&mut self) {
-        while let Some((caller, outcome)) = self.claims.durables.next_deleted(&self.log.documents) {
-            self.answer(caller, json(outcome.map(|()| true)));
-        }
-    }
-
     pub(super) fn begin_query(&mut self) -> Option<Query> {
         let (from, call) = self.calls.queries.pop_front()?;
         self.calls.query_bytes -= weight(&call);
@@ -184,12 +179,8 @@ impl Core {
     fn take_call(&mut self, from: ReplyAddress, call: Call) {
         let answer = if [SNAPSHOT, status::SAMPLE].contains(&&*call.method) {
             self.calls.push_query(from, call).err().map(refusal)
-        } else if &*call.method == status::DELETE_DURABLE
-            && let Ok(name) = serde_json::from_str::<String>(&call.argument)
-        {
-            let id = GroupId { scope: call.caller.user, name: name.into(), is_durable: true };
-            self.claims.ask_for_review();
-            self.claims.durables.delete(context!(self), &id, from).map(|known| to_json(&known))
+        } else if let Some(request) = read_request(&call) {
+            self.take_durable_call(from, &call, request)
         } else {
             self.view().look_up(&call).or_else(|| self.calls.refer(from, call).err().map(refusal))
         };
@@ -232,8 +223,14 @@ fn weight(call: &Call) -> usize {
 }
 
 /// The right that a call takes, if the caller lacks it. Those that take none give each only its own.
-fn lacking(rights: &Rights, method: &str) -> Option<&'static str> {
+fn lacking(rights: &Rights, call: &Call) -> Option<&'static str> {
+    let method = &*call.method;
+    let owner = read_request(call).and_then(|request| request.user);
     match method {
+        _ if owner.is_some_and(|owner| owner != *call.caller.user) => {
+            let needed = [("status", rights.status), ("deploy", rights.deploy)];
+            needed.into_iter().find(|(_, is_held)| !is_held).map(|(right, _)| right)
+        }
         status::STATUS | status::EXPLAIN | CLIENTS | WANTED_BY | PROCESS => {
             (!rights.status).then_some("status")
         }

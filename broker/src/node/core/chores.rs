@@ -93,7 +93,8 @@ impl Core {
             }
             self.end_rounds(false);
             self.claims.save_durables(context!(self));
-            self.answer_deletions();
+            self.answer_durable_calls();
+            self.home.report_paces(&mut self.net);
             self.home.end_drains(&mut self.net, false);
             if self.net.loopback.is_empty() {
                 self.edge.publishers.confirm_urgent(&mut self.net, self.log.journal());
@@ -242,7 +243,7 @@ impl Core {
         }
         tables.get_in_step(net);
         home.tick(net, is_heartbeat);
-        edge.expire_leases(net, tables);
+        edge.pacing.expire(net.now.uptime, |home| tables.holds(home));
         edge.publishers.confirm_all(net, log.journal());
         self.may_go_on |= edge.publishers.held().len() > 0 || !edge.replays.is_idle();
         if edge.is_mark_due(net, log.journal()) {
@@ -251,7 +252,7 @@ impl Core {
         self.edge.tick_snapshots(&self.net, &mut self.log, self.life != Life::Running);
         self.tick_durables();
         self.end_rounds(true);
-        self.claims.tunnels.review(&mut self.net, false);
+        self.claims.tunnels.review(&mut self.net);
         self.stop_if_drained();
         let dial = if self.is_running() { self.net.start_dials() } else { Vec::new() };
         Chores { dial, abandon }
@@ -262,6 +263,7 @@ impl Core {
         if self.is_running() {
             self.life = Life::Draining { until: self.net.now.uptime + SHUTDOWN_PATIENCE };
             self.memory.save_if_changed(&self.net, &mut self.log);
+            self.home.close_queues();
             self.tick_durables();
             self.stop_if_drained();
         }
@@ -280,7 +282,7 @@ impl Core {
     }
 
     fn tick_durables(&mut self) {
-        self.claims.durables.tick(self.net.now, self.life != Life::Running);
+        self.home.tick_queues(&mut self.net);
         for (record, user) in self.claims.durables.begin_burials(context!(self)) {
             let offer = self.edge.own_offer(&self.net, record, user);
             self.offer(ConnectionId::OWN, offer);
@@ -298,13 +300,16 @@ impl Core {
             && self.edge.is_idle()
             && self.claims.durables.is_idle()
             && self.log.documents.is_empty();
-        let is_drained = is_synced && self.edge.is_delivered(&self.net, &self.tables);
+        let is_delivered = is_synced
+            && self.edge.is_delivered(&self.net, &self.tables)
+            && !self.home.owes_readers(&self.net);
+        let is_drained = is_delivered && self.home.has_saved_last_places(&mut self.log.spool);
         if is_drained || self.net.now.uptime >= until {
             tracing::debug!(is_drained, "stopping");
             self.life = Life::Stopped;
             self.turns.clear();
             self.home.take_leave(&mut self.net, self.log.journal().id);
-            self.claims.tunnels.review(&mut self.net, true);
+            self.claims.tunnels.take_leave(&mut self.net);
             for id in self.net.egress.ids() {
                 self.net.egress.close(id, format!("`{}` is shutting down", self.net.name));
             }

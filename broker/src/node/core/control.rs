@@ -128,8 +128,13 @@ impl Core {
                 home.credit(net, client, subscription, weight)
             }
             ToBroker::Flush => self.edge.publishers.flush(client),
-            ToBroker::Acknowledge(message) => {
-                self.claims.durables.take_acknowledgement(context!(self), client, &message);
+            ToBroker::Acknowledge(message) => home.take_acknowledgement(net, client, &message),
+            ToBroker::Work(work) => home.take_work(net, client, &work),
+            ToBroker::Amend(amendment) => {
+                let own = &mut matcher.change().own;
+                let wait = home.amend(net, own, client, &amendment, self.log.spool.failure());
+                own.sweep();
+                self.conclude_change(client, wait);
             }
             ToBroker::Call(call) => self.call(client, call),
             // The port makes replies a control message of their own.
@@ -215,6 +220,7 @@ impl Core {
                 self.may_go_on = true;
             }
             Routed::Report(report) => {
+                edge.watch(&self.tables, from);
                 edge.take_report(net, log.journal(), from, &report);
                 self.may_go_on |= report.repair.is_some() || edge.publishers.held().len() > 0;
             }
@@ -229,9 +235,7 @@ impl Core {
     /// Tells a home which version of its table is here, and from where in the journal it applies.
     pub(super) fn acknowledge(&mut self, home: BrokerId) {
         let Some(version) = self.tables.get(home).map(Table::version) else { return };
-        if self.tables.holds(home) {
-            self.edge.grant_lease(home, self.log.journal());
-        }
+        self.edge.watch(&self.tables, home);
         let own_version = self.tables.get(self.net.me).map_or(0, Table::version);
         let head = self.edge.head(self.log.journal());
         let watermarks = self.watermarks_for(home);
@@ -251,16 +255,16 @@ impl Core {
 
 /// Whether a message may make a new version of the home's table.
 fn changes_table(message: &ToBroker) -> bool {
-    use ToBroker::{Advertise, Change, Drain, Join, Subscribe};
-    matches!(message, Subscribe(_) | Change(_) | Advertise { .. } | Drain(_) | Join(_))
+    use ToBroker::{Advertise, Amend, Change, Drain, Join, Subscribe};
+    matches!(message, Subscribe(_) | Change(_) | Amend(_) | Advertise { .. } | Drain(_) | Join(_))
 }
 
 /// Whether a client may expect its earlier events to have been delivered when this is served.
 /// What only keeps a flow going does not wait.
 fn follows_events(control: &Control) -> bool {
-    use ToBroker::{Acknowledge, Flush, Heartbeat, Read};
+    use ToBroker::{Acknowledge, Flush, Heartbeat, Read, Work};
     match control {
-        Control::Client(Flush | Read { .. } | Acknowledge(_) | Heartbeat, _) => false,
+        Control::Client(Flush | Read { .. } | Acknowledge(_) | Work(_) | Heartbeat, _) => false,
         Control::Client(..) | Control::Replies(_) => true,
         Control::Peer(..) | Control::Upkeep => false,
     }

@@ -10,9 +10,8 @@ use std::cell::RefCell;
 use bfsiena_wire::{BatchHeader, BrokerId, Excerpt, Selection, Way};
 
 use super::{Core, context};
-use crate::node::edge::{Lead, Offer, Sources, Taken};
+use crate::node::edge::{Offer, Sources, Taken};
 use crate::node::egress::ConnectionId;
-use crate::node::log::Journal;
 use crate::node::matcher::{Cargo, Hits, Question, Track, Verdict};
 use crate::node::overlay::Routing;
 
@@ -42,9 +41,13 @@ impl Core {
     /// Takes a publisher's events, or holds them back until there is room.
     pub fn offer(&mut self, client: ConnectionId, offer: Offer) {
         self.edge.publishers.note(client, &offer);
-        if self.edge.publishers.held_since(client).is_none() && self.has_room(client, &offer) {
+        let allowance = self.allowance(client, &offer);
+        if self.edge.publishers.held_since(client).is_none()
+            && allowance > offer.records.len() as u64
+        {
             self.accept_offer(client, offer);
         } else {
+            self.may_go_on |= allowance > 0;
             self.edge.publishers.hold(&mut self.net, client, offer);
         }
     }
@@ -99,19 +102,31 @@ impl Core {
             && self.edge.replays.advance(&mut self.net, sources);
         self.matcher.charge_router(effort.into_inner(), self.net.now.uptime);
 
-        let next = self.edge.publishers.next_held(|client, offer| self.has_room(client, offer));
+        let next = self.edge.publishers.next_held(|client, offer| self.allowance(client, offer));
         let released = next.and_then(|at| self.edge.publishers.release(at, self.net.now.uptime));
-        released.map(|(client, offer)| self.accept_offer(client, offer)).is_some() || has_replayed
+        let has_released =
+            released.map(|(client, offer)| self.accept_offer(client, offer)).is_some();
+        if self.edge.needs_mark(self.log.journal()) {
+            self.mark();
+        }
+        has_released || has_replayed
     }
 
-    fn has_room(&self, client: ConnectionId, offer: &Offer) -> bool {
-        let may_go = self.is_running() && self.accounts.debt(client, self.net.now.uptime).is_zero();
-        let room = |lead| if may_go { self.edge.room(self.log.journal(), lead) } else { 0 };
-        let fits = |lead| Journal::weight(&offer.records) <= room(lead);
-        fits(Lead::Usual)
-            || self.home.clients.get(client).is_some_and(|c| !c.hello.may_be_held)
-                && fits(Lead::Unlimited)
-            || fits(Lead::Long) && self.home.is_behind(client)
+    /// How many bytes a publisher may add now.
+    fn allowance(&self, client: ConnectionId, offer: &Offer) -> u64 {
+        let is_within_rate = self.accounts.debt(client, self.net.now.uptime).is_zero();
+        if !(self.is_running() && is_within_rate && self.edge.has_room()) {
+            return 0;
+        }
+        match self.edge.pacing.allowance(self.log.journal(), offer.source.origin.publisher) {
+            bytes
+                if bytes < u64::MAX
+                    && self.home.clients.get(client).is_none_or(|c| c.hello.may_be_held) =>
+            {
+                bytes
+            }
+            _ => u64::MAX,
+        }
     }
 
     fn accept_offer(&mut self, client: ConnectionId, offer: Offer) {

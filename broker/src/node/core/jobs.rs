@@ -10,8 +10,9 @@ use super::Core;
 use super::calls::{Query, Reply};
 use crate::node::edge::ReplayId;
 use crate::node::home::Inquirer;
-use crate::node::log::Save;
+use crate::node::log::{Errand, Save};
 use crate::node::matcher::{self, Hits, Inquiry};
+use crate::store::spool::Record;
 use crate::store::{Entry, Fetch, Fetched, Start, Store};
 
 /// A kind of job. No lane waits for another.
@@ -29,12 +30,21 @@ pub enum Lane {
     Fetch,
     /// Replaces documents.
     Save,
+    /// Writes and reads the spool, for durable subscriptions.
+    Spool,
 }
 
 impl Lane {
     /// Every lane.
-    pub const ALL: [Self; 6] =
-        [Self::Match, Self::Costly, Self::Query, Self::Commit, Self::Fetch, Self::Save];
+    pub const ALL: [Self; 7] = [
+        Self::Match,
+        Self::Costly,
+        Self::Query,
+        Self::Commit,
+        Self::Fetch,
+        Self::Save,
+        Self::Spool,
+    ];
 }
 
 /// Work that needs nothing of the node.
@@ -47,6 +57,7 @@ enum Work {
     Commit(Arc<Store>, Vec<Entry>),
     Fetch(Arc<Store>, ReplayId, Fetch),
     Save(Arc<Store>, Save),
+    Spool(Arc<Store>, Errand),
 }
 
 /// What a [`Job`] has come to.
@@ -59,6 +70,7 @@ enum Outcome {
     Commit(io::Result<()>),
     Fetch(ReplayId, Start, io::Result<Fetched>),
     Save(io::Result<()>),
+    Spool(io::Result<bool>, io::Result<Vec<Option<Record>>>),
 }
 
 struct Step {
@@ -89,6 +101,10 @@ impl Job {
             Work::Save(store, save) => {
                 Outcome::Save(store.save(&save.name, save.contents.as_deref()))
             }
+            Work::Spool(store, Errand { changes, reads }) => {
+                let committed = changes.map_or(Ok(false), |changes| store.spool(&changes));
+                Outcome::Spool(committed, store.unspool(&reads))
+            }
         })
     }
 }
@@ -105,6 +121,10 @@ impl Core {
             Lane::Commit => self.log.has_commit(),
             Lane::Fetch => self.edge.replays.has_fetch(),
             Lane::Save => self.log.documents.is_due(),
+            Lane::Spool => {
+                let spool = &self.log.spool;
+                spool.is_free() && (spool.has_errand() || self.home.needs_errand(spool))
+            }
         };
         has_job && !self.has_finished()
     }
@@ -148,6 +168,12 @@ impl Core {
                 self.edge.replays.take_fetched(id, start, fetched.ok());
             }
             Outcome::Save(outcome) => self.log.finish_save(outcome),
+            Outcome::Spool(committed, records) => {
+                self.log.finish_spooling(committed);
+                for (id, promise) in self.home.end_errand(&mut self.net, &self.log.spool, records) {
+                    self.claims.durables.promise(id, promise);
+                }
+            }
         }
     }
 
@@ -169,6 +195,10 @@ impl Core {
                 Work::Fetch(store(self), id, fetch)
             }
             Lane::Save => Work::Save(store(self), self.log.documents.begin()?),
+            Lane::Spool => {
+                self.home.begin_errand(&mut self.log.spool);
+                Work::Spool(store(self), self.log.spool.begin())
+            }
         })
     }
 }

@@ -5,6 +5,7 @@ mod admission;
 mod calls;
 mod chores;
 mod control;
+mod durables;
 mod flow;
 mod jobs;
 mod status;

@@ -158,7 +158,8 @@ impl View<'_> {
         status.tree = routes.map(|&(id, route)| (name(route.parent), name(id))).collect();
         status.tree.sort_unstable();
         status.links = self.link_statuses();
-        self.home.count(&self.indexes.own, &mut status);
+        self.home.count(net, &self.indexes.own, &mut status);
+        status.backlog.failure = self.log.spool.failure().map(|reason| reason.to_string());
         status.remote_filters = self.indexes.router.filter_count() as u64;
         status.events_published = self.edge.events_published();
         status.events_matched = self.events_matched;
@@ -218,16 +219,18 @@ impl View<'_> {
         status.age_seconds = (age_us / 1000) as f64 / 1000.0;
         let held =
             edge.publishers.held().filter(|&id| self.accounts.debt(id, net.now.uptime).is_zero());
-        let held = held.filter_map(|client| self.home.clients.get(client));
-        status.held = held.map(|client| client.hello.name.to_string()).collect();
-        if !status.held.is_empty() {
-            let holders =
-                edge.holders().map(|(home, holder)| match (holder, net.topology.name(home)) {
+        for client in held.filter_map(|client| self.home.clients.get(client)) {
+            status.held.push(client.hello.name.to_string());
+            let holders = edge.pacing.holders(journal, client.hello.publisher());
+            status.held_by.extend(holders.map(|(home, holder)| {
+                match (holder, net.topology.name(home)) {
                     (Some(client), home) => format!("{client} at {home}"),
                     (None, home) => home.to_string(),
-                });
-            status.held_by = holders.collect();
+                }
+            }));
         }
+        status.held_by.sort_unstable();
+        status.held_by.dedup();
         status
     }
 }

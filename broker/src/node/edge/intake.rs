@@ -75,6 +75,14 @@ impl Offer {
         self.rejected.unwrap_or(self.source.number(self.run.count.into()))
     }
 
+    /// How many of its first events fit so many bytes.
+    pub fn count_within(&self, bytes: u64) -> usize {
+        match self.records.get(..bytes.try_into().unwrap_or(usize::MAX)) {
+            Some(part) => Records(part).count(),
+            None => self.run.count as usize,
+        }
+    }
+
     /// Takes the first `count` events off as an offer of their own.
     pub fn split_to(&mut self, count: usize) -> Self {
         let bytes = Records(&self.records).take(count).map(<[u8]>::len).sum();

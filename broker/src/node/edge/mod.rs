@@ -1,7 +1,7 @@
 //! The broker as an edge: it numbers its publishers' events, keeps them, and serves them again.
 
 mod intake;
-mod leases;
+mod pacing;
 mod publishers;
 mod publishing;
 mod queue;
@@ -19,7 +19,7 @@ use bfsiena_wire::{
 };
 
 pub use self::intake::{Intake, IntakeError, Offer};
-use self::leases::Leases;
+use self::pacing::{MAX_IN_FLIGHT_BYTES, Pacing};
 use self::publishers::Publishers;
 use self::queue::Queue;
 pub use self::queue::Taken;
@@ -38,14 +38,11 @@ const MARK_DELAY: Duration = Duration::from_millis(200);
 /// How often an idle journal is marked, in case the last batch was lost.
 const IDLE_MARK_PERIOD: Duration = Duration::from_secs(2);
 
-/// Or whoever reads a large journal from its start would stop publishers until it is half way.
-const MAX_RESERVE_BYTES: u64 = 128 << 20;
-
 pub struct Edge {
     phase: Phase,
     queue: Queue,
     pub publishers: Publishers,
-    leases: Leases,
+    pub pacing: Pacing,
     pub replays: Replays,
     /// `None` if no rule is configured.
     snapshots: Option<Snapshots>,
@@ -72,16 +69,6 @@ enum Phase {
     Ended(BTreeSet<BrokerId>),
 }
 
-/// How far a publisher may run ahead of the slowest lease.
-#[derive(Clone, Copy)]
-pub enum Lead {
-    /// Half the journal, or all but [`MAX_RESERVE_BYTES`] of a large one.
-    Usual,
-    /// Nearly all of it: the publisher is itself behind, and may be the one that must go on.
-    Long,
-    Unlimited,
-}
-
 /// The journal's life.
 impl Edge {
     pub fn new(net: &mut Net, journal: &Journal, data: Option<&Opened>) -> Self {
@@ -93,7 +80,7 @@ impl Edge {
             phase: Phase::Unused,
             queue: Queue::default(),
             publishers: Publishers::default(),
-            leases: Leases::default(),
+            pacing: Pacing::default(),
             replays: Replays::default(),
             snapshots,
             events_published: 0,
@@ -211,39 +198,16 @@ impl Edge {
 
 /// What homes ask of it.
 impl Edge {
-    /// The bytes that a publisher with this lead may add now.
-    pub fn room(&self, journal: &Journal, lead: Lead) -> u64 {
-        if self.phase != Phase::Open || self.queue.is_full() {
-            return 0;
+    /// Whether it takes events at all just now.
+    pub fn has_room(&self) -> bool {
+        self.phase == Phase::Open && !self.queue.is_full()
+    }
+
+    /// Heeds a home from now on, if it has subscribers that publishers should wait for.
+    pub fn watch(&mut self, tables: &Tables, home: BrokerId) {
+        if let Some(slot) = tables.slot_at(home, 0).filter(|_| tables.holds(home)) {
+            self.pacing.watch(home, slot);
         }
-        let pending = self.leases.lowest().map_or(0, |_| self.queue.pending_bytes());
-        let ahead = self.leases.bytes_ahead(journal) + pending;
-        let capacity = journal.capacity_bytes();
-        let reserve = (capacity / 2).min(MAX_RESERVE_BYTES);
-        match lead {
-            // Or an event larger than the lead would wait for ever.
-            _ if ahead == 0 => u64::MAX,
-            Lead::Usual => (capacity - reserve).saturating_sub(ahead),
-            Lead::Long => (capacity - reserve / 4).saturating_sub(ahead),
-            Lead::Unlimited => u64::MAX,
-        }
-    }
-
-    /// The homes whose leases are all that holds publishers back, each with its slowest subscriber.
-    pub fn holders(&self) -> impl Iterator<Item = (BrokerId, Option<&Text>)> {
-        let is_held_by_leases = self.phase == Phase::Open && !self.queue.is_full();
-        let lowest = self.leases.lowest().filter(|_| is_held_by_leases);
-        let leases = self.leases.iter().filter(move |(_, lease)| Some(lease.position) == lowest);
-        leases.map(|(home, lease)| (home, lease.holder.as_ref()))
-    }
-
-    /// Starts a lease for a home that has none, so that no burst outruns its first report.
-    pub fn grant_lease(&mut self, home: BrokerId, journal: &Journal) {
-        self.leases.grant(home, journal.head());
-    }
-
-    pub fn expire_leases(&mut self, net: &Net, tables: &Tables) {
-        self.leases.expire(net.now.uptime, |home| tables.holds(home));
     }
 
     pub fn take_request(
@@ -262,12 +226,12 @@ impl Edge {
         if report.journal != journal.id {
             return;
         }
-        self.leases.renew(home, report);
+        self.pacing.take_report(home, report);
         if let Some(repair) = report.repair {
             self.replays.raise_budget(net.now.uptime, home, repair);
         }
         if let Phase::Ended(served) = &mut self.phase
-            && report.through.min(report.lease.unwrap_or(u64::MAX)) >= journal.head()
+            && report.through >= journal.head()
         {
             served.insert(home);
         }
@@ -276,9 +240,11 @@ impl Edge {
 
 /// Progress marks.
 impl Edge {
-    /// Whether the journal has moved so far that homes must hear of it before it laps them.
+    /// Whether a publisher depends on the homes' next reports, or the journal has moved so far that
+    /// they must hear of it before it laps them.
     pub fn needs_mark(&self, journal: &Journal) -> bool {
-        self.unmarked_bytes >= journal.capacity_bytes() / 16
+        self.unmarked_bytes >= (journal.capacity_bytes() / 16).min(MAX_IN_FLIGHT_BYTES / 8)
+            || self.pacing.needs_mark(journal.head())
     }
 
     /// The last mark may have met brokers that were still on the old tree.
@@ -303,9 +269,9 @@ impl Edge {
     /// The next progress mark, if the journal is in use.
     pub fn mark(&mut self, net: &Net, journal: &Journal) -> Option<BatchHeader> {
         let (_, head) = self.head(journal)?;
-        let report = self.is_unmarked(journal) || self.is_waiting();
+        let report = self.is_unmarked(journal) || self.is_waiting() || self.pacing.needs_mark(head);
         if report {
-            self.leases.asked(net.now.uptime);
+            self.pacing.asked(head, net.now.uptime);
         }
         self.marked = (head, net.now.uptime);
         self.unmarked_bytes = 0;

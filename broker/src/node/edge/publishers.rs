@@ -86,17 +86,34 @@ impl Publishers {
         }
     }
 
-    /// The first held connection whose next offer may pass, as an argument for `release`.
-    pub fn next_held(&self, may_pass: impl Fn(ConnectionId, &Offer) -> bool) -> Option<usize> {
-        let first_of = |id| self.by_connection.get(id)?.waiting.front();
-        self.held.iter().position(|id| first_of(id).is_some_and(|offer| may_pass(*id, offer)))
+    /// The first held connection that may go on, with its allowance, as an argument for `release`.
+    pub fn next_held(
+        &self,
+        allowance: impl Fn(ConnectionId, &Offer) -> u64,
+    ) -> Option<(usize, u64)> {
+        self.held.iter().enumerate().find_map(|(at, &id)| {
+            let bytes = allowance(id, self.by_connection.get(&id)?.waiting.front()?);
+            (bytes > 0).then_some((at, bytes))
+        })
     }
 
-    /// Takes the next offer of a held connection, which then goes to the back.
-    pub fn release(&mut self, at: usize, uptime: Duration) -> Option<(ConnectionId, Offer)> {
+    /// Takes the next offer of a held connection, or as much of it as is allowed. The connection
+    /// then goes to the back.
+    pub fn release(
+        &mut self,
+        (at, allowance_bytes): (usize, u64),
+        uptime: Duration,
+    ) -> Option<(ConnectionId, Offer)> {
         let id = self.held.remove(at)?;
         let publisher = self.by_connection.get_mut(&id)?;
-        let offer = publisher.waiting.pop_front()?;
+        let first = publisher.waiting.front_mut()?;
+        let count = first.count_within(allowance_bytes).max(1);
+        let offer = if count < first.run.count as usize {
+            publisher.waiting_bytes += Journal::weight(&[]);
+            first.split_to(count)
+        } else {
+            publisher.waiting.pop_front()?
+        };
         publisher.waiting_bytes -= Journal::weight(&offer.records);
         publisher.moved_at = uptime;
         self.held.extend((!publisher.waiting.is_empty()).then_some(id));

@@ -27,8 +27,10 @@ impl Edge {
         Offer { source, run, records: record, rejected: None, requests: Vec::new() }
     }
 
-    /// Takes an offer for which there is [room](Self::room).
+    /// Takes an offer for which there is [room](Self::has_room).
     pub fn accept(&mut self, net: &Net, log: &mut Log, client: ConnectionId, offer: Offer) {
+        let publisher = offer.source.origin.publisher;
+        let weight = Journal::weight(&offer.records);
         match self.snapshots {
             Some(_) => self.accept_keyed(net, log, client, offer),
             None => {
@@ -36,6 +38,7 @@ impl Edge {
                 self.queue.push(taken);
             }
         }
+        self.pacing.spend(publisher, weight, log.submitted());
     }
 
     /// The next offer that the log is done with. Have it matched, [forwarded](Self::forward) and
@@ -48,6 +51,7 @@ impl Edge {
     pub fn retract(&mut self, net: &Net, log: &Log) {
         let Some(reason) = log.failure() else { return };
         self.queue.refuse_all(net, reason);
+        self.pacing.retract(log.submitted());
         // Or an event that was refused, and is sent again, would be confirmed as known.
         self.recent = Default::default();
         self.snapshots.iter_mut().for_each(|snapshots| snapshots.retract(log.submitted()));
@@ -80,6 +84,7 @@ impl Edge {
         let after = log.journal().head();
         self.events_published += entry.events().count_events();
         self.unmarked_bytes += Journal::weight(&entry.records);
+        self.pacing.sent(entry.source.origin.publisher, entry.run.last(), &verdict.homes);
         log.release(entry);
 
         let Verdict { homes, .. } = verdict;

@@ -85,8 +85,11 @@ impl Egress {
         (self.insert(remote, Role::Stranger, transmitter.clone()), transmitter)
     }
 
-    pub fn open_tunnel(&mut self, remote: String) -> ConnectionId {
-        self.insert(remote, Role::Tunnel, Transmitter::default())
+    /// `version` is the one that the member speaks with its own broker.
+    pub fn open_tunnel(&mut self, remote: String, version: u8) -> ConnectionId {
+        let id = self.insert(remote, Role::Tunnel, Transmitter::default());
+        self.open.entry(id).and_modify(|connection| connection.version = Some(version));
+        id
     }
 
     /// Takes the frames of one tunnel that has any.

@@ -1,102 +1,161 @@
-//! How a durable group gives the events of its ledger to its members.
+//! How a durable group gives its jobs to the members that ask for them.
 
 use std::sync::Arc;
 
-use bfsiena_wire::{Acknowledge, JournalId, Run, Selection, Source};
+use bfsiena_wire::{Run, Selection, Source, Update};
 
-use super::ledger::{Entry, Return};
+use super::worker::Standing;
 use super::{Group, Member};
-use crate::node::egress::ConnectionId;
-use crate::node::outlet::{Digest, Window};
+use crate::node::backlog::Loaded;
 use crate::node::overlay::Net;
+use crate::node::queue::{Hold, Job, Lane, Queue, State};
 
-/// A delivery that is being put together.
+/// A member that wants jobs, and the delivery that is being put together for it.
+struct Hand {
+    member: usize,
+    lane: Lane,
+    room_bytes: u64,
+    draft: Option<Draft>,
+}
+
 struct Draft {
-    source: Arc<Source>,
-    journal: JournalId,
-    is_redelivered: bool,
+    chunk: Arc<Loaded>,
+    attempts: u32,
     runs: Vec<Run>,
-    records: Vec<u8>,
 }
 
 impl Group {
-    /// Gives out the waiting events in their order, as far as the members can take them.
+    /// Gives out the jobs that are ready, one to each member in turn, as far as they want any.
     pub fn dispatch(&mut self, net: &mut Net) {
-        let Self { ledger: Some(ledger), members, slots, key, turn, .. } = self else { return };
-        let mut drafts: Vec<Option<Draft>> = Vec::new();
-        while let Some(entry) = ledger.next().filter(|_| ledger.is_open) {
-            drafts.resize_with(members.len(), || None);
-            let can_take = |&at: &usize| {
-                let Member { identity, outlet, is_leaving, .. } = &members[at];
-                let drafted = drafts[at].as_ref().map_or(0, |draft| draft.records.len() as u64);
-                !is_leaving
-                    && outlet.window.room(net) > drafted
-                    && ledger.may_give(entry, *identity)
-            };
-            let chosen = match key {
-                Some((_, path)) => slots
-                    .get(Digest::of(path, entry.view()).map_or(0, Digest::slot))
-                    .copied()
-                    .filter(can_take),
-                None => {
-                    let in_turn = (1..=members.len()).map(|step| (*turn + step) % members.len());
-                    let mut able = in_turn.filter(can_take);
-                    able.clone().find(|&at| members[at].outlet.is_reading(net)).or(able.next())
+        let is_keyed = self.key.is_some();
+        let Self { queue: Some(queue), members, turn, .. } = self else { return };
+        if queue.awaits_members() || queue.is_closing || members.is_empty() {
+            return;
+        }
+        let in_turn = (1..=members.len()).map(|step| (*turn + step) % members.len());
+        let hands = in_turn.filter(|&at| {
+            let Member { identity, worker, is_leaving, .. } = &members[at];
+            worker.wanted > 0 && !is_leaving && queue.saving.knows(*identity)
+        });
+        let hand = |member: usize| Hand {
+            member,
+            lane: if is_keyed { member as Lane } else { 0 },
+            room_bytes: members[member].outlet.window.room(net),
+            draft: None,
+        };
+        let mut hands: Vec<Hand> = hands.map(hand).collect();
+        let mut wanting: Vec<usize> = (0..hands.len()).collect();
+        while !wanting.is_empty() {
+            wanting.retain(|&at| {
+                let Some(number) = next_job(queue, &hands[at], &members[hands[at].member]) else {
+                    return false;
+                };
+                if queue.gaps.next_place().is_some_and(|place| place <= number) {
+                    hands.iter_mut().for_each(|hand| hand.send(net, members));
+                    tell_gaps(net, queue, members, number);
                 }
-            };
-            let Some(at) = chosen else { break };
-            if let Some(draft) = drafts[at].take_if(|draft| !draft.fits(entry)) {
-                draft.send(net, &mut members[at].outlet.window);
-            }
-            drafts[at].get_or_insert_with(|| Draft::like(entry)).add(entry);
-            ledger.give(members[at].identity);
-            *turn = at;
-            self.has_delivered = true;
+                hands[at].give(net, queue, members, number);
+                *turn = hands[at].member;
+                self.has_delivered = true;
+                true
+            });
         }
-        for (draft, member) in drafts.into_iter().zip(members) {
-            draft.into_iter().for_each(|draft| draft.send(net, &mut member.outlet.window));
+        hands.iter_mut().for_each(|hand| hand.send(net, members));
+        while let Some(place) = queue.gaps.next_place()
+            && queue.has_admitted(place)
+            && !queue.ledger.has_ready_before(place)
+        {
+            tell_gaps(net, queue, members, place);
         }
+        queue.chunks.level.settle();
     }
 
-    /// `None` means that the group is not durable, or has no such member.
-    pub fn acknowledge(
-        &mut self,
-        net: &Net,
-        connection: ConnectionId,
-        Acknowledge { subscription, done, failed, epoch, .. }: &Acknowledge,
-    ) -> Option<()> {
-        let member = self.members[self.find(connection, *subscription)?].identity;
-        let ledger = self.ledger.as_mut()?;
-        for id in done.iter().flat_map(|span| span.events()) {
-            ledger.acknowledge(id, net.now.uptime);
+    /// Whether a member has been sent all that it will get of the jobs before `end`.
+    pub(super) fn has_dispatched(&self, member: usize, end: u64) -> bool {
+        let lane = if self.key.is_some() { member as Lane } else { 0 };
+        self.queue.as_ref().is_none_or(|queue| {
+            !queue.awaits_members()
+                && queue.has_admitted(end)
+                && queue.gaps.next_place().is_none_or(|place| place > end)
+                && !queue.ledger.owes(lane, end)
+                // With a key it has no lane before it asks.
+                && (self.key.is_none() || self.members[member].worker.is_active || queue.len() == 0)
+        })
+    }
+}
+
+/// A job on its last try is the only one that its member holds, so that a crash is blamed on the
+/// right one.
+fn next_job(queue: &mut Queue, hand: &Hand, Member { worker, .. }: &Member) -> Option<u64> {
+    if worker.wanted == 0 || worker.is_exclusive || hand.room_bytes == 0 {
+        return None;
+    }
+    while queue.ledger.next(hand.lane).is_none() && queue.admit() {}
+    let number = queue.ledger.next(hand.lane)?;
+    (worker.holds.is_empty() || !is_last_try(queue, queue.ledger.get(number))).then_some(number)
+}
+
+fn is_last_try(queue: &Queue, job: &Job) -> bool {
+    job.tries.failures > 0 && queue.max_failures.is_some_and(|max| job.tries.failures >= max - 1)
+}
+
+/// Tells every member of the gaps that lie before a job.
+fn tell_gaps(net: &mut Net, queue: &mut Queue, members: &mut [Member], number: u64) {
+    while queue.gaps.next_place().is_some_and(|place| place <= number)
+        && let Some((epoch, gap)) = queue.gaps.tell_next()
+    {
+        for Member { outlet, .. } in &mut *members {
+            outlet.tell_gap(net, gap.clone());
+            outlet.tell(net, Update::Epoch(epoch));
         }
-        for id in failed.iter().flat_map(|span| span.events()) {
-            ledger.take_back(id, member, Return::Rejected);
+    }
+}
+
+impl Hand {
+    fn give(&mut self, net: &mut Net, queue: &mut Queue, members: &mut [Member], number: u64) {
+        let job = queue.ledger.get(number);
+        if self.draft.as_ref().is_some_and(|draft| !draft.fits(job)) {
+            self.send(net, members);
         }
-        epoch.iter().for_each(|&epoch| ledger.acknowledge_gaps(epoch));
-        Some(())
+        let tries = job.tries;
+        let draft =
+            || Draft { chunk: job.chunk.clone(), attempts: tries.attempts, runs: Vec::new() };
+        job.run.append_to(&mut self.draft.get_or_insert_with(draft).runs);
+        self.room_bytes =
+            self.room_bytes.saturating_sub((job.run.bytes.len() + job.run.label.len()) as u64);
+
+        let Member { identity, worker, .. } = &mut members[self.member];
+        let since = net.now.uptime;
+        let due = since + worker.deadline;
+        let is_begun = worker.standing == Standing::Unasking;
+        worker.is_exclusive = is_last_try(queue, job);
+        worker.wanted -= 1;
+        worker.due = worker.due.min(due);
+        worker.holds.insert(number);
+        queue.ledger.set(
+            number,
+            State::Held(Hold { member: *identity, since, due, is_begun }),
+            tries,
+        );
+    }
+
+    fn send(&mut self, net: &mut Net, members: &mut [Member]) {
+        let Some(Draft { chunk, attempts, runs }) = self.draft.take() else { return };
+        let Member { outlet, worker, .. } = &mut members[self.member];
+        if attempts > 0 && worker.standing != Standing::Unasking {
+            outlet.tell(net, Update::Attempt(attempts.saturating_add(1)));
+        }
+        let source = &Source { resent: attempts > 0, ..chunk.events.source.clone() };
+        let events = Selection { source, runs: &runs, ..chunk.events.select() };
+        outlet.window.send(net, (chunk.journal, 0), events);
+        self.room_bytes = outlet.window.room(net);
     }
 }
 
 impl Draft {
-    fn like(&Entry { ref source, journal, is_redelivered, .. }: &Entry) -> Self {
-        Self { source: source.clone(), journal, is_redelivered, runs: vec![], records: vec![] }
-    }
-
-    fn fits(&self, entry: &Entry) -> bool {
-        Arc::ptr_eq(&self.source, &entry.source) && self.is_redelivered == entry.is_redelivered
-    }
-
-    fn add(&mut self, entry: &Entry) {
-        let bytes = self.records.len()..self.records.len() + entry.record.len();
-        Run { first: entry.position, count: 1, bytes, label: 0..0 }.append_to(&mut self.runs);
-        self.records.extend_from_slice(&entry.record);
-    }
-
-    fn send(self, net: &mut Net, window: &mut Window) {
-        let source = &Source { resent: self.is_redelivered, ..Source::clone(&self.source) };
-        let runs = &self.runs;
-        let records = &self.records.into();
-        window.send(net, (self.journal, 0), Selection { source, runs, labels: &[], records });
+    fn fits(&self, job: &Job) -> bool {
+        Arc::ptr_eq(&self.chunk, &job.chunk)
+            && self.attempts == job.tries.attempts
+            && self.runs.last().is_none_or(|last| last.last() < job.run.first)
     }
 }

@@ -1,8 +1,8 @@
 //! The members that share one subscription, and which of them gets each event.
 
 mod dispatch;
-mod document;
-mod ledger;
+mod settling;
+mod worker;
 
 use std::time::Duration;
 
@@ -13,22 +13,24 @@ use bfsiena_wire::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::document::{Definition, Document};
-pub use self::ledger::Ledger;
-use self::ledger::Return;
+use self::settling::Return;
+use self::worker::{Standing, Worker};
 use crate::node::egress::ConnectionId;
-use crate::node::outlet::{ByPublisher, Digest, Outlet, STOPPED_AFTER};
+use crate::node::outlet::{ByPublisher, Digest, Outlet};
 use crate::node::overlay::Net;
+use crate::node::queue::{Identity, Lane, Queue};
 
 /// The most members of one group.
 pub const MAX_MEMBERS: usize = 1_000;
+/// A durable subscription that has finished no job for this long holds back nobody.
+const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Group {
     pub id: GroupId,
     /// Only a durable group has one.
-    pub ledger: Option<Box<Ledger>>,
+    pub queue: Option<Box<Queue>>,
     pub policy: Policy,
-    /// As its members ask for it, before any access rule.
+    /// As its members ask for it, before any access rule. A set has none.
     pub filter: Option<Filter>,
     key: Option<(Text, AttributePath)>,
     members: Vec<Member>,
@@ -49,9 +51,6 @@ pub struct Group {
     pub deserted: Option<(Duration, Identity, u64)>,
 }
 
-/// What stays the same when a member reconnects.
-pub type Identity = (PublisherId, SubscriptionId);
-
 struct Member {
     identity: Identity,
     outlet: Outlet,
@@ -59,6 +58,8 @@ struct Member {
     is_leaving: bool,
     slots: Vec<u16>,
     share: Vec<Run>,
+    /// It counts only in a durable group.
+    worker: Worker,
 }
 
 impl Group {
@@ -66,7 +67,7 @@ impl Group {
         let (members, slots, publishers) = Default::default();
         let epoch = net.rng.u64(..);
         Self {
-            ledger: id.is_durable.then(Box::default),
+            queue: None,
             id,
             policy,
             filter: None,
@@ -88,8 +89,45 @@ impl Group {
     }
 
     pub fn set_key(&mut self, net: &mut Net, key: Option<(Text, AttributePath)>) {
+        if self.queue.is_some() && self.key() != key.as_ref().map(|(text, _)| text) {
+            let held = self.members.iter().flat_map(|member| member.worker.holds.iter().copied());
+            held.collect::<Vec<_>>().into_iter().for_each(|number| self.revoke(net, number));
+            self.queue_mut().ledger.set_key(key.as_ref().map(|(_, path)| path.clone()));
+        }
         self.key = key;
         self.assign(net, false);
+    }
+
+    /// If durable, drops the jobs that a new filter or access rule does not let through.
+    pub fn narrow(&mut self, net: &mut Net, filter: &Filter) {
+        for number in
+            self.queue.as_mut().map(|queue| queue.narrow(filter.clone())).unwrap_or_default()
+        {
+            self.revoke(net, number);
+            self.queue_mut().ledger.remove(number);
+        }
+    }
+
+    /// The members that may be given jobs before the next save, and how many they want.
+    pub fn crew(&self) -> (Vec<Identity>, u64) {
+        let is_closing = self.queue.as_ref().is_some_and(|queue| queue.is_closing);
+        let crew = self.members.iter().filter(|m| !is_closing || !m.worker.holds.is_empty());
+        let wanted =
+            crew.clone().map(|member| member.worker.wanted.max(1)).fold(0, u64::saturating_add);
+        (crew.map(|member| member.identity).collect(), if is_closing { 0 } else { wanted })
+    }
+
+    /// For each member: its connection, how many jobs it holds, and since when it has held the first.
+    pub fn loads(&self) -> impl Iterator<Item = (ConnectionId, usize, Option<Duration>)> {
+        self.members.iter().map(|Member { outlet, worker, .. }| {
+            let since = worker.holds.first().map(|&number| self.hold_of(number).since);
+            (outlet.window.connection, worker.holds.len(), since)
+        })
+    }
+
+    /// Whether a member has been sent its share of the jobs before `end`.
+    pub fn has_served(&self, connection: ConnectionId, id: SubscriptionId, end: u64) -> bool {
+        self.find(connection, id).is_none_or(|member| self.has_dispatched(member, end))
     }
 
     pub fn has_room_for(&self, identity: Identity) -> bool {
@@ -112,22 +150,32 @@ impl Group {
         identity: Identity,
         mut outlet: Outlet,
     ) -> Option<ConnectionId> {
-        let old = self.members.iter().position(|member| member.identity == identity);
+        let mut worker = Worker::new(net.egress.version(outlet.window.connection), net.now.uptime);
+        let old = self.position(identity);
+        if let Some(at) = old {
+            // One that asks for its jobs will say which of these it has begun.
+            match worker.standing {
+                Standing::Unasking => self.take_all_back(net, at, Return::Lost),
+                _ => std::mem::swap(&mut worker.holds, &mut self.members[at].worker.holds),
+            }
+            worker.is_exclusive = self.members[at].worker.is_exclusive;
+            worker.is_active |= self.members[at].worker.is_active;
+        }
         let old = old.map(|at| self.members.remove(at).outlet);
         let before = match &old {
-            Some(old) => Some((identity, old.window.sent(), old.has_backlog())),
+            Some(old) => Some((identity, old.window.sent(), old.has_overflow())),
             None => self.deserted.take().map(|(_, who, sent)| (who, sent, false)),
         };
-        if let Some(ledger) = &mut self.ledger {
-            ledger.take_all_back(identity, Return::Lost);
-        } else if before.is_some_and(|before| before != (identity, outlet.window.sent(), false)) {
+        if self.queue.is_none()
+            && before.is_some_and(|before| before != (identity, outlet.window.sent(), false))
+        {
             self.tell_gap(net, &MEMBER_LOST);
         }
         tracing::debug!(group = %self.id, is_back = before.is_some(), "a member joins");
         outlet.tell(net, Update::Joined { epoch: self.epoch, home: net.name.clone() });
-        for (epoch, gap) in self.ledger.iter().flat_map(|ledger| &ledger.gaps) {
+        for (epoch, gap) in self.queue.iter().flat_map(|queue| queue.gaps.told()) {
             outlet.tell_gap(net, gap.clone());
-            outlet.tell(net, Update::Epoch(*epoch));
+            outlet.tell(net, Update::Epoch(epoch));
         }
         // One that comes back finds out by the epoch.
         if let Some(gap) = self.untold.take().filter(|_| before.is_none_or(|b| b.0 != identity)) {
@@ -145,6 +193,7 @@ impl Group {
             is_leaving: false,
             slots: vec![],
             share: vec![],
+            worker,
         });
         // One that comes back before it was missed finds its keys where it left them.
         self.assign(net, before.is_some_and(|before| before.0 == identity));
@@ -169,18 +218,18 @@ impl Group {
         is_cut_off: bool,
     ) -> bool {
         let Some(at) = self.find(connection, id) else { return false };
+        self.take_all_back(net, at, if is_cut_off { Return::Lost } else { Return::Unused });
         let Member { identity, outlet, is_leaving, .. } = self.members.remove(at);
         tracing::debug!(group = %self.id, is_cut_off, "a member leaves");
-        if let Some(ledger) = &mut self.ledger {
-            ledger.take_all_back(identity, if is_cut_off { Return::Lost } else { Return::Unread });
+        if self.queue.is_some() {
             self.assign(net, false);
             return false;
         }
         let is_deserted = self.members.is_empty() && is_cut_off && !is_leaving;
         if is_deserted {
-            let sent = if outlet.has_backlog() { u64::MAX } else { outlet.window.sent() };
+            let sent = if outlet.has_overflow() { u64::MAX } else { outlet.window.sent() };
             self.deserted = Some((net.now.uptime, identity, sent));
-        } else if outlet.window.unread() > 0 || outlet.has_backlog() {
+        } else if outlet.window.unread() > 0 || outlet.has_overflow() {
             self.tell_gap(net, &MEMBER_LOST);
         }
         self.assign(net, false);
@@ -188,26 +237,23 @@ impl Group {
     }
 
     pub fn tell_gap(&mut self, net: &mut Net, gap: &Gap) {
-        self.epoch = self.epoch.wrapping_add(1);
-        match &mut self.ledger {
-            Some(ledger) => ledger.note_gap(self.epoch, gap.clone()),
-            None => self.untold = self.members.is_empty().then(|| gap.clone()),
+        if let Some(queue) = &mut self.queue {
+            return queue.note_gap(gap.clone());
         }
+        self.epoch = self.epoch.wrapping_add(1);
+        self.untold = self.members.is_empty().then(|| gap.clone());
         for member in &mut self.members {
             member.outlet.tell_gap(net, gap.clone());
             member.outlet.tell(net, Update::Epoch(self.epoch));
         }
     }
 
-    /// Shares events out. False means that none was taken, because a member that must wait is full.
+    /// Shares events out. False means that none was taken, because a member that must wait is full,
+    /// or because they must be stored first.
     pub fn offer(&mut self, net: &mut Net, journal: JournalId, events: Selection<'_>) -> bool {
-        let candidates = self.candidates(net);
-        if candidates.is_empty() || !self.has_room() {
+        let candidates = if self.queue.is_some() { Vec::new() } else { self.candidates(net) };
+        if candidates.is_empty() {
             return false;
-        } else if let Some(ledger) = &mut self.ledger {
-            ledger.take(journal, events, net.now.uptime);
-            self.dispatch(net);
-            return true;
         }
         let publisher = events.source.origin.publisher;
         let seen = self.publishers.advance(publisher, 0).unwrap_or(0);
@@ -257,16 +303,13 @@ impl Group {
     }
 
     /// By key, the group is as slow as its slowest member; in turn, as fast as its fastest.
-    pub fn appetite(&self, net: &Net) -> Option<u64> {
-        let active = self.active().filter(|_| self.has_room());
-        let appetites = active.map(|(_, member)| member.outlet.appetite(net));
-        if self.key.is_some() { appetites.min()? } else { appetites.max()? }
-    }
-
     pub fn is_reading(&self, net: &Net) -> bool {
+        if let Some(queue) = &self.queue {
+            let is_moving = queue.len() == 0 || net.now.since(queue.moved_at) < STUCK_AFTER;
+            return is_moving && self.active().next().is_some();
+        }
         let reading = self.active().map(|(_, member)| member.outlet.is_reading(net));
         (if self.key.is_some() { reading.min() } else { reading.max() }) == Some(true)
-            && self.ledger.as_ref().is_none_or(|l| l.stuck_for(net.now.uptime) < STOPPED_AFTER)
     }
 
     /// Whether it is durable, and has nobody to tell of anything.
@@ -274,12 +317,9 @@ impl Group {
         self.id.is_durable && self.members.is_empty()
     }
 
-    fn has_room(&self) -> bool {
-        self.ledger.as_ref().is_none_or(|ledger| ledger.has_room())
-    }
-
     fn active(&self) -> impl Iterator<Item = (usize, &Member)> + Clone {
-        self.members.iter().enumerate().filter(|(_, member)| !member.is_leaving)
+        let is_active = |m: &Member| !m.is_leaving && (self.queue.is_none() || m.worker.is_active);
+        self.members.iter().enumerate().filter(move |(_, member)| is_active(member))
     }
 
     /// The members to take turns: those that have room and are reading, if there are any.
@@ -300,6 +340,10 @@ impl Group {
             |slot| self.active().max_by_key(|(_, member)| weight(slot, member)).map(|(at, _)| at);
         self.slots =
             (0..GROUP_SLOTS.into()).filter(|_| self.key.is_some()).filter_map(owner).collect();
+        if let Some(queue) = &mut self.queue {
+            let lanes = self.slots.iter().map(|&at| (at as Lane, self.members[at].identity));
+            queue.ledger.set_lanes(lanes.collect());
+        }
         for (at, member) in self.members.iter_mut().enumerate() {
             let slots: Vec<u16> =
                 (0..).zip(&self.slots).filter(|&(_, &m)| m == at).map(|(s, _)| s).collect();
@@ -308,6 +352,10 @@ impl Group {
                 member.outlet.tell(net, Update::Assigned { slots, is_handover });
             }
         }
+    }
+
+    fn position(&self, identity: Identity) -> Option<usize> {
+        self.members.iter().position(|member| member.identity == identity)
     }
 
     fn find(&self, connection: ConnectionId, id: SubscriptionId) -> Option<usize> {

@@ -157,18 +157,19 @@ impl Client {
 impl Subscription {
     /// A client must have some position before it is told that it is ready, if only its start.
     pub fn tell_first_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) {
-        if !self.tell_position(net, feeds, key)
+        if (self.receivers.has_line() || !self.tell_position(net, feeds, key))
             && !self.is_resumed
             && self.receivers.group().is_none()
         {
             let start = Position { since_us: self.since_us, ..Position::default() };
-            self.receivers.tell(net, &Update::Moved(start));
+            self.receivers.tell_now(net, &Update::Moved(start));
+            self.has_moved = true;
         }
     }
 
     /// Sends its client its whole position, unless that would pass events that are still kept here.
     pub fn tell_position(&mut self, net: &mut Net, feeds: &Feeds, key: Key) -> bool {
-        let may_tell = self.receivers.group().is_none() && !self.receivers.has_backlog();
+        let may_tell = self.receivers.group().is_none() && !self.receivers.has_overflow();
         if may_tell {
             self.has_moved = false;
             self.receivers.tell(net, &Update::Moved(feeds.position_of(key, self)));

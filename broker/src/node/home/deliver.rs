@@ -1,9 +1,10 @@
 //! Hands the events of one batch to the subscriptions whose filters they match.
 
-use bfsiena_wire::{BatchHeader, Excerpt, Handover, Run, Selection};
+use bfsiena_wire::{BatchHeader, Handover, Run, Selection, Way};
 
 use super::censor::censor;
 use super::subscriptions::{Subscription, Subscriptions};
+use crate::node::backlog::Taker;
 use crate::node::matcher::{Hits, Key, Pick};
 use crate::node::overlay::Net;
 
@@ -34,27 +35,31 @@ pub struct Deliverer<'a, F> {
     pub events: Selection<'a>,
     pub admit: F,
     pub stalls: Vec<Stall>,
+    /// The number of events that have been sent or kept.
+    pub delivered: u64,
 }
 
 impl<F: Fn(Key, &Subscription) -> Admission> Deliverer<'_, F> {
-    /// Gives each subscription its pick, and returns the number of events that were taken.
-    pub fn deliver(&mut self, subscriptions: &mut Subscriptions, hits: &Hits) -> u64 {
+    /// Gives each subscription its pick, or keeps that in its backlog.
+    pub fn deliver(&mut self, subscriptions: &mut Subscriptions, hits: &Hits) {
         let is_watermark = self.events.watermark().is_some();
         self.leave_behind(subscriptions, hits.doubtful.iter().copied());
-        let mut delivered = 0;
+        let mut takers = Vec::new();
         for pick in hits.picks.iter() {
             // An inquiry may outlast those of its picks that are not for its own catch-up.
-            let Some(subscription) = subscriptions.slab.get_mut(pick.key) else { continue };
+            let Some(subscription) = subscriptions.slab.get(pick.key) else { continue };
             let is_exact = hits.doubtful.binary_search(&pick.key).is_err()
                 && !(hits.lacks_apart && subscription.is_costly());
             if is_exact && let Some(after) = self.start(pick.key, subscription, is_watermark) {
-                delivered += self.send(subscription, pick, after);
+                takers.extend(self.give(subscriptions, pick, after));
             }
         }
         if is_watermark {
-            self.deliver_watermark(subscriptions);
+            self.deliver_watermark(subscriptions, &mut takers);
         }
-        delivered
+        if !takers.is_empty() {
+            self.keep(subscriptions, self.events, &takers);
+        }
     }
 
     /// Stalls subscriptions for which the batch has not been matched exactly. They catch up.
@@ -86,57 +91,111 @@ impl<F: Fn(Key, &Subscription) -> Admission> Deliverer<'_, F> {
         None
     }
 
-    /// Offers a subscription the events of its pick beyond a number, and counts those that it takes.
-    fn send(&mut self, subscription: &mut Subscription, pick: Pick<'_>, mut after: u64) -> u64 {
+    /// Gives a subscription the events of its pick beyond a number, and returns those to be kept.
+    #[inline]
+    fn give<'p>(
+        &mut self,
+        subscriptions: &mut Subscriptions,
+        pick: Pick<'p>,
+        after: u64,
+    ) -> Option<Taker<'p>> {
+        let Pick { key, mut runs, labels } = pick;
         let later: Vec<Run>;
-        let mut runs = pick.runs;
         if runs.first().is_some_and(|run| run.first <= after) {
             later = runs.iter().filter_map(|run| run.after(after, self.events.records)).collect();
             runs = &later;
         }
-        let mut delivered = 0;
-        while let Some(first) = runs.first() {
+        let events = self.events.with(runs, labels);
+        let subscription = &mut subscriptions.slab[key];
+        let Some(rule) = subscription.censor.as_ref().filter(|_| events.source.is_companion) else {
+            return self.send(key, subscription, events, after).map(|runs| Taker {
+                key,
+                runs,
+                labels,
+            });
+        };
+        let censored = censor(events, rule);
+        let runs = self.send(key, subscription, censored.select(), after)?;
+        self.keep(subscriptions, censored.select(), &[Taker { key, runs, labels: &[] }]);
+        None
+    }
+
+    /// Sends what a subscription has room for, and returns the rest if its backlog can take that.
+    #[inline]
+    fn send(
+        &mut self,
+        key: Key,
+        subscription: &mut Subscription,
+        events: Selection<'_>,
+        mut after: u64,
+    ) -> Option<Vec<Run>> {
+        let receivers = &mut subscription.receivers;
+        let mut runs = events.runs;
+        loop {
+            let first = runs.first()?;
             let count =
                 runs.partition_point(|run| run.label.start < first.label.start + MAX_LABEL_BYTES);
             let (part, rest) = runs.split_at(count);
             let through =
                 if rest.is_empty() { self.header.through } else { part[count - 1].last() };
-
-            let events = self.events.with(part, pick.labels);
-            let rule = subscription.censor.as_ref().filter(|_| events.source.is_companion);
-            let censored = rule.map(|rule| censor(events, rule));
-            let events = censored.as_ref().map_or(events, Excerpt::select);
-            let cursor = (self.header.journal, through);
-            if !events.runs.is_empty() && !subscription.receivers.offer(self.net, cursor, events) {
-                self.stalls.push(Stall { key: pick.key, cursor: after, awaits: None });
+            let part = events.with(part, events.labels);
+            if !receivers.offer(self.net, (self.header.journal, through), part) {
                 break;
             }
-            delivered += if events.source.is_companion { 0 } else { events.count() };
+            self.count(part);
             after = through;
             runs = rest;
         }
-        delivered
+        if !receivers.may_keep(self.net) {
+            subscription.note_full();
+            self.stalls.push(Stall { key, cursor: after, awaits: None });
+            return None;
+        }
+        let rest = events.with(runs, events.labels);
+        let kept =
+            receivers.queue_mut().map_or_else(|| runs.to_vec(), |queue| queue.intake.sift(rest));
+        self.count(events.with(&kept, events.labels));
+        Some(kept)
     }
 
     /// Gives a watermark to the subscriptions that asked for watermarks, whatever their filters.
-    fn deliver_watermark(&mut self, subscriptions: &mut Subscriptions) {
+    fn deliver_watermark(
+        &mut self,
+        subscriptions: &mut Subscriptions,
+        takers: &mut Vec<Taker<'_>>,
+    ) {
         let unstamped = [Run { label: 0..0, ..self.events.runs[0].clone() }];
         let events = self.events.with(&unstamped, &[]);
-        let cursor = (self.header.journal, self.header.through);
         let before = unstamped[0].first - 1;
+        let delivered = self.delivered;
         for &key in &subscriptions.with_watermarks {
             let subscription = &mut subscriptions.slab[key];
-            let awaits = match (self.admit)(key, subscription) {
+            match (self.admit)(key, subscription) {
                 Admission::After(after) if after <= before => {
-                    if subscription.receivers.offer(self.net, cursor, events) {
-                        continue;
-                    }
-                    None
+                    let kept = self.send(key, subscription, events, before);
+                    takers.extend(kept.map(|runs| Taker { key, runs, labels: &[] }));
                 }
-                Admission::Awaits(after, handover) if after <= before => Some(handover),
-                _ => continue,
-            };
-            self.stalls.push(Stall { key, cursor: before, awaits });
+                Admission::Awaits(after, handover) if after <= before => {
+                    self.stalls.push(Stall { key, cursor: before, awaits: Some(handover) });
+                }
+                _ => {}
+            }
         }
+        // To these it is no event.
+        self.delivered = delivered;
+    }
+
+    fn keep(
+        &mut self,
+        subscriptions: &mut Subscriptions,
+        events: Selection<'_>,
+        takers: &[Taker<'_>],
+    ) {
+        let is_live = matches!(self.header.way, Way::Live(_));
+        subscriptions.keep(self.net, (self.header.journal, is_live), events, takers);
+    }
+
+    fn count(&mut self, events: Selection<'_>) {
+        self.delivered += if events.source.is_companion { 0 } else { events.count() };
     }
 }

@@ -2,35 +2,57 @@
 
 use bfsiena_model::Filter;
 use bfsiena_wire::{
-    Acknowledge, Gap, GapCause, GroupId, Policy, Position, Subscribe, Text, ToClient, Update,
+    Acknowledge, Gap, GapCause, GroupId, Policy, Sight, Subscribe, SubscriptionId, Text, ToClient,
+    Update, Work,
 };
 
 use super::feed::Context;
 use super::subscriptions::Start;
 use super::{Home, SubscribeError, context};
+use crate::node::backlog::{Stock, Taker};
 use crate::node::egress::ConnectionId;
-use crate::node::groups::{Definition, Document, Group, Ledger};
+use crate::node::groups::Group;
 use crate::node::matcher::{Filters, Key};
 use crate::node::overlay::Net;
+use crate::node::queue::{Definition, Document, Letter, Promise, Queue, Remains, State};
+
+/// Where a member is told things.
+pub type Member = (ConnectionId, SubscriptionId);
 
 impl Home {
-    /// Brings one back from its document. It must be announced, and then [started](Self::resume).
+    pub fn stock_mut(&mut self) -> &mut Stock {
+        &mut self.subscriptions.backlogs.stock
+    }
+
+    /// Brings one back from the disk. It must be announced, and then [started](Self::resume).
     pub fn restore(
         &mut self,
         net: &mut Net,
         own: &mut Filters,
-        document: &Document,
+        remains: Remains<'_>,
     ) -> Result<(), SubscribeError> {
+        let document = remains.document;
         let Definition { filter, key, .. } = &document.definition;
-        let filter = Filter::parse(filter)?;
+        let filter = filter.as_deref().map(Filter::parse).transpose()?;
         let policy = if net.config.force_drop { Policy::Drop } else { Policy::Wait };
         let mut group = Group::new(net, document.id(), policy, false);
-        group.ledger = Some(Box::new(document.ledger(net.now.unix_us)));
-        document.gaps().for_each(|gap| group.tell_gap(net, &gap));
-        let key = key.as_deref().map(Text::from);
-        let resume = Some(document.position());
-        let settings = Subscribe { key, resume, ..Subscribe::default() };
-        self.found(net, own, group, &settings, &filter).map(drop)
+        let (queue, position) = Queue::restore(net, &self.subscriptions.backlogs.stock, remains);
+        group.queue = Some(Box::new(queue));
+        let settings = Subscribe {
+            key: key.as_deref().map(Text::from),
+            resume: Some(position),
+            labelled: filter.is_none(),
+            sight: document.sight(),
+            ..Subscribe::default()
+        };
+        let key = self.found(net, own, group, &settings, filter.as_ref())?;
+        // What it has missed meanwhile is no history, and must be caught up with under any load.
+        self.subscriptions.slab[key]
+            .receivers
+            .level_mut()
+            .into_iter()
+            .for_each(|l| l.is_history = false);
+        Ok(())
     }
 
     /// Starts one that has been restored. It goes on from its position, so it needs no round.
@@ -40,105 +62,186 @@ impl Home {
         }
     }
 
-    /// What to save of one that has started.
-    pub fn document(&mut self, id: &GroupId, born: u64) -> Option<Document> {
-        let key = *self.groups.get(id)?;
-        let is_caught_up = self.feeds.iter().all(|feed| feed.is_live() && !feed.is_behind(key));
-        self.ledger(id).filter(|_| is_caught_up).into_iter().for_each(Ledger::caught_up);
-
-        let subscription = &self.subscriptions.slab[key];
-        let group =
-            subscription.receivers.group().filter(|_| subscription.start == Start::Started)?;
-        let ledger = group.ledger.as_ref()?;
+    /// What defines one whose place is in the spool.
+    pub fn document(&self, id: &GroupId, born: u64) -> Option<Document> {
+        let subscription = &self.subscriptions.slab[*self.groups.get(id)?];
+        let group = subscription.receivers.group()?;
+        let queue = group.queue.as_ref().filter(|queue| queue.saving.is_placed())?;
         let definition = Definition {
             scope: id.scope.to_string(),
             name: id.name.to_string(),
-            filter: group.filter.as_ref()?.to_string(),
+            filter: group.filter.as_ref().map(Filter::to_string),
             key: group.key().map(Text::to_string),
-            max_failures: ledger.max_failures,
+            max_failures: queue.max_failures,
+            rule: if let Sight::Only(rule) = &subscription.sight {
+                Some(rule.to_string())
+            } else {
+                None
+            },
         };
-        let position = self.lowered(self.feeds.position_of(key, subscription), ledger);
-        let has_members = group.outlets().next().is_some();
-        Some(Document::new(definition, (born, has_members), &position, ledger))
+        Some(Document { definition, born, owner: Some(queue.owner) })
     }
 
-    pub fn ledger(&mut self, id: &GroupId) -> Option<&mut Ledger> {
-        self.subscriptions.slab[*self.groups.get(id)?].receivers.group_mut()?.ledger.as_deref_mut()
+    pub fn queue(&self, id: &GroupId) -> Option<&Queue> {
+        self.subscriptions.slab[*self.groups.get(id)?].receivers.queue()
     }
 
-    /// Those that have events to publish as dead letters.
-    pub fn with_dead_letters(&self) -> Vec<GroupId> {
-        let has_any = |key: Key| {
-            self.subscriptions.slab[key].receivers.ledger().is_some_and(Ledger::has_dead)
-        };
-        self.groups.iter().filter(|&(_, &key)| has_any(key)).map(|(id, _)| id.clone()).collect()
+    /// Takes what a member says of its jobs.
+    pub fn take_work(&mut self, net: &mut Net, client: ConnectionId, work: &Work) {
+        let take = |group: &mut Group, net: &mut Net| group.take_work(net, client, work);
+        self.hear(net, (client, work.subscription), work.serial, take);
     }
 
-    /// Takes what a member says of its events, and returns its subscription.
     pub fn take_acknowledgement(
         &mut self,
         net: &mut Net,
         client: ConnectionId,
         message: &Acknowledge,
-    ) -> Option<GroupId> {
-        let key = self.clients.key(client, message.subscription)?;
-        let group = self.subscriptions.slab[key].receivers.group_mut()?;
-        let id = group.acknowledge(net, client, message).map(|()| group.id.clone());
-        self.feed_on(net, key);
-        id
+    ) {
+        let take =
+            |group: &mut Group, net: &mut Net| group.take_acknowledgement(net, client, message);
+        self.hear(net, (client, message.subscription), Some(message.serial), take);
     }
 
-    /// Lets one go on whose ledger may have got room.
-    pub fn wake(&mut self, net: &mut Net, id: &GroupId) {
+    pub fn tell_gap(&mut self, net: &mut Net, id: &GroupId, cause: GapCause) {
         if let Some(&key) = self.groups.get(id) {
-            self.feed_on(net, key);
-        }
-    }
-
-    pub fn tell_damage(&mut self, net: &mut Net, id: &GroupId) {
-        if let Some(&key) = self.groups.get(id) {
-            let gap = Gap { cause: GapCause::Damaged, edge: None, missed: None };
+            let gap = Gap { cause, edge: None, missed: None };
             self.subscriptions.slab[key].receivers.tell_gap(net, gap);
+            self.touch(net, key);
         }
     }
 
-    /// Ends one for good, and tells its members why.
-    pub fn delete(&mut self, net: &mut Net, id: &GroupId, reason: &Text) {
+    /// Ends one for good, and tells its members why. Returns the owner of its records.
+    pub fn delete(&mut self, net: &mut Net, id: &GroupId, reason: &Text) -> Option<u64> {
+        let owner = self.queue(id).map(|queue| queue.owner);
         self.dismiss(net, id, &Update::Closed(Some(reason.clone())));
+        owner
     }
 
-    /// Gives out what is waiting, and asks the journals for more.
+    /// Gives out no more jobs, so that the last save can say exactly which are out.
+    pub fn close_queues(&mut self) {
+        for &key in self.groups.values() {
+            if let Some(queue) = self.subscriptions.slab[key].receivers.queue_mut() {
+                queue.is_closing = true;
+                self.subscriptions.backlogs.touched.insert(key);
+            }
+        }
+    }
+
+    /// Sends what is waiting, and asks the journals for more.
     pub(super) fn feed_on(&mut self, net: &mut Net, key: Key) {
-        self.subscriptions.slab[key]
-            .receivers
-            .group_mut()
-            .into_iter()
-            .for_each(|g| g.dispatch(net));
+        self.subscriptions.flush(net, key);
+        // A drain may have been waiting for this.
+        self.drains_checked_at = u64::MAX;
         for feed in self.feeds.iter_mut().filter(|feed| feed.is_behind(key)) {
             feed.reschedule(context!(self, net));
         }
     }
 
+    /// The same for one that may have changed in a way that has to be saved.
+    pub(super) fn touch(&mut self, net: &mut Net, key: Key) {
+        if self.subscriptions.slab[key].receivers.queue().is_some() {
+            self.subscriptions.backlogs.touched.insert(key);
+        }
+        self.feed_on(net, key);
+    }
+
     /// Tells a member that it is ready: at once, or if it is durable, once that has been saved.
-    pub(super) fn tell_ready(&mut self, net: &mut Net, key: Key, member: Member, ready: Update) {
-        match self.subscriptions.slab[key].receivers.group().filter(|group| group.id.is_durable) {
-            Some(group) => self.unsaved.push((group.id.clone(), member, ready)),
-            None => net.tell(member.0, &ToClient::Subscription(member.1, ready)),
+    pub(super) fn tell_ready(&mut self, net: &mut Net, key: Key, to: Member, update: Update) {
+        let subscription = &mut self.subscriptions.slab[key];
+        let has_rules = subscription.is_labelled && subscription.start == Start::Started;
+        match subscription.receivers.queue_mut() {
+            Some(queue) => {
+                queue.saving.promise(Promise { to, update, has_rules });
+                self.subscriptions.backlogs.touched.insert(key);
+            }
+            None => net.tell(to.0, &ToClient::Subscription(to.1, update)),
         }
     }
 
-    /// A position from which a replay brings back every entry of the ledger.
-    fn lowered(&self, mut position: Position, ledger: &Ledger) -> Position {
-        for (journal, number) in ledger.positions() {
-            let journal = self.feeds.eras.current(journal, number);
-            let cursor = position.cursors.entry(journal).or_default();
-            cursor.through = Some(cursor.through.unwrap_or(u64::MAX).min(number - 1));
-            // If the journal is gone, a restart loses the entry, and must say so.
-            cursor.settled = false;
+    fn hear(
+        &mut self,
+        net: &mut Net,
+        to: Member,
+        serial: Option<u64>,
+        take: impl FnOnce(&mut Group, &mut Net) -> Option<()>,
+    ) {
+        let Some(key) = self.clients.key(to.0, to.1) else { return };
+        let receivers = &mut self.subscriptions.slab[key].receivers;
+        if receivers.group_mut().and_then(|group| take(group, net)).is_none() {
+            return;
         }
-        position
+        if let Some((queue, serial)) = receivers.queue_mut().zip(serial) {
+            let update = Update::Saved { serial, failure: None };
+            queue.saving.promise(Promise { to, update, has_rules: false });
+        }
+        self.touch(net, key);
     }
 }
 
-/// Where a member is told things.
-pub type Member = (ConnectionId, bfsiena_wire::SubscriptionId);
+/// Dead letters.
+impl Home {
+    /// Those that have jobs to publish as dead letters.
+    pub fn with_dying_jobs(&self) -> Vec<GroupId> {
+        let has_any = |id: &&GroupId| self.queue(id).is_some_and(|queue| queue.ledger.has_dying());
+        self.groups.keys().filter(has_any).cloned().collect()
+    }
+
+    /// The next such job: its number, and the letter that it becomes.
+    pub fn next_dying_job(&mut self, id: &GroupId) -> Option<(u64, Letter)> {
+        let ledger =
+            &mut self.subscriptions.slab[*self.groups.get(id)?].receivers.queue_mut()?.ledger;
+        let number = ledger.pop_dying()?;
+        let job = ledger.get(number);
+        let State::Dying(reason) = &job.state else { unreachable!("it has just been looked at") };
+        let event = job.events().copy(&job.run);
+        let attempts = job.tries.attempts;
+        Some((
+            number,
+            Letter { journal: job.chunk.journal, event, reason: reason.clone(), attempts },
+        ))
+    }
+
+    /// Ends a dying job with its letter, or has that published again if there is none.
+    pub fn bury(
+        &mut self,
+        net: &mut Net,
+        (id, owner): (&GroupId, u64),
+        number: u64,
+        letter: Option<Letter>,
+    ) {
+        let Some(&key) = self.groups.get(id) else { return };
+        let queue = self.subscriptions.slab[key].receivers.queue_mut();
+        // It may have been acknowledged after all, or the subscription deleted and made anew.
+        let Some(queue) =
+            queue.filter(|queue| queue.owner == owner && queue.ledger.contains(number))
+        else {
+            return;
+        };
+        let Some(letter) = letter else { return queue.ledger.push_dying(number) };
+        queue.ledger.remove(number);
+        queue.moved_at = net.now.uptime;
+        let bound_bytes = queue.chunks.level.limit_bytes();
+        queue.dead.keep(&self.subscriptions.backlogs.stock, number, letter, bound_bytes);
+        self.touch(net, key);
+    }
+
+    /// Takes out the dead letters that one keeps, and counts them. They become new jobs if `resend`.
+    pub fn take_dead_letters(&mut self, net: &mut Net, id: &GroupId, resend: bool) -> Option<u64> {
+        let key = *self.groups.get(id)?;
+        let mut count = 0;
+        while let Some(Letter { journal, event, .. }) =
+            self.subscriptions.slab[key].receivers.queue_mut()?.dead.pop()
+        {
+            count += 1;
+            if resend {
+                let taker = Taker { key, runs: event.runs.to_vec(), labels: &event.labels };
+                self.subscriptions.keep(net, (journal, false), event.select(), &[taker]);
+            }
+        }
+        // They may be older than its filter.
+        self.subscriptions.slab[key].receivers.queue_mut().into_iter().for_each(Queue::check_all);
+        self.touch(net, key);
+        Some(count)
+    }
+}

@@ -1,7 +1,7 @@
 //! Why a subscription, a filter or a member is refused. The client is told in these words.
 
 use bfsiena_model::FilterError;
-use bfsiena_wire::GroupId;
+use bfsiena_wire::{GroupId, Text};
 
 use crate::node::outlet::OutletError;
 
@@ -31,6 +31,10 @@ pub enum SubscribeError {
     RuleForbidsSnapshot,
     #[error("a durable subscription has the policy `wait`, and no watermarks")]
     NotDurable,
+    #[error("only a durable subscription can be shared as a set of filters")]
+    SetNotDurable,
+    #[error("{0}")]
+    NotStored(Text),
     #[error("a group has at most {0} members")]
     GroupFull(usize),
     /// It holds the words for what the group has and the member has not asked for.

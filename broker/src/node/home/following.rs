@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use bfsiena_wire::{
     BatchHeader, BrokerId, Declared, Delivery, Excerpt, GapCause, Handover, JournalId,
-    JournalRecord, MAX_HANDOVERS, MAX_WATERMARKS, Position, Selection, Text, Way, is_name,
+    JournalRecord, MAX_HANDOVERS, MAX_WATERMARKS, Position, Selection, Text, Update, Way, is_name,
 };
 
 use super::SubscribeError;
@@ -240,11 +240,13 @@ impl Feeds {
                     .map_or(Admission::After(cursor), |&left| Admission::Awaits(cursor, left)),
                 other => other,
             };
-            let mut deliverer = Deliverer { net: cx.net, header, events, admit, stalls };
+            let mut deliverer =
+                Deliverer { net: cx.net, header, events, admit, stalls, delivered: 0 };
             if stalls_costly {
                 deliverer.leave_behind(cx.subscriptions, cx.subscriptions.costly());
             }
-            self.events_delivered += deliverer.deliver(cx.subscriptions, hits);
+            deliverer.deliver(cx.subscriptions, hits);
+            self.events_delivered += deliverer.delivered;
             stalls = deliverer.stalls;
         }
         let Some(feed) = self.by_journal.get_mut(&journal) else { return };
@@ -272,8 +274,8 @@ impl Feeds {
         for &key in &cx.subscriptions.with_watermarks {
             let subscription = &mut cx.subscriptions.slab[key];
             let delayed = self.iter().filter(|feed| feed.is_delayed(key, subscription));
-            let delayed: Vec<_> = delayed.map(|feed| feed.journal).collect();
-            subscription.receivers.outlets_mut().for_each(|o| o.tell_delays(cx.net, &delayed));
+            let delayed = delayed.map(|feed| feed.journal).collect();
+            subscription.receivers.tell_delays(cx.net, delayed);
         }
     }
 
@@ -289,7 +291,7 @@ impl Feeds {
             .map(|declared| (declared.publisher, declared.watermark.clone()))
             .collect();
         if !latest.is_empty() {
-            subscription.receivers.tell_watermarks(cx.net, latest);
+            subscription.receivers.tell(cx.net, &Update::Watermarks(latest));
         }
     }
 

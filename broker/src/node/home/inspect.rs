@@ -1,12 +1,15 @@
 //! What a home can tell about its subscriptions.
 
+use std::time::Duration;
+
 use bfsiena_model::{Event, Filter};
 use bfsiena_routing::Scratch;
 use bfsiena_wire::Caller;
-use bfsiena_wire::status::{Prospect, Status, SubscriptionStatus};
+use bfsiena_wire::status::{MemberStatus, Prospect, Status, SubscriptionStatus};
 
 use super::Home;
 use super::subscriptions::{Start, Subscription};
+use crate::node::egress::ConnectionId;
 use crate::node::groups::Group;
 use crate::node::matcher::{Filters, Key};
 use crate::node::overlay::Net;
@@ -18,12 +21,18 @@ const MAX_FILTER_CHARS: usize = 500;
 const MAX_EXPLAINED: usize = 100;
 
 impl Home {
-    /// Fills in a broker's counts of clients, subscriptions and deliveries.
-    pub fn count(&self, own: &Filters, status: &mut Status) {
+    /// Fills in a broker's counts of clients, subscriptions, deliveries and backlogs.
+    pub fn count(&self, net: &Net, own: &Filters, status: &mut Status) {
         status.clients = self.clients.len() as u64;
         status.subscriptions = self.subscriptions.len() as u64;
         status.filters = (own.index().len() - self.subscriptions.hidden_filters(own)) as u64;
         status.events_delivered = self.feeds.events_delivered;
+        self.subscriptions.backlogs.stock.describe(&net.config, &mut status.backlog);
+        for (_, subscription) in self.subscriptions.slab.iter().filter(|(_, it)| !it.is_closed) {
+            let (events, _, age_seconds) = backlog(net, subscription);
+            status.backlog.events += events;
+            status.backlog.age_seconds = status.backlog.age_seconds.max(age_seconds);
+        }
     }
 
     /// A caller without the right to look gets only its own durable subscriptions.
@@ -65,10 +74,8 @@ impl Home {
                 is_ready: subscription.start == Start::Started,
                 matches: users.any(|user| user.key() == key),
                 explanation: filter.map(|filter| filter.explain(event).to_string()),
-                is_full: subscription
-                    .receivers
-                    .outlets()
-                    .all(|outlet| outlet.window.room(net) == 0),
+                is_full: subscription.receivers.queue().is_none()
+                    && subscription.receivers.outlets().all(|outlet| outlet.window.room(net) == 0),
             }
         };
         named.take(MAX_EXPLAINED).map(prospect).collect()
@@ -80,13 +87,24 @@ impl Home {
         status.broker = net.name.to_string();
         status.clients = self.client_names(subscription).map(str::to_owned).collect();
         status.group = receivers.group().map(|group| group.id.name.to_string());
-        status.durable = receivers.ledger().is_some();
+        status.durable = receivers.queue().is_some();
         let scope = receivers.group().filter(|_| status.durable).map(|group| &group.id.scope);
         status.user = scope.filter(|user| !user.is_empty()).map(|user| user.to_string());
-        status.unacknowledged = receivers.ledger().map_or(0, |ledger| ledger.len() as u64);
+        if let Some((group, queue)) = receivers.group().zip(receivers.queue()) {
+            status.members = group.loads().map(|load| self.describe_member(net, load)).collect();
+            status.unacknowledged = status.members.iter().map(|member| member.holds).sum();
+            status.retrying = queue.ledger.paused() as u64;
+            status.dead_letters = queue.dead.len() as u64;
+        }
+        (status.backlog, status.backlog_bytes, status.backlog_age_seconds) =
+            backlog(net, subscription);
+        status.is_backlog_full = receivers.level().is_some_and(|level| level.is_full);
+        status.is_pacing =
+            receivers.level().is_some_and(|l| l.pacer.is_on()) && receivers.holds(net);
         status.filter = subscription
             .only_filter
             .as_ref()
+            .filter(|_| !(status.durable && subscription.is_labelled))
             .map(|text| text.chars().take(MAX_FILTER_CHARS).collect());
         status.filters = subscription.filter_count() as u64;
         status.costly_filters = subscription.costly_filters as u64;
@@ -97,6 +115,20 @@ impl Home {
         status.unread_bytes =
             receivers.outlets().map(|o| o.window.unread()).fold(0, u64::saturating_add);
         status.gaps = receivers.outlets().map(|outlet| outlet.gaps).max().unwrap_or(0);
+        status.gaps = status.gaps.max(receivers.queue().map_or(0, |queue| queue.gaps.len() as u64));
+        status
+    }
+
+    fn describe_member(
+        &self,
+        net: &Net,
+        (client, holds, since): (ConnectionId, usize, Option<Duration>),
+    ) -> MemberStatus {
+        let mut status = MemberStatus::default();
+        status.client =
+            self.clients.get(client).map(|c| c.hello.name.to_string()).unwrap_or_default();
+        status.holds = holds as u64;
+        status.held_seconds = since.map_or(0.0, |since| seconds(net.now.since(since)));
         status
     }
 
@@ -105,4 +137,18 @@ impl Home {
             subscription.receivers.outlets().filter_map(|o| self.clients.get(o.window.connection));
         clients.map(|client| &*client.hello.name)
     }
+}
+
+/// The events in a subscription's backlog, their size, and the age of the oldest.
+fn backlog(net: &Net, Subscription { receivers, .. }: &Subscription) -> (u64, u64, f64) {
+    let of_line =
+        receivers.line().map(|line| (line.events(), line.level.bytes(), line.oldest_us()));
+    let of_queue = receivers.queue().map(|queue| (queue.len(), queue.bytes(), queue.oldest_us()));
+    let (events, bytes, oldest_us) = of_line.or(of_queue).unwrap_or_default();
+    let age_us = oldest_us.map_or(0, |oldest_us| net.now.unix_us.saturating_sub(oldest_us));
+    (events, bytes, seconds(Duration::from_micros(age_us)))
+}
+
+fn seconds(duration: Duration) -> f64 {
+    duration.as_millis() as f64 / 1000.0
 }

@@ -2,10 +2,12 @@
 
 use bfsiena_model::{AttributePath, Filter};
 use bfsiena_routing::Normal;
-use bfsiena_wire::{GroupId, Join, Policy, Subscribe, Text, ToClient, Update};
+use bfsiena_wire::{
+    Gap, GapCause, GroupId, Join, Policy, Sight, Subscribe, Text, ToClient, Update,
+};
 
 use super::feed::Context;
-use super::receivers::Receivers;
+use super::receivers::{Receivers, To};
 use super::subscriptions::Subscription;
 use super::{Home, SubscribeError, Wait, context, refuse};
 use crate::node::egress::ConnectionId;
@@ -13,6 +15,7 @@ use crate::node::groups::{Group, MAX_MEMBERS};
 use crate::node::matcher::{Filters, Key};
 use crate::node::outlet::{Outlet, OutletError};
 use crate::node::overlay::Net;
+use crate::node::queue::Queue;
 
 /// How long a group whose last member was cut off keeps its place.
 const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
@@ -35,7 +38,8 @@ impl Home {
             refuse(net, client, subscription, &reason);
             return None;
         }
-        Some(Wait::for_round(client, subscription, join.round))
+        // A set must not start before it has its first filters.
+        (!join.settings.labelled).then(|| Wait::for_round(client, subscription, join.round))
     }
 
     /// Ends a group, and has its members look for its new owner.
@@ -78,8 +82,11 @@ impl Home {
         );
         if name.is_durable && (settings.policy != Policy::Wait || settings.watermarks) {
             return Err(SubscribeError::NotDurable);
+        } else if settings.labelled && !name.is_durable {
+            return Err(SubscribeError::SetNotDurable);
         }
-        let filter = Filter::parse(&join.filter)?;
+        let filter = (!settings.labelled).then(|| Filter::parse(&join.filter)).transpose()?;
+        let filter = filter.as_ref();
         let outlet = Outlet::new(net, client, settings)?;
         let existing =
             self.groups.get(name).and_then(|&k| self.subscriptions.slab[k].receivers.group());
@@ -89,43 +96,41 @@ impl Home {
         let difference = self
             .groups
             .get(name)
-            .and_then(|&key| self.difference(key, join, &filter, outlet.policy()));
+            .and_then(|&key| self.difference(key, join, filter, outlet.policy()));
         let is_deserted =
             |&key: &Key| self.subscriptions.slab[key].receivers.outlets().next().is_none();
         let is_replaceable = |key: Key| {
             let group = &self.subscriptions.slab[key];
-            (group.receivers.policy(), group.has_watermarks)
-                == (outlet.policy(), settings.watermarks)
+            (group.receivers.policy(), group.has_watermarks, group.is_labelled)
+                == (outlet.policy(), settings.watermarks, settings.labelled)
         };
-        let new =
-            |net: &mut Net| Group::new(net, name.clone(), outlet.policy(), settings.watermarks);
+        let stock = &self.subscriptions.backlogs.stock;
+        let mut group = Group::new(net, name.clone(), outlet.policy(), settings.watermarks);
+        let owner = net.rng.u64(1..u64::MAX);
+        group.queue = name.is_durable.then(|| Box::new(Queue::new(net, stock, owner)));
         let key = match (self.groups.get(name).copied(), difference) {
             (Some(key), None) => key,
             (Some(key), Some(_)) if is_deserted(&key) && !name.is_durable => {
                 self.discard(key);
-                let group = new(net);
-                self.found(net, own, group, settings, &filter)?
+                self.found(net, own, group, settings, filter)?
             }
             (Some(key), Some(_)) if join.replace && is_replaceable(key) => {
-                self.define(net, own, key, settings.key.as_ref(), &filter)?;
+                self.define(net, own, key, settings.key.as_ref(), filter)?;
                 key
             }
             (Some(_), Some(difference)) => {
                 return Err(SubscribeError::GroupDiffers(name.clone(), difference));
             }
-            (None, _) => {
-                let group = new(net);
-                self.found(net, own, group, settings, &filter)?
-            }
+            (None, _) => self.found(net, own, group, settings, filter)?,
         };
-        if !self.share_sight(net, own, key, join, &filter)? {
+        if !self.share_sight(net, own, key, join, filter)? {
             net.tell(client, &ToClient::Subscription(settings.subscription, Update::Rejoin));
             return Ok(());
         }
         let group =
             self.subscriptions.slab[key].receivers.group_mut().expect("it was founded as one");
-        if let Some((ledger, max)) = group.ledger.as_mut().zip(join.max_failures) {
-            ledger.max_failures = (max > 0).then_some(max);
+        if let Some((queue, max)) = group.queue.as_mut().zip(join.max_failures) {
+            queue.max_failures = (max > 0).then_some(max);
         }
         if let Some(old) = group.join(net, identity, outlet) {
             // It may be this request that is the old one, if it was held up on its way.
@@ -137,8 +142,8 @@ impl Home {
             self.feeds.iter_mut().for_each(|feed| {
                 feed.attach(context!(self, net), key, (client, settings.subscription))
             });
-            self.feed_on(net, key);
         }
+        self.touch(net, key);
         Ok(())
     }
 
@@ -150,11 +155,14 @@ impl Home {
         own: &mut Filters,
         key: Key,
         join: &Join,
-        filter: &Filter,
+        filter: Option<&Filter>,
     ) -> Result<bool, SubscribeError> {
         let subscription = &mut self.subscriptions.slab[key];
         let sight = &join.settings.sight;
-        if subscription.sight.confine(filter.clone()).ok() == sight.confine(filter.clone()).ok() {
+        let confine = |sight: &Sight| filter.map(|filter| sight.confine(filter.clone()).ok());
+        if subscription.sight == *sight
+            || filter.is_some() && confine(&subscription.sight) == confine(sight)
+        {
             return Ok(true);
         } else if subscription.receivers.outlets().next().is_some() {
             let refusal = SubscribeError::OtherRule(join.group.clone());
@@ -166,16 +174,24 @@ impl Home {
     }
 
     /// How a group differs from what a new member asks for.
-    fn difference(&self, key: Key, join: &Join, filter: &Filter, policy: Policy) -> Option<String> {
+    fn difference(
+        &self,
+        key: Key,
+        join: &Join,
+        filter: Option<&Filter>,
+        policy: Policy,
+    ) -> Option<String> {
         let subscription = &self.subscriptions.slab[key];
         let group = subscription.receivers.group()?;
-        let its_filter = group.filter.as_ref()?;
         if group.policy != policy {
             Some(format!("has the policy `{}` for slow members, which stays", group.policy))
         } else if subscription.has_watermarks != join.settings.watermarks {
             let some = if subscription.has_watermarks { "" } else { "no " };
             Some(format!("takes {some}watermarks, which stays"))
-        } else if its_filter != filter {
+        } else if group.filter.is_some() != filter.is_some() {
+            let kind = if filter.is_some() { "is a set of filters" } else { "has a single filter" };
+            Some(format!("{kind}, which stays; join it so, or delete it"))
+        } else if let Some(its_filter) = group.filter.as_ref().filter(|&its| Some(its) != filter) {
             Some(format!("has the filter `{its_filter}`; join with that, or ask to replace it"))
         } else if group.key() != join.settings.key.as_ref() {
             let key = group.key().map_or("no key".into(), |key| format!("the key `{key}`"));
@@ -191,12 +207,13 @@ impl Home {
         own: &mut Filters,
         group: Group,
         settings: &Subscribe,
-        filter: &Filter,
+        filter: Option<&Filter>,
     ) -> Result<Key, SubscribeError> {
         let id = group.id.clone();
         let name = format!("{} {}", if id.is_durable { "durable" } else { "group" }, id.name);
-        let receivers = Receivers::Group(Box::new(group));
-        let settings = Subscribe { labelled: false, snapshot: false, ..settings.clone() };
+        let stock = &self.subscriptions.backlogs.stock;
+        let receivers = Receivers::new(To::Group(Box::new(group)), || stock.line(&net.config));
+        let settings = Subscribe { snapshot: false, ..settings.clone() };
         let subscription = Subscription::new(receivers, name.into(), &settings, net.now.unix_us);
         let key = self.insert(net, own, subscription, settings.resume.as_ref())?;
         self.groups.insert(id, key);
@@ -211,28 +228,42 @@ impl Home {
         own: &mut Filters,
         key: Key,
         by: Option<&Text>,
-        filter: &Filter,
+        filter: Option<&Filter>,
     ) -> Result<(), SubscribeError> {
-        let confined = self.subscriptions.slab[key].sight.confine(filter.clone());
-        let confined = confined?;
+        // The jobs of a set were matched when they came, so only the access rule is held against them.
+        let wanted = filter.cloned().map_or_else(|| Filter::parse("TRUE"), Ok)?;
+        let sight = &self.subscriptions.slab[key].sight;
+        let confined = if filter.is_some() || matches!(sight, Sight::Only(_)) {
+            sight.confine(wanted)?
+        } else {
+            wanted
+        };
         let by = by.cloned();
         let path =
             by.as_deref().map(AttributePath::parse).transpose().map_err(OutletError::BadKey)?;
         let was_costly = self.subscriptions.slab[key].is_costly();
-        self.subscriptions.add_filter(
-            own,
-            (key, 0),
-            &confined.text().into(),
-            Normal::new(&confined),
-        )?;
-        if let Some(group) = self.subscriptions.slab[key].receivers.group_mut() {
-            group.filter = Some(filter.clone());
-            group.set_key(net, by.clone().zip(path));
-            group.ledger.iter_mut().for_each(|ledger| ledger.narrow(&confined, net.now.uptime));
+        if filter.is_some() {
+            let text = confined.text().into();
+            self.subscriptions.add_filter(own, (key, 0), &text, Normal::new(&confined))?;
+        } else if let Err(reason) = self.index_rules(own, key) {
+            let subscription = &mut self.subscriptions.slab[key];
+            tracing::error!(subscriber = %subscription.client, %reason, "some of its filters match nothing");
+            subscription
+                .receivers
+                .tell_gap(net, Gap { cause: GapCause::Damaged, edge: None, missed: None });
         }
+        let Subscription { receivers, has_watermarks, .. } = &mut self.subscriptions.slab[key];
+        receivers.line_mut().into_iter().for_each(|line| line.narrow(&confined, *has_watermarks));
+        if let Some(group) = receivers.group_mut() {
+            group.filter = filter.cloned();
+            group.set_key(net, by.clone().zip(path));
+            group.narrow(net, &confined);
+        }
+        let filter = filter.map_or("", Filter::text).into();
+        receivers.tell_now(net, &Update::Redefined { filter, key: by });
+        // Or a restart would match the last events again, by the new filter.
+        receivers.queue_mut().into_iter().for_each(|queue| queue.saving.is_place_due = true);
         self.filters_changed(net, key, true, was_costly);
-        let redefined = Update::Redefined { filter: filter.text().into(), key: by.clone() };
-        self.subscriptions.slab[key].receivers.tell(net, &redefined);
         Ok(())
     }
 }

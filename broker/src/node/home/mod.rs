@@ -1,6 +1,7 @@
 //! The broker as a home: it holds its clients' subscriptions, follows every journal for them, and
 //! matches exactly before it delivers.
 
+mod backlogs;
 mod censor;
 mod clients;
 mod deliver;
@@ -13,6 +14,8 @@ mod inspect;
 mod members;
 mod receivers;
 mod requests;
+mod rules;
+mod spooling;
 mod subscriptions;
 
 use std::collections::BTreeMap;
@@ -32,11 +35,14 @@ use self::feed::Context;
 use self::following::Feeds;
 pub use self::following::Inquirer;
 pub use self::requests::{Wait, refuse};
-use self::subscriptions::{Start, Subscriptions};
+use self::spooling::Errands;
+use self::subscriptions::{Start, Subscription, Subscriptions};
+use crate::node::backlog::Line;
 use crate::node::egress::ConnectionId;
 use crate::node::matcher::{Filters, Hits, Indexes, Inquiry, Key};
 use crate::node::overlay::Net;
 use crate::node::overlay::Tables;
+use crate::node::queue::Queue;
 
 #[derive(Default)]
 pub struct Home {
@@ -48,13 +54,17 @@ pub struct Home {
     version: u64,
     /// The groups that this home owns.
     groups: BTreeMap<GroupId, Key>,
-    /// What members of durable subscriptions are to be told after a save.
-    pub unsaved: Vec<(GroupId, Member, Update)>,
-    /// The durable subscriptions that a member has just left.
-    pub left: Vec<GroupId>,
+    errands: Errands,
     /// The subscriptions that end once they have come this far, and the progress when last checked.
-    draining: BTreeMap<(ConnectionId, SubscriptionId), Vec<(JournalId, u64)>>,
+    draining: BTreeMap<Member, Goal>,
     drains_checked_at: u64,
+}
+
+/// How far a subscription has to come before it has drained.
+enum Goal {
+    Heads(Vec<(JournalId, u64)>),
+    /// Its cursors are there, and its backlog ended here then.
+    Backlog(u64),
 }
 
 /// Who waits for the network to acknowledge a version of the table.
@@ -156,20 +166,29 @@ impl Home {
     }
 
     pub fn tick(&mut self, net: &mut Net, is_heartbeat: bool) {
+        self.subscriptions.forget_idle_publishers(net);
         self.feeds.tick(context!(self, net), is_heartbeat);
+        self.flush_overflows(net);
         self.flush_backlogs(net);
         self.feeds.tell_delays(context!(self, net));
         self.end_drains(net, true);
         self.end_deserted_groups(net);
-        for &key in self.groups.values() {
-            // A connection may have got room.
-            self.subscriptions.slab[key]
-                .receivers
-                .group_mut()
-                .into_iter()
-                .for_each(|g| g.dispatch(net));
-        }
         self.clients.tell_some(net, &mut self.subscriptions, &self.feeds);
+    }
+
+    /// Tells the edges of any change in which publishers should wait.
+    pub fn report_paces(&mut self, net: &mut Net) {
+        if self.subscriptions.backlogs.take_news() {
+            self.feeds.iter_mut().for_each(|feed| feed.report(context!(self, net), false));
+        }
+    }
+
+    /// Whether a client that is reading has yet to be sent events that only this run has.
+    pub fn owes_readers(&self, net: &Net) -> bool {
+        let open =
+            self.subscriptions.slab.iter().filter(|(_, subscription)| !subscription.is_closed);
+        open.map(|(_, it)| &it.receivers)
+            .any(|receivers| receivers.has_line() && receivers.is_reading(net))
     }
 
     /// Before a shutdown: a journal in memory is complete, and clients get their last position.
@@ -178,12 +197,6 @@ impl Home {
             feed.give_up(context!(self, net));
         }
         self.clients.tell_all(net, &mut self.subscriptions, &self.feeds);
-    }
-
-    /// Whether any subscription of a client has fallen behind.
-    pub fn is_behind(&self, client: ConnectionId) -> bool {
-        let mut keys = self.clients.get(client).into_iter().flat_map(|c| c.subscriptions.values());
-        keys.any(|&key| self.feeds.is_behind(key))
     }
 
     /// How many filters a subscription has, and whether one of them has a label.
@@ -196,10 +209,12 @@ impl Home {
         Some((subscription.filter_count(), |label| subscription.has_filter(label)))
     }
 
-    /// A client's subscriptions, with each filter of a set as one.
+    /// A client's subscriptions, with each filter of a set as one. A durable set has a limit of its own.
     pub fn load(&self, client: ConnectionId) -> usize {
         let keys = self.clients.get(client).into_iter().flat_map(|c| c.subscriptions.values());
-        keys.map(|&key| self.subscriptions.slab[key].filter_count().max(1)).sum()
+        let load =
+            |it: &Subscription| if it.receivers.group().is_some() { 1 } else { it.filter_count() };
+        keys.map(|&key| load(&self.subscriptions.slab[key]).max(1)).sum()
     }
 
     /// How many of a user's durable subscriptions have no member.
@@ -209,13 +224,32 @@ impl Home {
         groups.filter(|group| group.is_detached() && group.id.scope == *user).count()
     }
 
-    /// Sends backlogs for which a connection has room again, and closes those that have too much.
-    /// Marks the last datagrams on the way.
+    /// Sends the backlogs for which a connection has room again, and notes who has caught up.
     fn flush_backlogs(&mut self, net: &mut Net) {
+        let mut waiting = Vec::new();
+        for (key, subscription) in self.subscriptions.open() {
+            let is_started = subscription.start == Start::Started;
+            let receivers = &mut subscription.receivers;
+            waiting.extend((receivers.has_line() || receivers.queue().is_some()).then_some(key));
+            if let Some(level) =
+                receivers.level_mut().filter(|level| level.is_history || level.is_full)
+                && is_started
+                && !self.feeds.is_behind(key)
+            {
+                level.is_history = false;
+                level.is_full = false;
+            }
+        }
+        waiting.into_iter().for_each(|key| self.subscriptions.flush(net, key));
+    }
+
+    /// Sends what outlets keep if their connection has room again, and closes those that keep too
+    /// much. Marks the last datagrams on the way.
+    fn flush_overflows(&mut self, net: &mut Net) {
         let mut kept_bytes = BTreeMap::new();
         let outlets = self.subscriptions.open().flat_map(|(_, s)| s.receivers.outlets_mut());
         for outlet in outlets {
-            if outlet.has_backlog() {
+            if outlet.has_overflow() {
                 outlet.flush(net);
                 *kept_bytes.entry(outlet.window.connection).or_insert(0) += outlet.kept_bytes();
             }
@@ -226,13 +260,20 @@ impl Home {
         }
     }
 
-    /// Counts a client as reading: it may be unable to, because its publishing is held back.
-    pub fn excuse(&mut self, net: &Net, client: ConnectionId) {
-        for &key in self.clients.get(client).into_iter().flat_map(|c| c.subscriptions.values()) {
-            let outlets = self.subscriptions.slab[key].receivers.outlets_mut();
-            outlets
-                .filter(|outlet| outlet.window.connection == client)
-                .for_each(|outlet| outlet.excuse(net));
+    /// Counts a client as reading: it may be unable to, because its publishing is held back. That is
+    /// no excuse for a subscription that is itself the cause.
+    pub fn excuse(&mut self, net: &Net, id: ConnectionId) {
+        let Some(client) = self.clients.get(id) else { return };
+        for &key in client.subscriptions.values() {
+            let receivers = &mut self.subscriptions.slab[key].receivers;
+            if receivers
+                .level()
+                .is_none_or(|level| !level.pacer.is_pacing(client.hello.publisher()))
+            {
+                let outlets =
+                    receivers.outlets_mut().filter(|outlet| outlet.window.connection == id);
+                outlets.for_each(|outlet| outlet.excuse(net));
+            }
         }
     }
 }
@@ -346,7 +387,7 @@ impl Home {
             }
             Waiter::Drain { client, subscription } => {
                 let heads = self.feeds.iter().map(|feed| (feed.journal, feed.acknowledged_head));
-                self.drain_to(net, (client, subscription), heads.collect());
+                self.drain_to(net, (client, subscription), Goal::Heads(heads.collect()));
             }
             Waiter::Advertisement { client, call } => {
                 net.tell(client, &ToClient::Answer { call, answer: Answer::Json("null".into()) });
@@ -375,32 +416,34 @@ impl Home {
             != self.feeds.progress
             || always
         {
-            for (subscription, heads) in std::mem::take(&mut self.draining) {
-                self.drain_to(net, subscription, heads);
+            for (subscription, goal) in std::mem::take(&mut self.draining) {
+                self.drain_to(net, subscription, goal);
             }
         }
     }
 
     /// Closes a subscription if it has come this far, and otherwise notes that it should.
-    fn drain_to(
-        &mut self,
-        net: &mut Net,
-        (client, number): (ConnectionId, SubscriptionId),
-        heads: Vec<(JournalId, u64)>,
-    ) {
+    fn drain_to(&mut self, net: &mut Net, (client, number): Member, mut goal: Goal) {
         let Some(key) = self.clients.key(client, number) else { return };
         let is_reached = |&(journal, head): &(JournalId, u64)| {
             self.feeds.get(self.feeds.eras.current(journal, head)).is_none_or(|feed| {
                 feed.cursor_of(key).map_or(!feed.is_reachable(), |c| c >= head)
                     || feed.is_settled(key)
+                    || feed.is_long_lost(net)
             })
         };
         let receivers = &mut self.subscriptions.slab[key].receivers;
-        let has_backlog =
-            receivers.outlets().any(|o| o.window.is(client, number) && o.has_backlog())
-                || receivers.ledger().is_some_and(|ledger| !ledger.is_open || ledger.has_waiting());
-        if has_backlog || !heads.iter().all(is_reached) {
-            self.draining.insert((client, number), heads);
+        if matches!(&goal, Goal::Heads(heads) if heads.iter().all(is_reached)) {
+            let end = receivers.line().map(Line::end).or(receivers.queue().map(Queue::end));
+            goal = Goal::Backlog(end.unwrap_or(0));
+        }
+        let is_served = |end| {
+            receivers.line().is_none_or(|line| line.has_passed(end))
+                && receivers.group().is_none_or(|group| group.has_served(client, number, end))
+                && !receivers.outlets().any(|o| o.window.is(client, number) && o.has_overflow())
+        };
+        if !matches!(goal, Goal::Backlog(end) if is_served(end)) {
+            self.draining.insert((client, number), goal);
             return;
         }
         receivers.outlets_mut().for_each(|outlet| outlet.window.mark(net));

@@ -9,7 +9,7 @@ use bfsiena_wire::{
 };
 
 use super::feed::Context;
-use super::receivers::Receivers;
+use super::receivers::{Receivers, To};
 use super::subscriptions::Subscription;
 use super::{Home, SubscribeError, Waiter, context};
 use crate::node::egress::ConnectionId;
@@ -93,7 +93,7 @@ impl Home {
                 normal.and_then(|n| self.subscriptions.add_filter(own, user, text, n))
             {
                 let refused = Update::Refused { filter: *label, reason: reason.to_string().into() };
-                self.subscriptions.slab[key].receivers.tell(net, &refused);
+                self.subscriptions.slab[key].receivers.tell_now(net, &refused);
             }
         }
         self.filters_changed(net, key, had_only_filter, was_costly);
@@ -139,12 +139,10 @@ impl Home {
     ) {
         let Some(key) = self.clients.forget(client, number) else { return };
         let group = self.subscriptions.slab[key].receivers.group_mut();
-        let durable = group.as_ref().map(|group| group.id.clone()).filter(|id| id.is_durable);
         if group.is_none_or(|group| group.leave(net, client, number, cut_off)) {
             self.discard(key);
-        } else if let Some(id) = durable {
-            self.left.push(id);
-            self.feed_on(net, key);
+        } else {
+            self.touch(net, key);
         }
     }
 
@@ -221,7 +219,8 @@ impl Home {
         request: &Subscribe,
     ) -> Result<(), SubscribeError> {
         let name = self.clients.check_room(client, request.subscription)?.name.clone();
-        let receivers = Receivers::One(Outlet::new(net, client, request)?);
+        let to = To::One(Outlet::new(net, client, request)?);
+        let receivers = Receivers::new(to, || self.subscriptions.backlogs.stock.line(&net.config));
         let subscription = Subscription::new(receivers, name, request, net.now.unix_us);
         let key = self.insert(net, own, subscription, request.resume.as_ref())?;
         self.clients.remember(client, request.subscription, key);

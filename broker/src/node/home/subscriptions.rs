@@ -5,13 +5,17 @@ use std::time::Duration;
 
 use bfsiena_model::Filter;
 use bfsiena_routing::{FilterId, Normal};
-use bfsiena_wire::{Entry, Gap, GapCause, Handover, Policy, Sight, Subscribe, Text, Watermark};
+use bfsiena_wire::{
+    Entry, Gap, GapCause, GroupId, Handover, Policy, Sight, Subscribe, Text, Watermark,
+};
 use slab::Slab;
 
 use super::SubscribeError;
+use super::backlogs::Backlogs;
 use super::receivers::Receivers;
 use crate::node::matcher::{Filters, Key, User};
 use crate::node::overlay::Net;
+use crate::node::queue::Queue;
 
 /// The most filters of all subscriptions together.
 const MAX_FILTERS: usize = 4_000_000;
@@ -23,6 +27,7 @@ const MAX_FILTERS_IN_SET: usize = 2_000_000;
 #[derive(Default)]
 pub struct Subscriptions {
     pub slab: Slab<Subscription>,
+    pub backlogs: Backlogs,
     /// The subscriptions with filters that have been set apart.
     costly: BTreeSet<Key>,
     /// The open subscriptions that asked for watermarks.
@@ -77,8 +82,11 @@ pub enum Start {
 }
 
 impl Subscription {
-    pub fn new(receivers: Receivers, client: Text, settings: &Subscribe, now_us: u64) -> Self {
+    pub fn new(mut receivers: Receivers, client: Text, settings: &Subscribe, now_us: u64) -> Self {
         let resume = settings.resume.as_ref();
+        // One that only reconnects has received something before.
+        let is_history = resume.is_some() && settings.received == 0;
+        receivers.level_mut().into_iter().for_each(|level| level.is_history = is_history);
         Self {
             receivers,
             client,
@@ -120,6 +128,19 @@ impl Subscription {
         self.receivers.tell_gap(net, Gap { cause, edge, missed: None });
     }
 
+    /// Its backlog has had no room for a batch.
+    pub fn note_full(&mut self) {
+        if let Some(level) =
+            self.receivers.level_mut().filter(|level| !level.is_full && !level.is_history)
+        {
+            level.is_full = true;
+            tracing::warn!(
+                subscriber = %self.client,
+                "its backlog is full; further events wait in the journals, until those drop them"
+            );
+        }
+    }
+
     /// Whether it began after a publisher had left its events in a journal.
     pub fn is_beyond(&self, handover: &Handover) -> bool {
         self.since_us > handover.time_us
@@ -143,9 +164,10 @@ impl Subscriptions {
         self.slab.len() - self.closing.len()
     }
 
-    /// How many make publishers wait.
-    pub fn waiting(&self) -> usize {
-        self.waiting.0
+    /// A durable one that is open, if its records have this owner.
+    pub fn owned_queue(&mut self, (key, owner): (Key, u64)) -> Option<(&GroupId, &mut Queue)> {
+        let group = self.slab.get_mut(key).filter(|it| !it.is_closed)?.receivers.group_mut()?;
+        Some((&group.id, group.queue.as_mut().filter(|queue| queue.owner == owner)?))
     }
 
     /// How many of the home's filters belong to no subscription.
@@ -243,6 +265,7 @@ impl Subscriptions {
         self.slab[key].is_closed = true;
         self.waiting.0 -= usize::from(self.slab[key].waits());
         self.with_watermarks.remove(&key);
+        self.backlogs.remove(key);
         self.closing.push(key);
     }
 

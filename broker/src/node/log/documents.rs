@@ -36,6 +36,10 @@ impl Documents {
         ticket
     }
 
+    pub fn last_ticket(&self) -> Ticket {
+        self.last_ticket
+    }
+
     pub fn is_saved(&self, ticket: Ticket) -> bool {
         self.queue.front().is_none_or(|first| first.ticket > ticket)
     }

@@ -1,4 +1,4 @@
-//! All that a broker keeps: the journal's entries, and named documents.
+//! All that a broker keeps: the journal's entries, the spool's records, and named documents.
 //!
 //! An entry is [submitted](Log::submit), which numbers it, and is [completed](Log::completed) once
 //! it is as safe as this log can make it: in memory at once, and in a data folder after a sync.
@@ -6,6 +6,7 @@
 
 mod documents;
 mod journal;
+mod spool;
 
 use std::collections::VecDeque;
 use std::io;
@@ -16,12 +17,14 @@ use bytes::Bytes;
 
 pub use self::documents::{Documents, Save, Ticket};
 pub use self::journal::Journal;
+pub use self::spool::{Errand, Spooling};
 use crate::store::{Entry, Store};
 
 pub struct Log {
     /// The entries that have been completed and then [released](Self::release).
     journal: Journal,
     pub documents: Documents,
+    pub spool: Spooling,
     /// The broker's name, for the messages that its clients get.
     broker: Text,
     /// The last number given out, and the time that it was given. That never goes back.
@@ -51,6 +54,7 @@ impl Log {
             completed: journal.head(),
             journal,
             documents: Documents::default(),
+            spool: Spooling::default(),
             broker,
             uncommitted: VecDeque::new(),
             writing: None,
@@ -104,6 +108,7 @@ impl Log {
     pub fn keep_up(&mut self) {
         self.is_upkeep_due = self.journal.is_stored();
         self.documents.resume();
+        self.spool.resume();
     }
 }
 
@@ -156,6 +161,11 @@ impl Log {
     pub fn finish_save(&mut self, outcome: io::Result<()>) {
         let outcome = outcome.map_err(|error| self.blame(&error));
         self.documents.finish(outcome);
+    }
+
+    pub fn finish_spooling(&mut self, outcome: io::Result<bool>) {
+        let outcome = outcome.map_err(|error| self.blame(&error));
+        self.spool.finish(outcome);
     }
 
     fn blame(&self, error: &io::Error) -> Text {

@@ -21,7 +21,7 @@ use crate::node::egress::ConnectionId;
 use crate::node::overlay::Net;
 
 /// A subscriber that has read nothing for this long holds back nobody.
-pub const STOPPED_AFTER: Duration = Duration::from_secs(1);
+const STOPPED_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum OutletError {
@@ -176,7 +176,7 @@ impl Outlet {
     /// given any while it has no room.
     pub fn push(&mut self, net: &mut Net, cursor: (JournalId, u64), events: Selection<'_>) {
         self.flush(net);
-        let is_blocked = self.has_backlog() || self.window.room(net) == 0;
+        let is_blocked = self.has_overflow() || self.window.room(net) == 0;
         let is_watermark = is_blocked && self.window.is_watermark(events);
         match &mut self.overflow {
             Overflow::Latest(latest) if is_blocked => {
@@ -197,23 +197,13 @@ impl Outlet {
     }
 
     /// Whether the subscription's cursors are ahead of what the client has been told.
-    pub fn has_backlog(&self) -> bool {
+    pub fn has_overflow(&self) -> bool {
         !self.deferred.is_empty()
             || match &self.overflow {
                 Overflow::Wait => false,
                 Overflow::Drop { missed } => *missed > 0,
                 Overflow::Latest(latest) => !latest.is_empty(),
             }
-    }
-
-    /// The bytes to ask of a replay, if it is time for one: when half the buffer is free.
-    pub fn appetite(&self, net: &Net) -> Option<u64> {
-        match self.overflow {
-            Overflow::Wait => {
-                Some(self.window.room(net)).filter(|&room| 2 * room >= self.window.size)
-            }
-            _ => Some(u64::MAX),
-        }
     }
 
     pub fn is_reading(&self, net: &Net) -> bool {
@@ -239,10 +229,10 @@ impl Outlet {
     }
 
     /// Tells which journals are delayed, if that is news. One stays so while its events may still
-    /// be in the backlog.
+    /// be kept here.
     pub fn tell_delays(&mut self, net: &mut Net, delayed: &[JournalId]) {
         let is_news = self.delayed.as_deref().is_none_or(|told| {
-            told != delayed && (!self.has_backlog() || delayed.iter().any(|j| !told.contains(j)))
+            told != delayed && (!self.has_overflow() || delayed.iter().any(|j| !told.contains(j)))
         });
         if is_news {
             self.delayed = Some(delayed.to_vec());
@@ -257,9 +247,9 @@ impl Outlet {
         self.tell(net, Update::Gap(gap));
     }
 
-    /// Sends as much of the backlog as there is room for.
+    /// Sends as much of what it keeps as there is room for.
     pub fn flush(&mut self, net: &mut Net) {
-        if !self.has_backlog() || self.window.room(net) == 0 {
+        if !self.has_overflow() || self.window.room(net) == 0 {
             return;
         }
         let missed = match &mut self.overflow {

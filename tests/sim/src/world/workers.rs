@@ -73,7 +73,7 @@ impl World {
     }
 
     fn enter(&mut self, host: usize, worker: Worker, stage: Stage) {
-        let is_disk = matches!(worker.0, Lane::Commit | Lane::Fetch | Lane::Save);
+        let is_disk = matches!(worker.0, Lane::Commit | Lane::Fetch | Lane::Save | Lane::Spool);
         let delay_us = match (is_disk, self.disk_rng.u8(..100)) {
             (false, _)
                 if let (Some(time), Stage::Taken(_)) = (self.hosts[host].job_time, &stage) =>

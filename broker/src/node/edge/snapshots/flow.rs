@@ -5,7 +5,7 @@ use bfsiena_wire::{Departure, Run, Source};
 
 use super::Snapshots;
 use super::table::Change;
-use crate::node::edge::{Edge, Lead, Offer};
+use crate::node::edge::{Edge, Offer};
 use crate::node::egress::ConnectionId;
 use crate::node::log::{Documents, Journal, Log};
 use crate::node::overlay::Net;
@@ -17,8 +17,7 @@ const MAX_EXPIRIES_PER_TICK: usize = 8192;
 impl Edge {
     /// Does what comes with time: expiry, and saving. Once the broker `is_ending`, nothing expires.
     pub fn tick_snapshots(&mut self, net: &Net, log: &mut Log, is_ending: bool) {
-        let may_journal =
-            !is_ending && self.failure(log).is_none() && self.room(log.journal(), Lead::Usual) > 0;
+        let may_journal = !is_ending && self.failure(log).is_none() && self.has_room();
         let Some(snapshots) = &mut self.snapshots else { return };
         snapshots.cuts.expire(net.now);
         snapshots.save_if_due(net, log.journal(), &log.documents, is_ending);

@@ -56,11 +56,31 @@ impl Feed {
         }
         if self.is_replaced(cx.net) {
             self.tell_reach(cx, true);
-        } else if self.lost_for(cx.net) >= cx.net.config.give_up_after {
+        } else if self.lost_for(cx.net) >= self.patience(cx.net) {
             self.give_up(cx);
-        } else if !self.loss.is_given_up && self.edge.is_some() {
-            self.tell_reach(cx, false);
+        } else if !self.loss.is_given_up {
+            if self.edge.is_some() {
+                self.tell_reach(cx, false);
+            }
+            // Those that sum events up cannot wait for as long.
+            if self.is_long_lost(cx.net) {
+                cx.subscriptions
+                    .with_watermarks
+                    .clone()
+                    .into_iter()
+                    .for_each(|key| self.settle(cx, key));
+            }
         }
+    }
+
+    /// Whether it has been out of reach for longer than anything should hang on it.
+    pub fn is_long_lost(&self, net: &Net) -> bool {
+        !self.is_reachable() && self.lost_for(net) >= net.config.give_up_after
+    }
+
+    /// A journal on disk loses nothing by being away, so it is waited for until it is forgotten.
+    fn patience(&self, net: &Net) -> Duration {
+        if self.is_stored { net.memory() } else { net.config.give_up_after }
     }
 
     /// Gives up at once on a broker that has shut down, or whose name another now has.
@@ -139,7 +159,7 @@ impl Feed {
         let may_return = self.is_stored && !self.is_replaced(cx.net);
         cx.subscriptions.slab.iter().any(|(key, subscription)| {
             !subscription.is_closed
-                && subscription.receivers.ledger().is_some()
+                && subscription.receivers.queue().is_some()
                 && self.cursor_of(key).is_some()
                 && (may_return || !self.is_settled(key))
         })
@@ -189,7 +209,7 @@ impl Feed {
         self.is_stored
             && self.end(cx.net).is_some_and(|end| self.cursor_of(key).unwrap_or(0) < end)
             && self.concerns(cx, key)
-            && self.lost_for(cx.net) < cx.net.config.give_up_after
+            && self.lost_for(cx.net) < self.patience(cx.net)
             && !self.is_replaced(cx.net)
     }
 
@@ -217,7 +237,7 @@ impl Feed {
             && subscription.receivers.group().is_some_and(|group| group.is_detached());
         if (is_concerned || is_newly_cut_off) && !can_wait && self.loss.settled.insert(key) {
             subscription.has_moved = true;
-            if is_newly_cut_off {
+            if is_newly_cut_off && (self.loss.is_given_up || !self.loss.is_told) {
                 subscription.receivers.tell(cx.net, &Update::Unreachable(self.name.clone()));
             }
             if end.is_none_or(|end| cursor.unwrap_or(0) < end) {

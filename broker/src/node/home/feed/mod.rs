@@ -11,7 +11,7 @@ mod succession;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bfsiena_wire::{BrokerId, Cursor, Handover, JournalId, Record, Report, Routed, Text};
+use bfsiena_wire::{BrokerId, Cursor, Handover, JournalId, Pace, Record, Report, Routed, Text};
 
 use self::replay::{Asked, CatchUp, Window};
 use super::deliver::{Admission, Stall};
@@ -59,8 +59,8 @@ pub struct Feed {
     /// The subscription that last led a catch-up.
     turn: Key,
     loss: loss::Loss,
-    /// The position and the lease in the last report.
-    reported: (u64, Option<u64>),
+    /// The position and the paces in the last report.
+    reported: (u64, Vec<Pace>),
 }
 
 enum State {
@@ -124,7 +124,7 @@ impl Feed {
             window: Window::new(cx.net),
             turn: 0,
             loss: loss::Loss::default(),
-            reported: (0, None),
+            reported: (0, Vec::new()),
         }
     }
 
@@ -311,32 +311,30 @@ impl Feed {
     /// Tells the edge how far this home has come, if that is news or `always`.
     pub fn report(&mut self, cx: &mut Context<'_>, always: bool) {
         let Some(edge) = self.edge.filter(|_| self.is_reachable()) else { return };
-        let (lease, holder) = self.lease(cx);
-        if std::mem::replace(&mut self.reported, (self.cursor, lease)) != self.reported || always {
+        let news = (self.through(cx), cx.subscriptions.paces(cx.net, self.journal));
+        if news != self.reported || always {
+            self.reported = news.clone();
             let repair = match &mut self.state {
                 State::Repairing(asked) => Some(asked.grant(&self.window)),
                 _ => None,
             };
-            // An edge that shuts down waits also for those that are behind only for their cost.
-            let costly = self.end(cx.net).into_iter().flat_map(|_| cx.subscriptions.costly());
-            let through = costly.filter_map(|key| self.cursor_of(key)).fold(self.cursor, u64::min);
-            let report = Report { journal: self.journal, through, lease, holder, repair };
+            let report = Report { journal: self.journal, through: news.0, paces: news.1, repair };
             cx.net.send(edge, Routed::Report(report));
         }
     }
 
-    /// The lowest position of a subscription that waits and is reading, and whose it is.
-    fn lease(&self, cx: &Context<'_>) -> (Option<u64>, Option<Text>) {
-        let apart = self.places.keys().filter(|&&key| self.is_behind(key));
-        let apart = apart.map(|&key| (key, &cx.subscriptions.slab[key])).filter(|(_, s)| s.waits());
-        let any_is_live = apart.clone().count() < cx.subscriptions.waiting();
-        let reading = apart.filter(|(_, subscription)| subscription.receivers.holds(cx.net));
-        let behind = reading.filter_map(|(key, subscription)| {
-            let cursor = self.cursor_of(key).or(self.shared_cursor())?;
-            Some((cursor, Some(&subscription.client)))
-        });
-        let live = self.shared_cursor().filter(|_| any_is_live).map(|cursor| (cursor, None));
-        behind.chain(live).min().map_or((None, None), |(cursor, who)| (Some(cursor), who.cloned()))
+    /// How far this home has come. An edge that shuts down waits also for the subscriptions that are
+    /// behind and catching up.
+    fn through(&self, cx: &Context<'_>) -> u64 {
+        let is_catching_up = |key: &Key| {
+            let subscription = &cx.subscriptions.slab[*key];
+            let receivers = &subscription.receivers;
+            let is_storing = receivers.queue().is_some() && receivers.appetite().is_some();
+            subscription.is_costly() || is_storing || receivers.holds(cx.net)
+        };
+        let apart = self.end(cx.net).into_iter().flat_map(|_| self.places.keys().copied());
+        let cursors = apart.filter(is_catching_up).filter_map(|key| self.cursor_of(key));
+        cursors.fold(self.cursor, u64::min)
     }
 
     /// Moves the shared cursor, and takes along those that were ahead of it.

@@ -207,7 +207,7 @@ impl Feed {
                 (if subscription.is_costly() { for_costly } else { for_ordinary }).then_some(())?;
                 let by_time = ReplayFrom::Time { unix_us: subscription.since_us, age_us: 0 };
                 let from = cursor.map_or(by_time, ReplayFrom::After);
-                Some((key, from, floor, subscription.receivers.appetite(cx.net)?))
+                Some((key, from, floor, subscription.receivers.appetite()?))
             };
             let later = self.places.range((Bound::Excluded(self.turn), Bound::Unbounded));
             let mut members: Vec<_> =
