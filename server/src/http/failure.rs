@@ -73,6 +73,11 @@ impl Failure {
         Self { message: format!("line {line}: {}", self.message), ..self }.with("line", line)
     }
 
+    /// Says first what it was part of.
+    pub fn within(self, context: impl Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
     /// Names an event of the input, counted from 0.
     pub fn of_event(self, index: usize) -> Self {
         self.with("index", index)

@@ -1,6 +1,6 @@
 //! The options of a subscription, which are the same in a URL and on a WebSocket.
 
-use bfsiena_client::{Client, Filter, Message, OnSlow, Subscription};
+use bfsiena_client::{Client, Filter, Message, OnSlow, Subscribe, Subscription};
 use bfsiena_stream::plan::Since;
 use serde::Deserialize;
 
@@ -16,7 +16,8 @@ const BUFFER_BYTES: u64 = 1 << 20;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    filter: String,
+    /// A set has `filters` in its place, which the socket reads apart.
+    pub filter: Option<String>,
     since: Option<String>,
     pub resume: Option<String>,
     #[serde(default)]
@@ -34,6 +35,15 @@ pub struct Options {
     pub durable: Option<String>,
     max_failures: Option<u32>,
     pub credit: Option<u64>,
+    /// Whether each event comes with the position after it.
+    #[serde(default)]
+    pub with_position: bool,
+    /// Whether a set may begin without its rejected filters.
+    #[serde(default)]
+    pub partial: bool,
+    /// How many `stage` orders have brought a part of the set.
+    #[serde(default)]
+    pub stages: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -55,6 +65,26 @@ pub struct Feed {
 impl Options {
     /// Subscribes. With `is_mixed`, events and notices will be told apart only by their names.
     pub async fn open(self, client: &Client, is_mixed: bool) -> Result<Feed, Failure> {
+        let filter = self.filter.as_deref();
+        let filter = filter.ok_or_else(|| Failure::bad_request("missing field `filter`"))?;
+        let subscribe = client.subscribe(Filter::parse(filter)?);
+        self.open_with(subscribe, is_mixed).await
+    }
+
+    /// The name of an option that has been given, and that a plain response cannot serve.
+    pub fn for_socket_alone(&self) -> Option<&'static str> {
+        let options = [
+            (self.durable.is_some(), "durable"),
+            (self.credit.is_some(), "credit"),
+            (self.with_position, "with_position"),
+            (self.partial, "partial"),
+            (self.stages > 0, "stages"),
+        ];
+        options.into_iter().find_map(|(is_given, name)| is_given.then_some(name))
+    }
+
+    /// As [`open`](Self::open), where the caller has chosen the filters.
+    pub async fn open_with(self, subscribe: Subscribe, is_mixed: bool) -> Result<Feed, Failure> {
         let is_member = self.group.is_some() || self.durable.is_some();
         self.check(is_member)?;
         let on_slow = match self.on_slow {
@@ -62,8 +92,7 @@ impl Options {
             Policy::Drop => OnSlow::Drop,
             Policy::Latest => OnSlow::Latest,
         };
-        let filter = Filter::parse(&self.filter)?;
-        let mut subscribe = client.subscribe(filter).on_slow(on_slow).buffer_bytes(BUFFER_BYTES);
+        let mut subscribe = subscribe.on_slow(on_slow).buffer_bytes(BUFFER_BYTES);
         let mut marker = Marker::default();
         if let Some(since) = &self.since {
             let since = since.parse::<Since>();
@@ -105,6 +134,14 @@ impl Options {
             (
                 self.max_failures.is_some() && self.durable.is_none(),
                 "`max_failures` needs `durable`",
+            ),
+            (
+                self.with_position && (is_member || self.snapshot),
+                "groups, durable subscriptions and snapshots have no positions",
+            ),
+            (
+                self.filter.is_some() && (self.partial || self.stages > 0),
+                "`partial` and `stages` need `filters`",
             ),
         ];
         let fault = idle.into_iter().find(|(is_idle, _)| *is_idle);

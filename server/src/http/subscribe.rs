@@ -29,8 +29,8 @@ pub async fn stream(
         let message = "events come as application/x-ndjson or text/event-stream";
         Failure::new(Code::NotAcceptable, message)
     })?;
-    if options.durable.is_some() || options.credit.is_some() {
-        return Err(Failure::bad_request("`durable` and `credit` need the WebSocket at /v1/ws"));
+    if let Some(name) = options.for_socket_alone() {
+        return Err(Failure::bad_request(format!("`{name}` needs the WebSocket at /v1/ws")));
     }
     // A browser reconnects to the URL that it began with, so the header is the later word.
     if let Some(id) = headers.get("last-event-id").filter(|id| !id.is_empty()) {

@@ -6,9 +6,11 @@ mod exporting;
 mod guarding;
 #[cfg(feature = "import")]
 mod importing;
+mod positions;
 mod publishing;
 mod querying;
 mod routes;
+mod sets;
 mod sockets;
 mod streaming;
 

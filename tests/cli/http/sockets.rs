@@ -43,7 +43,7 @@ impl Socket {
         socket
     }
 
-    fn send(&mut self, message: impl ToString) {
+    pub fn send(&mut self, message: impl ToString) {
         self.socket.send(Message::text(message.to_string())).unwrap();
     }
 
@@ -73,6 +73,18 @@ impl Socket {
                 return (events, batch["position"].clone());
             }
         }
+    }
+
+    /// The next `count` items of an array in a subscription's `events` messages.
+    pub fn column(&mut self, subscription: u64, name: &str, count: usize) -> Vec<Value> {
+        let mut items = Vec::new();
+        while items.len() < count {
+            let message = self.next("subscription", subscription);
+            if message["op"] != "position" {
+                items.extend_from_slice(message[name].as_array().unwrap());
+            }
+        }
+        items
     }
 
     pub fn ask(&mut self, order: Value) -> Value {

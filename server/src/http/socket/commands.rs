@@ -17,7 +17,7 @@ use crate::http::{Code, Failure};
 
 /// Four pings go unanswered in this time.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
-/// Of a message apart from its events. A tree of values takes many times the room of its text.
+/// Of a message apart from its payload. A tree of values takes many times the room of its text.
 const MAX_FIELDS_BYTES: usize = 2 << 20;
 
 /// The reading half of a socket.
@@ -50,7 +50,7 @@ pub struct Order<'a> {
     /// What its answer will carry. Without one, only a failure is answered.
     pub id: Option<u64>,
     pub command: Result<Command, Failure>,
-    /// The text of `event` or `events`.
+    /// The text of `event`, `events` or `filters`.
     pub payload: Option<&'a str>,
 }
 
@@ -59,14 +59,46 @@ pub struct Order<'a> {
 pub enum Command {
     Hello(Hello),
     Publish(Envelope),
-    Request { topic: Option<String>, deadline: Option<String> },
+    Request {
+        topic: Option<String>,
+        deadline: Option<String>,
+    },
     Subscribe(Options),
+    Stage {},
+    Add {
+        subscription: u64,
+        #[serde(default)]
+        partial: bool,
+        #[serde(default)]
+        stages: u64,
+    },
+    Remove {
+        subscription: u64,
+    },
+    Replace {
+        subscription: u64,
+        filter: String,
+    },
     Query(Query),
-    Unsubscribe { subscription: u64 },
-    Credit { subscription: u64, count: u64 },
-    Ack { subscription: u64, numbers: Vec<u64> },
-    Reject { subscription: u64, numbers: Vec<u64> },
-    Reply { subscription: u64, number: u64 },
+    Unsubscribe {
+        subscription: u64,
+    },
+    Credit {
+        subscription: u64,
+        count: u64,
+    },
+    Ack {
+        subscription: u64,
+        numbers: Vec<u64>,
+    },
+    Reject {
+        subscription: u64,
+        numbers: Vec<u64>,
+    },
+    Reply {
+        subscription: u64,
+        number: u64,
+    },
 }
 
 #[derive(Deserialize)]
@@ -101,22 +133,30 @@ impl<'a> Order<'a> {
             }
             let command = Command::deserialize(Value::Object(fields));
             let command = command.map_err(Failure::bad_request)?;
-            let wanted = match command {
+            let wanted = match &command {
                 Command::Publish(_) => Some("events"),
                 Command::Request { .. } | Command::Reply { .. } => Some("event"),
+                Command::Stage {} | Command::Add { .. } | Command::Remove { .. } => Some("filters"),
+                Command::Subscribe(options) if options.filter.is_none() => Some("filters"),
                 _ => None,
             };
-            match (wanted, payload.as_ref().map(|(name, _)| name.as_str())) {
-                (wanted, given) if wanted == given => Ok(command),
-                (Some(name), _) => Err(Failure::bad_request(format!("missing field `{name}`"))),
-                (None, _) => Err(Failure::bad_request("this `op` takes no events")),
-            }
+            let message = match (wanted, payload.as_ref().map(|(name, _)| name.as_str())) {
+                (wanted, given) if wanted == given => return Ok(command),
+                (Some(_), None) | (None, Some("filters"))
+                    if matches!(command, Command::Subscribe(_)) =>
+                {
+                    "`subscribe` takes either `filter` or `filters`".into()
+                }
+                (Some(name), _) => format!("missing field `{name}`"),
+                (None, given) => format!("this `op` takes no `{}`", given.unwrap_or_default()),
+            };
+            Err(Failure::bad_request(message))
         });
         Self { id: id.and_then(|id| id.as_u64()), command, payload: payload.map(|(_, text)| text) }
     }
 }
 
-/// Decodes the members of an object, except the one that holds events.
+/// Decodes the members of an object, except the one that holds events or filters.
 fn split<'a>(
     text: &'a str,
     fields: &mut Map<String, Value>,
@@ -129,13 +169,14 @@ fn split<'a>(
             scanner.expect(':')?;
             let value = scanner.value()?;
             let name: String = serde_json::from_str(name).map_err(Failure::bad_request)?;
-            if payload.is_none() && matches!(&*name, "event" | "events") {
+            if payload.is_none() && matches!(&*name, "event" | "events" | "filters") {
                 *payload = Some((name, value));
                 return Ok(());
             }
             fields_bytes += name.len() + value.len();
             if fields_bytes > MAX_FIELDS_BYTES {
-                return Err(Failure::bad_request("the fields beside the events are over 2 MiB"));
+                let message = "the fields beside the events or filters are over 2 MiB";
+                return Err(Failure::bad_request(message));
             }
             fields.insert(name, serde_json::from_str(value).map_err(Failure::bad_request)?);
             Ok(())

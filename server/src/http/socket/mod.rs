@@ -9,11 +9,15 @@
 //! The outbox is short, and gives room in the order in which it was asked for. So a slow socket
 //! leaves events in their subscriptions, and a busy subscription cannot starve a quiet one.
 
+mod batch;
+mod changes;
 mod commands;
 mod outbox;
 mod query;
 mod relay;
 mod session;
+mod set;
+mod staging;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +39,8 @@ use super::visitor::Credentials;
 use super::{AppState, Code, Failure, NoParams, Params, until_shut_down};
 use crate::doorway::Door;
 
+/// An unknown field is an error, so a client must learn what a gateway of an earlier release lacks.
+const FEATURES: [&str; 2] = ["sets", "with_position"];
 const HELLO_WITHIN: Duration = Duration::from_secs(5);
 /// How long the last messages have, once the session is over.
 const CLOSE_WITHIN: Duration = Duration::from_secs(2);
@@ -101,7 +107,8 @@ async fn attend(
     credentials.login = hello.login().ok_or_else(no_hello)?.or(credentials.login);
     let name = hello.name.as_deref().unwrap_or("websocket");
     let client = credentials.connect(&state.doorway, name).await?;
-    let welcome = json!({ "broker": state.doorway.broker_name(), "grant": client.grant() });
+    let broker = state.doorway.broker_name();
+    let welcome = json!({ "broker": broker, "grant": client.grant(), "features": FEATURES });
     outbox.answer(id, Ok(welcome)).await;
     Session::new(client, outbox.clone(), state.clone()).run(inbox).await
 }

@@ -1,21 +1,30 @@
 //! One subscription of a socket.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use bfsiena_client::{Client, Event, Message, Notice, Received};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+use super::batch::Batch;
+use super::changes::{Change, Changes};
 use super::outbox::Outbox;
+use super::set;
+use super::staging::Texts;
 use crate::doorway::{Door, Doorway};
 use crate::http::inspect::in_time;
-use crate::http::options::{BATCH_BYTES, Feed, Options};
+use crate::http::options::{Feed, Options};
 use crate::http::{Code, Failure};
 use crate::json_form::write_notice;
 
 /// What the requests that can still be replied to may weigh, and the least that one does.
 const REQUESTS_BYTES: usize = 16 << 20;
 const REQUEST_BYTES: usize = 4 << 10;
+/// A position that stayed at the last match would in time lie before the journal's start, and a
+/// resume from it would be a gap though nothing was missed.
+const POSITION_EVERY: Duration = Duration::from_secs(5);
 
 /// What a client asks of a subscription. Events go by their numbers in it.
 pub enum Step {
@@ -23,6 +32,7 @@ pub enum Step {
     Ack(Vec<u64>),
     Reject(Vec<u64>),
     Reply(u64, Event),
+    Change(Change),
     Leave,
 }
 
@@ -32,10 +42,11 @@ pub fn unknown(subscription: u64) -> Failure {
     Failure::new(Code::NotFound, format!("there is no subscription {subscription}"))
 }
 
-/// Subscribes, and relays until either side ends it.
+/// Subscribes to the set or else to the options' filter, and relays until either side ends it.
 pub async fn run(
     id: u64,
     options: Options,
+    set: Option<Texts>,
     mut steps: Steps,
     client: Client,
     outbox: Outbox,
@@ -43,14 +54,32 @@ pub async fn run(
 ) {
     let credit = options.credit.unwrap_or(u64::MAX);
     let unsettled = options.durable.is_some().then(HashMap::new);
-    let (order, outcome) = match options.open(&client, false).await {
-        Ok(feed) => {
-            let unanswered = &feed.subscription.ready().unanswered;
-            let ready = json!({ "unanswered": unanswered, "position": feed.position() });
+    let is_set = set.is_some();
+    let has_positions = options.with_position;
+    let (order, outcome) = match open(&client, options, set).await {
+        Ok((feed, mut ready)) => {
+            let position = feed.position();
+            ready["position"] = json!(position);
             outbox.answer(Some(id), Ok(ready)).await;
-            let requests = Requests::default();
-            let relay = Relay { id, feed, credit, next: 0, unsettled, requests, client, doorway };
-            (relay.run(&mut steps, &outbox).await, Ok(json!({})))
+            let mut relay = Relay {
+                id,
+                changes: Changes::new(feed.subscription.filters(), is_set),
+                feed,
+                is_set,
+                has_positions,
+                position,
+                credit,
+                next: 0,
+                unsettled,
+                requests: Requests::default(),
+                client,
+                doorway,
+            };
+            let order = relay.run(&mut steps, &outbox).await;
+            for order in relay.changes.abandon() {
+                outbox.answer(order, Err(unknown(id))).await;
+            }
+            (order, Ok(json!({})))
         }
         Err(failure) => (Some(id), Err(failure)),
     };
@@ -72,9 +101,29 @@ pub async fn conclude(
     }
 }
 
+/// Also returns the fields of the answer.
+async fn open(
+    client: &Client,
+    options: Options,
+    set: Option<Texts>,
+) -> Result<(Feed, Value), Failure> {
+    if let Some(texts) = set {
+        return set::subscribe(client, options, texts).await;
+    }
+    let feed = options.open(client, false).await?;
+    let ready = json!({ "unanswered": feed.subscription.ready().unanswered });
+    Ok((feed, ready))
+}
+
 struct Relay {
     id: u64,
     feed: Feed,
+    changes: Changes,
+    is_set: bool,
+    /// Whether the client has asked for the position after each item.
+    has_positions: bool,
+    /// The last one that the client has been sent.
+    position: Option<String>,
     /// How many more events the client takes.
     credit: u64,
     /// The number of the next event.
@@ -88,20 +137,25 @@ struct Relay {
 
 impl Relay {
     /// Returns the id of the order that ended it, if one did.
-    async fn run(mut self, steps: &mut Steps, outbox: &Outbox) -> Option<u64> {
+    async fn run(&mut self, steps: &mut Steps, outbox: &Outbox) -> Option<u64> {
+        let mut ticks = interval_at(Instant::now() + POSITION_EVERY, POSITION_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
                 step = steps.recv() => match step? {
                     (order, Step::Leave) => return order,
+                    (order, Step::Change(change)) => self.changes.push(order, change),
                     (order, step) => {
                         let outcome = self.take(step, order.is_some()).await;
                         outbox.answer(order, outcome.map(|()| json!({}))).await;
                     }
                 },
+                Some((order, outcome)) = self.changes.next() => outbox.answer(order, outcome).await,
                 item = self.feed.subscription.next(), if self.credit > 0 => {
                     self.forward(item?, outbox).await;
                 }
+                _ = ticks.tick(), if self.has_positions => self.tell_position(outbox).await,
             }
         }
     }
@@ -132,7 +186,7 @@ impl Relay {
                     in_time(subscription.sync()).await?;
                 }
             }
-            Step::Leave => {}
+            Step::Change(_) | Step::Leave => {}
         }
         Ok(())
     }
@@ -153,42 +207,53 @@ impl Relay {
             let head = format!(r#"{{"op":"notice","subscription":{},"notice":"#, self.id);
             let mut json = head.into_bytes();
             write_notice(&notice, &mut json);
+            if self.has_positions {
+                self.position = self.feed.position();
+                json.extend(format!(r#","position":{}"#, json!(self.position)).bytes());
+            }
             json.push(b'}');
             outbox.send(json).await;
         }
     }
 
+    /// Sends the position, if events that do not match have moved it.
+    async fn tell_position(&mut self, outbox: &Outbox) {
+        let position = self.feed.position();
+        if position != self.position {
+            let message =
+                json!({ "op": "position", "subscription": self.id, "position": position });
+            self.position = position;
+            outbox.send(message.to_string()).await;
+        }
+    }
+
     /// An `events` message, and the item that cut it short.
     fn batch(&mut self, mut message: Message) -> (Vec<u8>, Option<Received>) {
-        let Self { id, next, .. } = self;
-        let head = format!(r#"{{"op":"events","subscription":{id},"first":{next},"events":["#);
-        let (mut json, mut requests) = (head.into_bytes(), Vec::new());
+        let mut batch = Batch::new(self.id, self.next);
         let after = loop {
-            self.feed.write_event(&message, &mut json);
+            batch.push_event(|json| self.feed.write_event(&message, json));
+            if self.is_set {
+                batch.push_filters(message.filters());
+            }
+            if self.has_positions {
+                batch.push_position(self.feed.position());
+            }
             if message.is_request() {
-                requests.push(self.next);
+                batch.push_request(self.next);
                 self.requests.keep(self.next, message.clone());
             }
             if let Some(unsettled) = &mut self.unsettled {
                 unsettled.insert(self.next, message);
             }
             (self.next, self.credit) = (self.next + 1, self.credit - 1);
-            let has_room = self.credit > 0 && json.len() < BATCH_BYTES;
+            let has_room = self.credit > 0 && batch.has_room();
             match has_room.then(|| self.feed.subscription.try_next()).flatten() {
                 Some(Received::Event(another)) => message = another,
                 other => break other,
             }
-            json.push(b',');
         };
-        json.push(b']');
-        if !requests.is_empty() {
-            json.extend(format!(r#","requests":{}"#, json!(requests)).bytes());
-        }
-        if let Some(position) = self.feed.position() {
-            json.extend(format!(r#","position":"{position}""#).bytes());
-        }
-        json.push(b'}');
-        (json, after)
+        self.position = self.feed.position();
+        (batch.finish(self.position.as_deref()), after)
     }
 }
 

@@ -7,13 +7,15 @@ use std::time::Duration;
 use bfsiena_client::{Client, Error};
 use bfsiena_stream::units::parse_duration;
 use futures_util::FutureExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc};
 
+use super::changes::Change;
 use super::commands::{Command, Inbox, Order};
 use super::outbox::Outbox;
 use super::query::{self, Query};
 use super::relay::{self, Step, Steps};
+use super::staging::Staging;
 use crate::http::json_text::read_event;
 use crate::http::options::Options;
 use crate::http::publish::{Envelope, Intake, parsing};
@@ -37,12 +39,21 @@ pub struct Session {
     /// The id of each publish, and how many events it had.
     unconfirmed: Vec<(Option<u64>, Value)>,
     requests: Arc<Semaphore>,
+    staging: Staging,
 }
 
 impl Session {
     pub(super) fn new(client: Client, outbox: Outbox, state: AppState) -> Self {
         let requests = Arc::new(Semaphore::new(REQUESTS_BYTES));
-        Self { client, outbox, state, relays: HashMap::new(), unconfirmed: Vec::new(), requests }
+        Self {
+            client,
+            outbox,
+            state,
+            relays: HashMap::new(),
+            unconfirmed: Vec::new(),
+            requests,
+            staging: Staging::new(),
+        }
     }
 
     /// Runs until the client leaves, or the broker has put it out.
@@ -79,7 +90,11 @@ impl Session {
             let Order { id, command, payload } = Order::parse(&text);
             let outcome = match command {
                 Ok(command) => self.obey(id, command, payload.unwrap_or_default()).await,
-                Err(failure) => Err(failure),
+                Err(failure) => {
+                    // It may be the order that was to take them, and no other should.
+                    self.staging.clear();
+                    Err(failure)
+                }
             };
             if let Err(failure) = outcome {
                 self.outbox.answer(id, Err(failure)).await;
@@ -93,7 +108,20 @@ impl Session {
             Command::Hello(_) => return Err(Failure::bad_request("`hello` comes only once")),
             Command::Publish(envelope) => return self.publish(id, envelope, json).await,
             Command::Request { topic, deadline } => return self.request(id, topic, deadline, json),
-            Command::Subscribe(options) => return self.subscribe(id, options),
+            Command::Subscribe(options) => return self.subscribe(id, options, json).await,
+            Command::Stage {} => return self.stage(id, json).await,
+            Command::Add { subscription, partial, stages } => {
+                let texts = self.staging.complete(stages, json).await?;
+                (subscription, Step::Change(Change::Add { texts, is_partial: partial }))
+            }
+            Command::Remove { subscription } => {
+                let (ids, share) = self.staging.ids(json).await?;
+                (subscription, Step::Change(Change::Remove(ids, share)))
+            }
+            Command::Replace { subscription, filter } => {
+                let share = self.staging.share(filter.len())?;
+                (subscription, Step::Change(Change::Replace(filter, share)))
+            }
             Command::Query(query) => return self.query(id, query),
             Command::Unsubscribe { subscription } => (subscription, Step::Leave),
             Command::Credit { subscription, count } => (subscription, Step::Credit(count)),
@@ -157,10 +185,26 @@ impl Session {
         Ok(())
     }
 
-    fn subscribe(&mut self, id: Option<u64>, options: Options) -> Result<(), Failure> {
+    async fn stage(&mut self, id: Option<u64>, json: &str) -> Result<(), Failure> {
+        self.staging.stage(json).await?;
+        self.outbox.answer(id, Ok(json!({}))).await;
+        Ok(())
+    }
+
+    async fn subscribe(
+        &mut self,
+        id: Option<u64>,
+        options: Options,
+        json: &str,
+    ) -> Result<(), Failure> {
+        let set = match options.filter {
+            Some(_) => None,
+            None => Some(self.staging.complete(options.stages, json).await?),
+        };
         let (id, steps) = self.open(id)?;
         let (client, outbox) = (self.client.clone(), self.outbox.clone());
-        tokio::spawn(relay::run(id, options, steps, client, outbox, self.state.doorway.clone()));
+        let doorway = self.state.doorway.clone();
+        tokio::spawn(relay::run(id, options, set, steps, client, outbox, doorway));
         Ok(())
     }
 
