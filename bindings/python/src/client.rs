@@ -13,6 +13,7 @@ use crate::encode::encode;
 use crate::error::{exception, seconds};
 use crate::filter::{Filter, numbered};
 use crate::operation::Operation;
+use crate::position;
 use crate::received::Message;
 use crate::runtime::ProcessLocal;
 use crate::subscription::Subscription;
@@ -91,7 +92,8 @@ impl Client {
 
     #[pyo3(signature = (
         filters, *, group=None, durable=None, key=None, max_failures=None, replace=false,
-        since=None, snapshot=false, on_slow="wait", buffer_bytes=None,
+        since=None, snapshot=false, on_slow="wait", buffer_bytes=None, with_position=false,
+        resume=None,
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn subscribe(
@@ -106,6 +108,8 @@ impl Client {
         snapshot: bool,
         on_slow: &str,
         buffer_bytes: Option<u64>,
+        with_position: bool,
+        resume: Option<&str>,
     ) -> PyResult<Operation> {
         let client = self.0.get()?;
         let options = match filters.cast::<Filter>() {
@@ -119,6 +123,9 @@ impl Client {
         let options = max_failures.into_iter().fold(options, Subscribe::max_failures);
         let options = since.into_iter().fold(options, Subscribe::since);
         let options = buffer_bytes.into_iter().fold(options, Subscribe::buffer_bytes);
+        let resume = resume.map(position::from_text).transpose()?;
+        let options = resume.into_iter().fold(options, Subscribe::resume);
+        let options = if with_position { options.with_position() } else { options };
         let options = if replace { options.replace() } else { options };
         let options = if snapshot { options.snapshot() } else { options };
         Ok(Operation::spawned(

@@ -12,6 +12,7 @@ mod encode;
 mod error;
 mod filter;
 mod operation;
+mod position;
 mod received;
 mod runtime;
 mod simplify;

@@ -2,10 +2,10 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
-use bfsiena_client::{self as rust, Filters, Ready, Received};
+use bfsiena_client::{self as rust, Filters, Position, Ready, Received};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use tokio::sync::Notify;
@@ -14,6 +14,7 @@ use crate::decode::Decoder;
 use crate::error::exception;
 use crate::filter::{Filter, numbered};
 use crate::operation::Operation;
+use crate::position;
 use crate::received::{Message, convert};
 use crate::runtime::ProcessLocal;
 
@@ -29,12 +30,25 @@ struct Shared {
     /// Told of the close, and of the end of each `sync`.
     changed: Notify,
     decoder: Mutex<Decoder>,
+    /// Where it was when it was closed, which is when a program often stores that.
+    last_position: OnceLock<Option<Position>>,
+    /// Held during a change of filters. Of two at once, one could get the other's rejections.
+    changing: tokio::sync::Mutex<()>,
 }
 
 #[pymethods]
 impl Subscription {
     fn ready(&self) -> PyResult<Outcome> {
         self.with(|stream| outcome(stream.ready()))
+    }
+
+    fn position(&self) -> PyResult<Option<String>> {
+        let shared = self.0.get()?;
+        let position = match shared.stream.lock().as_deref() {
+            Some(stream) => stream.position(),
+            None => shared.last_position.get().cloned().flatten(),
+        };
+        position.as_ref().map(position::to_text).transpose()
     }
 
     /// The next item, if one has arrived.
@@ -86,7 +100,11 @@ impl Subscription {
 
     fn close(&self) {
         if let Ok(shared) = self.0.get() {
-            *shared.stream.lock() = None;
+            let mut stream = shared.stream.lock();
+            if let Some(closed) = stream.take() {
+                shared.last_position.get_or_init(|| closed.position());
+            }
+            drop(stream);
             shared.changed.notify_waiters();
         }
     }
@@ -95,7 +113,13 @@ impl Subscription {
 impl Subscription {
     pub fn new(stream: rust::Subscription) -> Self {
         let stream = Mutex::new(Some(Arc::new(stream)));
-        let shared = Shared { stream, changed: Notify::new(), decoder: Mutex::default() };
+        let shared = Shared {
+            stream,
+            changed: Notify::new(),
+            decoder: Mutex::default(),
+            last_position: OnceLock::new(),
+            changing: tokio::sync::Mutex::default(),
+        };
         Self(ProcessLocal::new(Arc::new(shared)))
     }
 
@@ -109,7 +133,11 @@ impl Subscription {
         F: Future<Output = Result<Ready, rust::Error>> + Send + 'static,
     {
         let change = begin(self.with(rust::Subscription::filters)?);
-        Ok(Operation::new(async move { Ok(outcome(&change.await.map_err(exception)?)) }))
+        let shared = self.0.get()?.clone();
+        Ok(Operation::new(async move {
+            let _turn = shared.changing.lock().await;
+            Ok(outcome(&change.await.map_err(exception)?))
+        }))
     }
 }
 

@@ -12,11 +12,12 @@ from ._errors import (
     DisconnectedError,
     Error,
     FilterError,
+    FiltersRejectedError,
     GapError,
     NoRespondersError,
 )
+from ._filters import Ready
 from ._native import Filter, Message
-from ._subscription import Ready
 
 __all__ = [
     "AsyncClient",
@@ -29,6 +30,7 @@ __all__ = [
     "Error",
     "Filter",
     "FilterError",
+    "FiltersRejectedError",
     "GapError",
     "Message",
     "NoRespondersError",

@@ -7,11 +7,12 @@ from datetime import datetime, timedelta
 from typing import Any, Self, Unpack
 
 from . import _client
-from ._client import BaseClient, ConnectOptions, Filters, SubscribeOptions
+from ._client import BaseClient, ConnectOptions, SubscribeOptions
 from ._errors import ClosedError, Error, GapError
+from ._filters import Filters, ParsedSet, Ready, filter_id, parse, parse_any, report
 from ._loop import run
 from ._native import Filter, Message
-from ._subscription import BaseSubscription, Ready, filter_id, log_notice, parse, parse_set, report
+from ._subscription import BaseSubscription, log_notice
 from .notices import Notice
 
 # A task that never has to wait yields after this many calls all the same. Otherwise it would
@@ -58,15 +59,17 @@ class AsyncClient(BaseClient):
         *,
         since: datetime | timedelta | None = None,
         on_gap: Callable[[GapError], object] | None = None,
+        partial: bool = False,
         **options: Unpack[SubscribeOptions],
     ) -> "AsyncSubscription":
         """See `Client.subscribe`. `on_gap` is a plain function."""
         if inspect.iscoroutinefunction(on_gap):
             raise TypeError("on_gap is not awaited; catch GapError to handle a gap asynchronously")
+        parsed = parse_any(filter, partial)
         subscription = AsyncSubscription(
-            await run(self._subscribe(filter, since, options)),
+            await run(self._subscribe(parsed, since, options)),
             on_gap,
-            is_set=isinstance(filter, Mapping),
+            filters=parsed,
             is_durable=options.get("durable") is not None,
         )
         self._subscriptions.add(subscription)
@@ -120,9 +123,10 @@ class AsyncSubscription(BaseSubscription):
         """See `Subscription.sync`."""
         await run(self._as_durable().sync())
 
-    async def add(self, filters: Mapping[int, str | Filter]) -> Ready:
+    async def add(self, filters: Mapping[int, str | Filter], *, partial: bool = False) -> Ready:
         """See `Subscription.add`."""
-        return report(await run(self._as_set().add(parse_set(filters))))
+        parsed = ParsedSet(filters, partial)
+        return parsed.judge(await run(self._as_set().add(parsed.filters)), "the others were added")
 
     async def remove(self, ids: Iterable[int]) -> Ready:
         """See `Subscription.remove`."""

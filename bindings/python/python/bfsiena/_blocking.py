@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 from typing import Any, Self, Unpack
 
 from . import _client
-from ._client import BaseClient, ConnectOptions, Filters, SubscribeOptions
+from ._client import BaseClient, ConnectOptions, SubscribeOptions
 from ._errors import ClosedError, Error, GapError
+from ._filters import Filters, ParsedSet, Ready, filter_id, parse, parse_any, report
 from ._native import Filter, Message
-from ._subscription import BaseSubscription, Ready, filter_id, log_notice, parse, parse_set, report
+from ._subscription import BaseSubscription, log_notice
 from .notices import Notice
 
 
@@ -60,11 +61,16 @@ class Client(BaseClient):
         *,
         since: datetime | timedelta | None = None,
         on_gap: Callable[[GapError], object] | None = None,
+        partial: bool = False,
         **options: Unpack[SubscribeOptions],
     ) -> "Subscription":
         """Subscribes to a filter, or to a set of them by id. What is published afterwards arrives.
 
         - `since`: starts with the events from this time on, or from this long ago.
+        - `with_position`: keeps track of what has been read, in the subscription's `position`.
+        - `resume`: goes on after such a position, whatever `since` says, and keeps track too.
+        - `partial`: begins without those filters of a set that are not taken, and lists them in
+          `ready.rejected`. Otherwise they are an error, and nothing is subscribed.
         - `snapshot`: starts with the latest event of each key.
         - `group`: shares the events with the subscriptions of this name, in turn or by `key`.
         - `durable`: a group that the broker keeps. Each event comes until it is acknowledged, or
@@ -74,10 +80,11 @@ class Client(BaseClient):
           `buffer_bytes` are unread.
         - `on_gap`: is called with each `GapError`, which a read then does not raise.
         """
+        parsed = parse_any(filter, partial)
         subscription = Subscription(
-            self._subscribe(filter, since, options).wait(),
+            self._subscribe(parsed, since, options).wait(),
             on_gap,
-            is_set=isinstance(filter, Mapping),
+            filters=parsed,
             is_durable=options.get("durable") is not None,
         )
         self._subscriptions.add(subscription)
@@ -133,9 +140,14 @@ class Subscription(BaseSubscription):
         """Waits until the acknowledgements so far are on disk, however long the broker is away."""
         self._as_durable().sync().wait()
 
-    def add(self, filters: Mapping[int, str | Filter]) -> Ready:
-        """Adds filters to a set, each in place of any that has its id."""
-        return report(self._as_set().add(parse_set(filters)).wait())
+    def add(self, filters: Mapping[int, str | Filter], *, partial: bool = False) -> Ready:
+        """Adds filters to a set, each in place of any that has its id.
+
+        If one does not parse, none is added. If the broker rejects some, it keeps the others, and
+        this raises `FiltersRejectedError`. With `partial`, both are only listed in the result.
+        """
+        parsed = ParsedSet(filters, partial)
+        return parsed.judge(self._as_set().add(parsed.filters).wait(), "the others were added")
 
     def remove(self, ids: Iterable[int]) -> Ready:
         """Removes filters from a set."""

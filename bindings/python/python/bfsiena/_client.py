@@ -1,15 +1,16 @@
 """The options, and the part of a client that never waits, which both kinds share."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from os import PathLike
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypedDict
 
 from . import _native
 from ._errors import Error
+from ._filters import ParsedSet, log
 from ._native import Filter, Message
-from ._subscription import BaseSubscription, log, parse, parse_set
+from ._subscription import BaseSubscription
 
 DEFAULT_BROKER = "127.0.0.1:4050"
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -17,8 +18,6 @@ EPOCH = datetime.fromtimestamp(0, UTC)
 LAST_FLUSH_SECONDS = 5.0
 # The same for one whose `with` block is left by an exception, such as that of Ctrl-C.
 HURRIED_CLOSE_SECONDS = 1.0
-
-Filters: TypeAlias = str | Filter | Mapping[int, str | Filter]
 
 
 class ConnectOptions(TypedDict, total=False):
@@ -41,6 +40,8 @@ class SubscribeOptions(TypedDict, total=False):
     snapshot: bool
     on_slow: Literal["wait", "drop", "latest"]
     buffer_bytes: int | None
+    with_position: bool
+    resume: str | None
 
 
 class BaseClient:
@@ -61,10 +62,13 @@ class BaseClient:
         self._native.reply(request, event)
 
     def _subscribe(
-        self, filter: Filters, since: datetime | timedelta | None, options: SubscribeOptions
+        self,
+        parsed: Filter | ParsedSet,
+        since: datetime | timedelta | None,
+        options: SubscribeOptions,
     ) -> "_native.Operation[_native.Subscription]":
         check(options)
-        filters = parse_set(filter) if isinstance(filter, Mapping) else parse(filter)
+        filters = parsed.filters if isinstance(parsed, ParsedSet) else parsed
         return self._native.subscribe(
             filters, since=None if since is None else instant(since), **options
         )
@@ -99,6 +103,9 @@ def check(options: SubscribeOptions) -> None:
         raise ValueError("max_failures needs durable")
     if options.get("replace") and not is_shared:
         raise ValueError("replace needs group or durable")
+    has_position = options.get("with_position") or options.get("resume") is not None
+    if has_position and (is_shared or options.get("snapshot")):
+        raise ValueError("groups, durable subscriptions and snapshots have no positions")
 
 
 def instant(since: datetime | timedelta) -> datetime:

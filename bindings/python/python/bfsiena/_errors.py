@@ -1,5 +1,7 @@
 """The exceptions. The native module raises them by name."""
 
+from typing import Self
+
 
 class Error(Exception):
     """Something that was asked of a client or a broker has failed."""
@@ -7,6 +9,24 @@ class Error(Exception):
 
 class FilterError(Error, ValueError):
     """A filter does not parse, or does not fit its parameters."""
+
+
+class FiltersRejectedError(Error):
+    """The broker did not take some filters of a set, as when they are over a limit.
+
+    After `subscribe`, nothing is subscribed. After `add`, the other filters have been added.
+    """
+
+    rejected: dict[int, str]
+    """The reasons, by id."""
+
+    def __init__(self, text: str, rejected: dict[int, str]) -> None:
+        super().__init__(text)
+        self.rejected = rejected
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, dict[int, str]]]:
+        # The reasons are not among the arguments, or a `repr` would print them all.
+        return type(self), (str(self), self.rejected)
 
 
 class DisconnectedError(Error, ConnectionError):
