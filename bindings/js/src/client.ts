@@ -1,12 +1,14 @@
 /** The handle that an application publishes and subscribes with. */
 
 import { Api } from "./api.js";
-import { Connection, type Order } from "./connection.js";
+import { Connection, type Order, PATIENCE_MS } from "./connection.js";
 import { BfsienaError, disconnected, hasCode } from "./error.js";
+import { type Selection, toMap } from "./filters.js";
 import type { Event } from "./json.js";
 import { Subscription } from "./subscription.js";
 import type {
   ConnectOptions,
+  FilterSet,
   Grant,
   PublishOptions,
   QueryOptions,
@@ -17,8 +19,12 @@ export type State = "connected" | "reconnecting" | "closed";
 
 const FIRST_RETRY_MS = 50;
 const LONGEST_RETRY_MS = 1_000;
-/** How long a call waits for a connection. */
-const PATIENCE_MS = 10_000;
+
+interface Welcome {
+  broker: string;
+  grant: Grant;
+  features?: string[];
+}
 
 interface Link {
   connection: Connection;
@@ -91,14 +97,21 @@ export class Client {
     return (await (await this.#connection()).ask<{ event: Event }>(order)).event;
   }
 
-  /** Resolves when it is ready: whatever is published anywhere after that arrives. */
-  subscribe(filter: string, options: SubscribeOptions = {}): Promise<Subscription> {
-    return this.#open({ ...inSnakeCase(options), op: "subscribe", filter });
+  /**
+   * Subscribes to a filter, or to a set of them by id. Resolves when it is ready: whatever is
+   * published anywhere after that arrives.
+   */
+  async subscribe(
+    filter: string | FilterSet,
+    options: SubscribeOptions = {},
+  ): Promise<Subscription> {
+    const selection = typeof filter === "string" ? filter : toMap(filter);
+    return this.#open({ ...inSnakeCase(options), op: "subscribe" }, selection);
   }
 
   /** Runs SQL at the broker, with its rows as events. After a lost connection it starts anew. */
   query(sql: string, options: QueryOptions = {}): Promise<Subscription> {
-    return this.#open({ ...inSnakeCase(options), op: "query", sql });
+    return this.#open({ ...inSnakeCase(options), op: "query" }, sql);
   }
 
   /** Ends the subscriptions, and fails the calls that are under way. */
@@ -106,8 +119,10 @@ export class Client {
     this.#finish(new BfsienaError({ code: "closed", message: "the client is closed" }));
   }
 
-  async #open(order: Order): Promise<Subscription> {
-    const subscription = new Subscription(order, () => this.#subscriptions.delete(subscription));
+  async #open(order: Order, selection: Selection): Promise<Subscription> {
+    const subscription = new Subscription(order, selection, () =>
+      this.#subscriptions.delete(subscription),
+    );
     await subscription.open(await this.#connection()).catch((error: unknown) => {
       subscription.end();
       throw error;
@@ -179,7 +194,8 @@ async function dial(urls: URL[], { token, user, password, name }: ConnectOptions
     try {
       connection = await Connection.open(url);
       const hello = { op: "hello", token, user, password, name };
-      const { broker, grant } = await connection.ask<{ broker: string; grant: Grant }>(hello);
+      const { broker, grant, features = [] } = await connection.ask<Welcome>(hello);
+      connection.features = features;
       return { connection, url, broker, grant };
     } catch (error) {
       connection?.close(disconnected("the broker refused the client"));

@@ -2,7 +2,7 @@
 
 import { BfsienaError, disconnected, type Failure } from "./error.js";
 import { type Event, parse, stringify } from "./json.js";
-import type { Notice } from "./types.js";
+import type { FilterId, Notice } from "./types.js";
 
 export type Order = { op: string } & Record<string, unknown>;
 
@@ -11,11 +11,16 @@ export interface Batch {
   subscription: number;
   first: number;
   events: Event[];
+  filters?: FilterId[][];
+  positions?: string[];
   position?: string;
   requests?: number[];
 }
 
-export type News = Batch | { op: "notice"; subscription: number; notice: Notice };
+export type News =
+  | Batch
+  | { op: "notice"; subscription: number; notice: Notice; position?: string }
+  | { op: "position"; subscription: number; position: string };
 
 type Incoming =
   | News
@@ -29,6 +34,8 @@ interface Pending {
   reject(error: BfsienaError): void;
 }
 
+/** How long a call waits for a connection. */
+export const PATIENCE_MS = 10_000;
 const OPEN_WITHIN_MS = 5_000;
 /** A broker says `alive` this often. */
 const ALIVE_EVERY_MS = 5_000;
@@ -46,6 +53,8 @@ export class Connection {
   /** Resolves, with the reason, when it has ended. */
   readonly ended: Promise<BfsienaError>;
   reason?: BfsienaError;
+  /** What its gateway has said that it can do beyond the first release. */
+  features: string[] = [];
   readonly #socket: WebSocket;
   readonly #pending = new Map<number, Pending>();
   readonly #listeners = new Map<number, (news: News) => void>();
@@ -119,7 +128,7 @@ export class Connection {
 
   #take(message: Incoming): void {
     this.#silences = 0;
-    if (message.op === "events" || message.op === "notice") {
+    if (message.op === "events" || message.op === "notice" || message.op === "position") {
       this.#listeners.get(message.subscription)?.(message);
     } else if (message.op === "bye") {
       const error = new BfsienaError(message.error);

@@ -1,3 +1,5 @@
+import type { FilterId } from "./types.js";
+
 /** A place in a filter or query, in bytes of UTF-8. */
 export interface Span {
   start: number;
@@ -11,6 +13,13 @@ export interface Failure {
   span?: Span;
   hint?: string;
   line?: number;
+  rejected?: Rejection[];
+}
+
+/** @internal The filters that were not taken for one reason. */
+export interface Rejection {
+  message: string;
+  filters: FilterId[];
 }
 
 /** A refusal by the broker, or the lack of one. */
@@ -21,12 +30,22 @@ export class BfsienaError extends Error {
   readonly span?: Span;
   readonly hint?: string;
   readonly line?: number;
+  /** The filters of a set that were not taken, with the reasons. */
+  readonly rejected?: Map<FilterId, string>;
 
   /** @internal */
-  constructor({ code, message, span, hint, line }: Failure) {
+  constructor({ code, message, span, hint, line, rejected }: Failure) {
     super(message);
     [this.code, this.span, this.hint, this.line] = [code, span, hint, line];
+    this.rejected = rejected && reasonsById(rejected);
   }
+}
+
+/** @internal */
+export function reasonsById(rejections: Rejection[]): Map<FilterId, string> {
+  return new Map(
+    rejections.flatMap(({ message, filters }) => filters.map((id) => [id, message] as const)),
+  );
 }
 
 /** @internal */

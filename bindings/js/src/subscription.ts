@@ -1,64 +1,27 @@
 /** A stream of events that outlives its connections. */
 
-import type { Batch, Connection, News, Order } from "./connection.js";
+import { Changes } from "./changes.js";
+import type { Connection, News, Order } from "./connection.js";
 import { hasCode } from "./error.js";
-import type { Event } from "./json.js";
-import type { Notice } from "./types.js";
+import { type Answer, Filters, type Selection, toReady } from "./filters.js";
+import { type Item, messages, type Place } from "./message.js";
+import type { FilterId, Notice } from "./types.js";
 
 /** The most events that have arrived and have not been read. */
 const WINDOW = 2_000;
 const RETRY_MS = 1_000;
-
-/** An event, and the ways to answer it. They fail once its connection has been lost. */
-export class Message {
-  readonly notice?: undefined;
-  readonly #place: Place;
-  readonly #number: number;
-
-  /** @internal */
-  constructor(
-    readonly event: Event,
-    /** Whether its publisher waits for a {@link reply}. */
-    readonly isRequest: boolean,
-    place: Place,
-    number: number,
-  ) {
-    [this.#place, this.#number] = [place, number];
-  }
-
-  /** In a durable subscription: it should not come again. Resolves once that is on disk. */
-  async acknowledge(): Promise<void> {
-    await this.#ask({ op: "ack", numbers: [this.#number] });
-  }
-
-  /** In a durable subscription: it has failed, and should come again. */
-  async reject(): Promise<void> {
-    await this.#ask({ op: "reject", numbers: [this.#number] });
-  }
-
-  async reply(event: Event): Promise<void> {
-    await this.#ask({ op: "reply", number: this.#number, event });
-  }
-
-  #ask(order: Order): Promise<unknown> {
-    return this.#place.connection.ask({ ...order, subscription: this.#place.id });
-  }
-}
-
-/** An event, or a notice in its place among the events. */
-export type Item = Message | { notice: Notice; event?: undefined };
-
-/** @internal */
-export interface Place {
-  connection: Connection;
-  id: number;
-}
+/** A gateway may keep a lost socket for a minute, and its filters count to the user's limit. */
+const OVER_LIMIT_MS = 75_000;
+const OVER_LIMIT_RETRY_MS = 3_000;
 
 interface Arrival {
   /** Those that have not been read. */
   items: Item[];
   /** How many events it came with. */
   events: number;
+  /** The position after each of the items, if the gateway tells them. */
+  positions?: string[];
+  /** The position after them all. */
   position?: string;
 }
 
@@ -66,8 +29,13 @@ interface Arrival {
 export class Subscription implements AsyncIterable<Item> {
   /** The brokers that did not answer in time. What is published there comes when they do. */
   unanswered: string[] = [];
-  /** For `resume`: the place after the last batch that has been read to its end. */
+  /** With `partial`: the filters that the set began without, with the reasons. */
+  rejected = new Map<FilterId, string>();
+  /** For `resume`: the place after the last item that has been read, however many more have arrived. */
   position?: string;
+  /** Changes its filters while it runs. */
+  readonly filters: Filters;
+  readonly #changes = new Changes();
   #order: Order;
   readonly #onEnd: () => void;
   #place?: Place;
@@ -78,8 +46,9 @@ export class Subscription implements AsyncIterable<Item> {
   #wake: () => void = () => undefined;
 
   /** @internal */
-  constructor(order: Order, onEnd: () => void) {
+  constructor(order: Order, selection: Selection, onEnd: () => void) {
     [this.#order, this.#onEnd] = [order, onEnd];
+    this.filters = new Filters(selection, (change) => this.#changes.submit(change));
   }
 
   /** @internal */
@@ -99,7 +68,7 @@ export class Subscription implements AsyncIterable<Item> {
   async *[Symbol.asyncIterator](): AsyncIterator<Item> {
     try {
       while (this.#queue.length > 0 || !this.#isEnded) {
-        const item = this.#queue[0]?.items.shift();
+        const item = this.#shift();
         if (item) yield item;
         else if (this.#queue.length > 0) this.#release(this.#queue.splice(0, 1));
         else await this.#arrived();
@@ -124,14 +93,20 @@ export class Subscription implements AsyncIterable<Item> {
     } else if (this.#reached === undefined) {
       this.#notify({ $notice: "gap", cause: "disconnected", broker: null, missed: null });
     }
+    const began = performance.now();
     while (!this.#isEnded) {
+      let pause = RETRY_MS;
       try {
         return await this.open(connection);
       } catch (error) {
         if (hasCode(error, "disconnected")) return;
-        if (!hasCode(error, "unavailable", "timeout")) return this.end((error as Error).message);
+        if (hasCode(error, "over-limit") && performance.now() - began < OVER_LIMIT_MS) {
+          pause = OVER_LIMIT_RETRY_MS;
+        } else if (!hasCode(error, "unavailable", "timeout")) {
+          return this.end((error as Error).message);
+        }
       }
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      await new Promise((resolve) => setTimeout(resolve, pause));
     }
   }
 
@@ -142,16 +117,25 @@ export class Subscription implements AsyncIterable<Item> {
     const place: Place = { connection, id: connection.listen((news) => this.#hear(place, news)) };
     this.#place = place;
     const resume = this.#reached ?? this.#order.resume;
-    const order = { ...this.#order, resume, credit: WINDOW - count(this.#queue) };
-    const ready = await connection.ask<{ unanswered?: string[]; position?: string | null }>(
+    const credit = WINDOW - count(this.#queue);
+    const order = {
+      ...this.#order,
+      resume,
+      credit,
+      with_position: this.#asksPositions(connection),
+    };
+    const ready = await this.filters.open<Answer & { position?: string | null }>(
+      connection,
       order,
       place.id,
     );
     this.unanswered = ready.unanswered ?? [];
+    if (this.#order.partial) this.rejected = toReady(ready).rejected;
     this.#reached ??= ready.position ?? undefined;
     this.position ??= ready.position ?? undefined;
-    // History and replacing are for the first time.
-    this.#order = { ...this.#order, since: undefined, replace: undefined };
+    // These are for the first time. Later, nobody would hear of the filters that a set had lost.
+    this.#order = { ...this.#order, since: undefined, replace: undefined, partial: undefined };
+    this.#changes.serve(place);
   }
 
   /** @internal Nothing more will arrive. With a reason, the last item says so. */
@@ -160,8 +144,28 @@ export class Subscription implements AsyncIterable<Item> {
     if (reason !== undefined) this.#notify({ $notice: "failed", reason });
     this.#place?.connection.forget(this.#place.id);
     [this.#isEnded, this.#place] = [true, undefined];
+    this.#changes.end();
     this.#onEnd();
     this.#wake();
+  }
+
+  /** The order's `with_position`, which a gateway of the first release would refuse. */
+  #asksPositions(connection: Connection): true | undefined {
+    const { op, group, durable, snapshot, with_position } = this.#order;
+    const hasThem = op === "subscribe" && group == null && durable == null && !snapshot;
+    const isWanted = with_position ?? hasThem;
+    return isWanted && connection.features.includes("with_position") ? true : undefined;
+  }
+
+  /** Takes the next item of the oldest arrival, and moves past it. */
+  #shift(): Item | undefined {
+    const arrival = this.#queue[0];
+    const item = arrival?.items.shift();
+    if (arrival && item) {
+      const isLast = arrival.items.length === 0;
+      this.position = (isLast ? arrival.position : arrival.positions?.shift()) ?? this.position;
+    }
+    return item;
   }
 
   async #arrived(): Promise<void> {
@@ -180,31 +184,38 @@ export class Subscription implements AsyncIterable<Item> {
   }
 
   #hear(place: Place, news: News): void {
+    this.#reached = news.position ?? this.#reached;
     if (news.op === "events") {
-      this.#reached = news.position ?? this.#reached;
-      const items = messages(place, news);
-      return this.#push({ items, events: items.length, position: news.position });
+      const { positions, position } = news;
+      return this.#push({
+        items: messages(place, news),
+        events: news.events.length,
+        positions,
+        position,
+      });
+    }
+    if (news.op === "position") {
+      // It lies after all that has arrived, so it counts only once that has been read.
+      const last = this.#queue.at(-1);
+      if (last) last.position = news.position;
+      if (!last?.items.length) this.position = news.position;
+      return;
     }
     const kind = news.notice.$notice;
     // The client then connects anew, and the subscription goes on.
     if (kind === "failed" && news.notice.reason === "the broker is shutting down") return;
-    this.#notify(news.notice);
+    this.#notify(news.notice, news.position);
     if (kind === "failed" || kind === "finished") this.end();
   }
 
-  #notify(notice: Notice): void {
-    this.#push({ items: [{ notice }], events: 0 });
+  #notify(notice: Notice, position?: string): void {
+    this.#push({ items: [{ notice }], events: 0, position });
   }
 
   #push(arrival: Arrival): void {
     this.#queue.push(arrival);
     this.#wake();
   }
-}
-
-function messages(place: Place, { events, first, requests }: Batch): Message[] {
-  const waiting = new Set(requests);
-  return events.map((event, at) => new Message(event, waiting.has(first + at), place, first + at));
 }
 
 function count(arrivals: Arrival[]): number {

@@ -16,11 +16,29 @@ export interface PublishOptions {
   ttl?: string;
 }
 
+/** A whole number from 0 to 2^64 - 1. One beyond 2^53 is a `bigint`. */
+export type FilterId = number | bigint;
+
+/** Filters under ids of the caller's: an object, a `Map`, or any pairs. */
+export type FilterSet = Readonly<Record<number, string>> | Iterable<readonly [FilterId, string]>;
+
+/** The outcome of subscribing, or of changing filters. */
+export interface Ready {
+  /** The brokers that did not answer in time. What is published there comes when they do. */
+  unanswered: string[];
+  /** With `partial`: the filters of a set that were not taken, with the reasons. */
+  rejected: Map<FilterId, string>;
+}
+
 export interface SubscribeOptions {
   /** Begin with history: a duration or a time. */
   since?: string;
   /** Go on after a subscription's `position`. */
   resume?: string;
+  /** With `false`, `position` moves only after a whole batch, which makes small events cheaper. */
+  withPosition?: boolean;
+  /** Begin without those filters of a set that are not taken, where they would be an error. */
+  partial?: boolean;
   /** Begin with the latest event for each key. */
   snapshot?: boolean;
   group?: string;
