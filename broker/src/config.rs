@@ -14,6 +14,8 @@ const MIN_JOURNAL_BYTES: u64 = 64 << 10;
 const MIN_BACKLOG_BYTES: u64 = 16 << 10;
 /// The table is saved as one document.
 const MAX_SNAPSHOT_BYTES: u64 = 2 << 30;
+/// The table of ids grows under the node's lock, which must not be held for a heartbeat's time.
+const MAX_IDS: usize = 20_000_000;
 
 /// The settings of a [`Broker`](crate::Broker). Start from [`Config::default`] and set fields.
 #[derive(Clone, Debug)]
@@ -52,6 +54,12 @@ pub struct Config {
     pub snapshots: Vec<SnapshotRule>,
     /// How much memory those may take: 256 MiB. Once a key has not fitted, snapshots have a gap.
     pub snapshot_bytes: u64,
+    /// An event is confirmed and dropped if its user has published its id here within this time:
+    /// 10 minutes.
+    pub id_age: Duration,
+    /// How many ids it remembers: 1,000,000. Beyond that the oldest are forgotten early, which it
+    /// counts and logs.
+    pub max_ids: usize,
     /// A link that is silent for this long is closed: 5 s.
     pub link_timeout: Duration,
     /// Subscribers get a gap once a broker with publishers and no data folder has been out of reach
@@ -123,6 +131,8 @@ impl Default for Config {
             backlog_bytes: None,
             snapshots: Vec::new(),
             snapshot_bytes: 256 << 20,
+            id_age: Duration::from_mins(10),
+            max_ids: 1_000_000,
             link_timeout: Duration::from_secs(5),
             give_up_after: Duration::from_secs(30),
             max_connections: 65_536,
@@ -177,6 +187,12 @@ impl Config {
         }
         if !(1..=MAX_SNAPSHOT_BYTES).contains(&self.snapshot_bytes) {
             return refuse("snapshot size", "must be above zero and at most 2 GiB");
+        }
+        if self.id_age < Duration::from_secs(1) {
+            return refuse("id age", "must be at least 1 s");
+        }
+        if !(1..=MAX_IDS).contains(&self.max_ids) {
+            return refuse("limit on ids", "must be from 1 to 20,000,000");
         }
         if self.max_connections == 0 {
             return refuse("connection limit", "must be at least 1");

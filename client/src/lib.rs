@@ -46,23 +46,25 @@ pub use bfsiena_model::{
 };
 pub use bfsiena_transport::{Address, AddressError, Tls, TlsError};
 pub use bfsiena_wire::GapCause;
+pub use bfsiena_wire::status::DeadLetter;
 
 pub use client::Client;
 pub use connect::{Brokers, Connect};
 pub use connection::{ConnectionState, StateChanges};
+pub use durable::Durable;
 pub use error::Error;
 pub use filters::{Filters, Ready};
 #[doc(hidden)]
 pub use numbering::Numbering;
 pub use position::Position;
 pub use received::{Gap, LeftReason, Message, Notice, Received, Watermark};
+pub use rejection::Rejection;
 pub use subscribe::{OnSlow, Subscribe};
 pub use subscription::Subscription;
 
 /// What [`Client::status`] returns.
 pub mod status {
-    pub use bfsiena_wire::status::{BacklogStatus, JournalStatus, LinkState, LinkStatus, Status};
+    pub use bfsiena_wire::status::{
+        BacklogStatus, IdStatus, JournalStatus, LinkState, LinkStatus, Status,
+    };
 }
-pub use bfsiena_wire::status::DeadLetter;
-pub use durable::Durable;
-pub use rejection::Rejection;

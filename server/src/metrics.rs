@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 
-use bfsiena_wire::status::{JournalStatus, LinkState, LinkStatus, Status};
+use bfsiena_wire::status::{IdStatus, JournalStatus, LinkState, LinkStatus, Status};
 use prometheus_client::encoding::{prometheus_text, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -49,6 +49,7 @@ pub fn render(status: &Status, counters: &Counters, format: Format) -> Result<St
     let mut registry = Registry::with_prefix("bfsiena");
     add_broker(&mut registry, status);
     add_journal(registry.sub_registry_with_prefix("journal"), &status.journal);
+    add_ids(registry.sub_registry_with_prefix("ids"), &status.ids);
     add_links(registry.sub_registry_with_prefix("link"), &status.links);
     add_gateways(registry.sub_registry_with_prefix("gateway"), counters);
     let mut page = String::new();
@@ -103,6 +104,13 @@ fn add_journal(registry: &mut Registry, journal: &JournalStatus) {
         "Age of the oldest event",
         ConstGauge::new(journal.age_seconds),
     );
+}
+
+fn add_ids(registry: &mut Registry, ids: &IdStatus) {
+    registry.register("remembered", "Ids of recent events", ConstGauge::new(ids.remembered));
+    registry.register("capacity", "Ids beyond which the oldest go", ConstGauge::new(ids.capacity));
+    registry.register("repeats", "Events dropped for their ids", ConstCounter::new(ids.repeats));
+    registry.register("evicted", "Ids forgotten early", ConstCounter::new(ids.evicted));
 }
 
 fn add_links(registry: &mut Registry, links: &[LinkStatus]) {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bfsiena_server::units::parse_size;
+use bfsiena_server::units::{parse_duration, parse_size};
 use bfsiena_server::{
     Address, Config, Hangups, LogFormat, Secret, Server, SnapshotRule, Strategy, parse_age,
     parse_gateway, parse_log_level,
@@ -58,6 +58,14 @@ pub struct Args {
     /// Admit only clients that have this token; other users of the machine can see a flag
     #[arg(long, value_name = "T", value_parser = secret)]
     token: Option<Secret>,
+
+    /// Drop an event whose id its user has published here within this time [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    id_age: Option<Duration>,
+
+    /// How many ids are remembered; beyond that the oldest are forgotten early [default: 1000000]
+    #[arg(long, value_name = "N")]
+    max_ids: Option<usize>,
 
     /// Link only to brokers that have this token
     #[arg(long, value_name = "T", value_parser = secret)]
@@ -176,6 +184,8 @@ impl Args {
         broker.data = self.data.or(broker.data);
         broker.tls = self.tls.over(broker.tls);
         broker.snapshot_bytes = self.snapshot_size.unwrap_or(broker.snapshot_bytes);
+        broker.id_age = self.id_age.unwrap_or(broker.id_age);
+        broker.max_ids = self.max_ids.unwrap_or(broker.max_ids);
         if let Some(key) = self.snapshot_key {
             let filter = self.snapshot_where.unwrap_or("TRUE".into());
             broker.snapshots = vec![SnapshotRule::new(filter, key)];

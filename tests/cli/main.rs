@@ -19,6 +19,7 @@ mod generating;
 mod groups;
 mod health;
 mod http;
+mod ids;
 #[cfg(feature = "import")]
 mod importing;
 mod inspecting;

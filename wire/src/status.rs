@@ -80,6 +80,8 @@ pub struct Status {
     pub journal: JournalStatus,
     /// What it keeps for its subscriptions.
     pub backlog: BacklogStatus,
+    /// The ids that its publishers have given their events.
+    pub ids: IdStatus,
 }
 
 /// What a broker keeps for subscribers that are slow or away.
@@ -101,6 +103,21 @@ pub struct BacklogStatus {
     pub memory_capacity_bytes: u64,
     /// Why the disk does not take them.
     pub failure: Option<String>,
+}
+
+/// The ids by which a broker drops repeats.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct IdStatus {
+    /// How many it remembers.
+    pub remembered: u64,
+    /// The number beyond which it forgets the oldest early.
+    pub capacity: u64,
+    /// Events that it has confirmed and dropped for their ids.
+    pub repeats: u64,
+    /// Ids that it has forgotten early, for lack of room.
+    pub evicted: u64,
 }
 
 /// A link of one broker.

@@ -104,6 +104,11 @@ impl Catalog {
         earlier.checked_sub(1).map_or(0, |last| self.segments[last].first - 1)
     }
 
+    /// A position up to which every event was numbered before this time.
+    pub fn position_older(&self, time_us: u64) -> u64 {
+        if self.head_us < time_us { self.head } else { self.position_before(time_us) }
+    }
+
     /// Takes the oldest segment off the list if it is past its retention. The newest stays.
     pub(super) fn pop_expired(&mut self, now_us: u64) -> Option<Segment> {
         let is_old =

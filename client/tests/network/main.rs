@@ -22,6 +22,7 @@ mod field_faults;
 mod filter_sets;
 mod groups;
 mod history;
+mod ids;
 mod inspection;
 mod publishing;
 mod reconnection;

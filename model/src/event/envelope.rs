@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::id::ID;
 use super::{Event, EventError, EventRef, Value, Writer};
 use crate::Number;
 
@@ -28,7 +29,8 @@ impl Event {
         self.with_field(DELETED, Value::Bool(true))
     }
 
-    /// A copy with the topic `$dead/NAME`, which keeps its own as `original_topic` and says why.
+    /// A copy with the topic `$dead/NAME`, which keeps its own as `original_topic` and says why. It
+    /// has no id, since it is no repeat of the event.
     #[doc(hidden)]
     pub fn to_dead_letter(
         &self,
@@ -37,7 +39,8 @@ impl Event {
         attempts: u32,
     ) -> Result<Self, EventError> {
         let kept = self.topic().map(|own| self.with_field("original_topic", Value::String(own)));
-        (kept.transpose()?.as_ref().unwrap_or(self))
+        let kept = kept.transpose()?;
+        (kept.as_ref().unwrap_or(self).view().without_id()?)
             .with_field(REASON, Value::String(reason))?
             .with_field("attempts", Value::Number(Number::Int(attempts.into())))?
             .with_topic(&format!("$dead/{name}"))
@@ -60,7 +63,9 @@ impl Event {
 
     pub(super) fn with_field(&self, field: &str, value: Value<'_>) -> Result<Self, EventError> {
         let mut writer = Writer::default();
-        let others = self.view().envelope().iter().filter(|&(name, _)| name != field);
+        let has_spent_id = self.view().has_spent_id();
+        let is_kept = |name| name != field && !(has_spent_id && name == ID);
+        let others = self.view().envelope().iter().filter(|&(name, _)| is_kept(name));
         for (name, value) in [(field, value)].into_iter().chain(others) {
             writer.name(name);
             writer.value(value)?;

@@ -14,6 +14,7 @@ mod decimal;
 mod deserialize;
 mod envelope;
 mod from_json;
+mod id;
 mod marks;
 mod repair;
 mod serialize;
@@ -166,6 +167,9 @@ pub enum EventError {
     /// A `Serialize` implementation failed, or a map's key cannot be a name.
     #[error("cannot serialize the event: {0}")]
     Serialize(String),
+    /// An id is the empty text, which would make repeats of all events that lack a real one.
+    #[error("an event's id cannot be empty")]
+    EmptyId,
 }
 
 impl EventError {

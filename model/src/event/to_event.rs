@@ -9,7 +9,8 @@ use super::{Event, EventError, EventRef, Writer};
 /// An [`Event`], which keeps its envelope, or any [`Serialize`] value that is a map or a struct.
 ///
 /// `Event` itself is not `Serialize`, so that it cannot lose its envelope by being taken for
-/// one. Its [`attributes`](Event::attributes) are.
+/// one. Its [`attributes`](Event::attributes) are. One that was received is published without its
+/// [id](Event::with_id).
 pub trait ToEvent: sealed::Sealed {
     /// Lends the encoding.
     #[doc(hidden)]
@@ -27,7 +28,7 @@ mod sealed {
 impl ToEvent for Event {
     #[inline]
     fn with_record<T>(&self, take: impl FnOnce(&[u8]) -> T) -> Result<T, EventError> {
-        Ok(take(&self.record))
+        self.view().with_record(take)
     }
 }
 
@@ -35,6 +36,9 @@ impl ToEvent for Event {
 impl ToEvent for EventRef<'_> {
     #[inline]
     fn with_record<T>(&self, take: impl FnOnce(&[u8]) -> T) -> Result<T, EventError> {
+        if self.has_spent_id() {
+            return Ok(take(&self.without_id()?.record));
+        }
         Ok(take(self.record))
     }
 }

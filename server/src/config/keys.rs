@@ -46,6 +46,8 @@ pub struct Keys {
     #[serde(default)]
     snapshot: Vec<Spanned<SnapshotEntry>>,
     snapshot_size: Key<Quantity>,
+    id_age: Key<Quantity>,
+    max_ids: Key<usize>,
     link_timeout: Key<Quantity>,
     give_up_after: Key<Quantity>,
     max_connections: Key<usize>,
@@ -89,6 +91,8 @@ impl Keys {
             config.set(Some(entry), append, |c| &mut c.broker.snapshots)?;
         }
         config.set(self.snapshot_size, |q| parse_size(&q.0), |c| &mut c.broker.snapshot_bytes)?;
+        config.set(self.id_age, |q| parse_duration(&q.0), |c| &mut c.broker.id_age)?;
+        config.set(self.max_ids, Ok, |c| &mut c.broker.max_ids)?;
         config.set(self.max_connections, Ok, |c| &mut c.broker.max_connections)?;
         config.set(self.force_drop, Ok, |c| &mut c.broker.force_drop)?;
         config.set(self.log_level, |name| parse_log_level(&name), |c| &mut c.log_level)?;

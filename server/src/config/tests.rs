@@ -18,6 +18,8 @@ force-drop = true
 log-level = "debug"
 pipeline-state-limit = "2MiB"
 snapshot-size = "3MiB"
+id-age = "1h"
+max-ids = 500
 
 [[snapshot]]
 where = "kind = 'quote'"
@@ -48,6 +50,7 @@ fn every_key_is_read_however_the_file_was_saved() {
         let rules: Vec<_> = broker.snapshots.iter().map(|r| (&*r.filter, &*r.key)).collect();
         assert_eq!(rules, [("kind = 'quote'", "id"), ("TRUE", "$topic")]);
         assert_eq!(broker.snapshot_bytes, 3 << 20);
+        assert_eq!((broker.id_age, broker.max_ids), (Duration::from_hours(1), 500));
         assert_eq!((log_level, pipeline_state_limit), (LevelFilter::DEBUG, 2 << 20));
     }
 }

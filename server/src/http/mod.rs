@@ -12,6 +12,7 @@ mod export;
 mod failure;
 mod headers;
 mod health;
+mod ids;
 mod import;
 mod inspect;
 mod json_text;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::body::Upload;
 use super::headers::HeaderAttributes;
+use super::ids::Ids;
 use super::json_text::{Scanner, line_at};
 use super::{Code, Failure, Params, Visitor, answer, cloud_events};
 
@@ -20,7 +21,7 @@ const MAX_EVENTS: usize = 250_000;
 /// Longer text is parsed off the runtime's threads, which have other connections to serve.
 const INLINE_BYTES: usize = 64 << 10;
 const MAX_TOPIC_BYTES: usize = 65_535;
-/// What a topic and headers, which are copied into each event, may add to a request.
+/// What a topic, a key and headers, which are copied into each event, may add to a request.
 const MAX_COPIES_BYTES: usize = 64 << 20;
 /// Carries a warning where the answer can have no body.
 const WARNING: &str = "bfsiena-warning";
@@ -89,6 +90,7 @@ pub struct Intake {
     topic: Option<String>,
     ttl: Option<Duration>,
     headers: HeaderAttributes,
+    ids: Ids,
 }
 
 impl Intake {
@@ -98,7 +100,13 @@ impl Intake {
         }
         let ttl = ttl.as_deref().map(parse_duration).transpose();
         let ttl = ttl.map_err(|error| Failure::bad_request(format!("ttl: {error}")))?;
-        Ok(Self { client: client.clone(), topic, ttl, headers: HeaderAttributes::default() })
+        Ok(Self {
+            client: client.clone(),
+            topic,
+            ttl,
+            headers: HeaderAttributes::default(),
+            ids: Ids::None,
+        })
     }
 
     /// Adds the headers and the envelope, and checks the result against the user's rule.
@@ -121,7 +129,9 @@ impl Intake {
         text: &str,
         convert: fn(Event) -> Result<Event, Failure>,
     ) -> Result<Batch, Failure> {
-        let copy_bytes = self.topic.as_ref().map_or(0, String::len) + self.headers.size_bytes();
+        let copy_bytes = self.topic.as_ref().map_or(0, String::len)
+            + self.headers.size_bytes()
+            + self.ids.size_bytes();
         let most = MAX_EVENTS.min(MAX_COPIES_BYTES / copy_bytes.max(1));
         let mut batch = Batch::default();
         let mut writer = Writer::tolerating(Repairs::VALUES);
@@ -134,6 +144,7 @@ impl Intake {
             let start = scanner.offset();
             let line = || line_at(text, start);
             let event = convert(scanner.event(&mut writer, index)?).and_then(|it| self.admit(it));
+            let event = event.and_then(|it| self.ids.assign(it, index));
             let event = event.map_err(|failure| failure.on_line(line()).of_event(index))?;
             batch.push(event, writer.repairs(), line);
             Ok(())
@@ -178,6 +189,7 @@ pub async fn post(
         intake.headers = HeaderAttributes::pick(wanted, &upload.headers)?;
     }
     let mode = Mode::of(&upload)?;
+    intake.ids = Ids::of(&upload.headers, !matches!(mode, Mode::Plain))?;
     // The upload holds the request's share of memory for as long as its events are kept.
     let (batch, _upload) =
         parsing(upload.bytes.len(), move || Ok((mode.read(&upload, &intake)?, upload))).await?;
@@ -246,7 +258,7 @@ impl Mode {
             Self::Binary => {
                 let (event, repairs) = cloud_events::from_binary(upload)?;
                 let mut batch = Batch::default();
-                batch.push(intake.admit(event)?, repairs, || 1);
+                batch.push(intake.ids.assign(intake.admit(event)?, 0)?, repairs, || 1);
                 return Ok(batch);
             }
         };

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use bfsiena_model::{Event, EventError, EventRef, Value, Writer};
 
+use super::id::{IdAttribute, IdError};
+
 /// One `ATTR=VALUE`.
 #[derive(Clone)]
 pub struct Setting {
@@ -17,32 +19,48 @@ pub struct Amender {
     settings: Vec<Setting>,
     /// An event that has it.
     envelope: Option<Event>,
+    id: Option<IdAttribute>,
     writer: Writer,
+}
+
+/// Why an event cannot be published as the options ask.
+#[derive(Debug, thiserror::Error)]
+pub enum AmendError {
+    #[error(transparent)]
+    Event(#[from] EventError),
+    #[error(transparent)]
+    Id(#[from] IdError),
 }
 
 impl Amender {
     /// Of two settings for one attribute, the later counts.
-    pub fn new(given: Vec<Setting>, envelope: Option<Event>) -> Self {
+    pub fn new(given: Vec<Setting>, envelope: Option<Event>, id: Option<IdAttribute>) -> Self {
         let mut settings: Vec<Setting> = Vec::new();
         for setting in given {
             settings.retain(|earlier| earlier.name != setting.name);
             settings.push(setting);
         }
-        Self { settings, envelope, writer: Writer::default() }
+        Self { settings, envelope, id, writer: Writer::default() }
     }
 
     /// Appends the amended event's record. A replaced attribute keeps its place; new ones go last.
-    pub fn append(&mut self, event: EventRef<'_>, records: &mut Vec<u8>) -> Result<(), EventError> {
-        let Self { settings, envelope, writer } = self;
-        if settings.is_empty() && envelope.is_none() {
+    pub fn append(&mut self, event: EventRef<'_>, records: &mut Vec<u8>) -> Result<(), AmendError> {
+        let Self { settings, envelope, id, writer } = self;
+        if settings.is_empty() && envelope.is_none() && id.is_none() {
             records.extend_from_slice(event.record());
             return Ok(());
         }
         writer.clear();
         if let Some(holder) = envelope {
             writer.entries(holder.view().envelope())?;
-            writer.end_envelope()?;
         }
+        if let Some(id) = id {
+            let setting = settings.iter().find(|setting| setting.name == id.path.name);
+            let id = id.read(setting.map_or(event, |setting| setting.holder.view()))?;
+            writer.name("id");
+            writer.string(&id)?;
+        }
+        writer.end_envelope()?;
         let attributes = event.attributes();
         for (name, value) in attributes.iter() {
             let setting = settings.iter().find(|setting| setting.name == name);
@@ -52,7 +70,7 @@ impl Amender {
         for setting in settings.iter().filter(|setting| attributes.get(&setting.name).is_none()) {
             writer.entries(setting.holder.attributes())?;
         }
-        writer.finish_into(records)
+        Ok(writer.finish_into(records)?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod amend;
 mod clock;
+mod id;
 mod pace;
 mod source;
 
@@ -14,6 +15,7 @@ use bfsiena_server::units::parse_duration;
 
 use self::amend::{Amender, Setting};
 use self::clock::Clock;
+use self::id::IdAttribute;
 use self::pace::Pace;
 use self::source::{Batch, Source};
 use crate::connect::{self, ConnectArgs};
@@ -29,6 +31,7 @@ const EXAMPLES: &str = r#"Examples:
   bfsiena pub -e '{"city": "Lund", "temp": 23.5}'
   bfsiena pub -b 127.0.0.1:4060 --rate 100 weather.csv
   bfsiena pub --set kind=flight --advertise "kind = 'flight'" flights.json.gz
+  bfsiena pub --id order_id orders.csv
   bfsiena pub --time date --lateness 10m flights.json.gz
   tail -f app.log | bfsiena pub --format lines --topic logs --no-wait
 
@@ -64,6 +67,11 @@ pub struct Args {
     /// Set $topic on every event
     #[arg(long)]
     topic: Option<String>,
+
+    /// Give each event the id in this attribute; the broker confirms and drops an event whose id
+    /// this user has published there lately
+    #[arg(long, value_name = "ATTR")]
+    id: Option<IdAttribute>,
 
     /// Have each event leave snapshots after this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -118,7 +126,7 @@ pub fn run(args: Args) -> Outcome {
 
 async fn publish(args: Args, advertisement: Option<Filter>) -> Outcome {
     let envelope = args.envelope().map_err(Stopped::usage)?;
-    let amender = Amender::new(args.settings, envelope);
+    let amender = Amender::new(args.settings, envelope, args.id);
     let connect = args.connect.client().reconnect_for(GIVE_UP_AFTER);
     let client = if args.no_wait { connect.no_wait() } else { connect }.await?;
     if let Some(filter) = advertisement {

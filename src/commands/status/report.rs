@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bfsiena_client::status::{JournalStatus, LinkState, LinkStatus, Status};
+use bfsiena_client::status::{IdStatus, JournalStatus, LinkState, LinkStatus, Status};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
@@ -26,6 +26,7 @@ pub fn lines(status: &Status) -> Vec<String> {
         ("filters", vec![filters]),
         ("events", vec![events]),
         ("journal", vec![journal(&status.journal)]),
+        ("ids", ids(&status.ids).into_iter().collect()),
         ("refusing", status.journal.failure.iter().cloned().collect()),
         ("held", held(&status.journal).into_iter().collect()),
         ("tree", tree(name, &status.tree)),
@@ -48,6 +49,15 @@ fn journal(journal: &JournalStatus) -> String {
         HumanCount(journal.events),
         journal.age_seconds
     )
+}
+
+/// Nothing is said of ids at a broker whose publishers use none.
+fn ids(&IdStatus { remembered, capacity, repeats, evicted, .. }: &IdStatus) -> Option<String> {
+    (remembered > 0 || repeats > 0 || evicted > 0).then(|| {
+        let [remembered, capacity, repeats, evicted] =
+            [remembered, capacity, repeats, evicted].map(HumanCount);
+        format!("{remembered} of {capacity}: {repeats} repeats dropped, {evicted} forgotten early")
+    })
 }
 
 fn held(JournalStatus { held, held_by, .. }: &JournalStatus) -> Option<String> {

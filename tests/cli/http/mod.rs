@@ -4,6 +4,7 @@ mod console;
 mod curl;
 mod exporting;
 mod guarding;
+mod ids;
 #[cfg(feature = "import")]
 mod importing;
 mod positions;

@@ -67,13 +67,22 @@ fn each_mode_of_cloud_events_gives_the_same_event() {
     ];
     for (index, (kind, body, data)) in cases.into_iter().enumerate() {
         let content_type = format!("Content-Type: {kind}");
-        post(&broker, "", &[&context[..], &["-H", &content_type]].concat(), body).no_content();
+        // The events share an id, so each request needs a key to be more than a repeat.
+        let [binary, single, batch] = [0, 1, 2].map(|n| format!("Idempotency-Key: {index}.{n}"));
+        let headers = [&context[..], &["-H", &content_type, "-H", &binary]].concat();
+        post(&broker, "", &headers, body).no_content();
         let required = r#""specversion":"1.0","id":"1","source":"/shop","type":"sold""#;
         let optional = format!(r#""datacontenttype":"{kind}","subject":"€ x""#);
         let sent = format!(r#"{{{data},{optional},"time":null,{required}}}"#);
-        post(&broker, "", &["-H", "Content-Type: application/cloudevents+json"], &sent)
-            .no_content();
-        let batch = ["-H", "Content-Type: application/cloudevents-batch+json; charset=utf-8"];
+        post(
+            &broker,
+            "",
+            &["-H", "Content-Type: application/cloudevents+json", "-H", &single],
+            &sent,
+        )
+        .no_content();
+        let batch =
+            ["-H", "Content-Type: application/cloudevents-batch+json; charset=utf-8", "-H", &batch];
         post(&broker, "", &batch, format!("[{sent}]")).no_content();
         let expected = format!("{{{required},{optional},{data}}}");
         assert_eq!(subscriber.printed(3 * index + 3)[3 * index..], [&*expected; 3]);

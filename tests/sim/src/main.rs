@@ -3,6 +3,8 @@
 mod app;
 mod chaos;
 mod disk;
+#[cfg(test)]
+mod ids;
 mod oracle;
 mod scale;
 #[cfg(test)]

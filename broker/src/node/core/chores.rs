@@ -250,6 +250,7 @@ impl Core {
             self.mark();
         }
         self.edge.tick_snapshots(&self.net, &mut self.log, self.life != Life::Running);
+        self.edge.tick_ids(&self.net, &mut self.log);
         self.tick_durables();
         self.end_rounds(true);
         self.claims.tunnels.review(&mut self.net);

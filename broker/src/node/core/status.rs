@@ -164,6 +164,7 @@ impl View<'_> {
         status.events_published = self.edge.events_published();
         status.events_matched = self.events_matched;
         status.journal = self.journal_status();
+        status.ids = self.edge.ids.status();
         status
     }
 

@@ -13,6 +13,7 @@ use bfsiena_wire::{
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::ids::{Digest, OfferedIds};
 use crate::access::{Limits, Pass, payload};
 
 /// The most advertisements of one client.
@@ -62,6 +63,7 @@ pub struct Offer {
     pub rejected: Option<u64>,
     /// The publisher's own requests among them: the number of each, and of its call.
     pub requests: Vec<(u64, u64)>,
+    pub ids: OfferedIds,
 }
 
 impl Offer {
@@ -93,9 +95,11 @@ impl Offer {
         self.requests.iter_mut().for_each(|(number, _)| *number -= count as u64);
         self.source.offset += count as u64;
         self.run.count -= count as u32;
+        let id_count = self.ids.partition_point(|&(number, _)| number <= self.source.offset);
+        let ids = self.ids.drain(..id_count).collect();
         self.run.bytes = 0..self.records.len();
         let run = Run { first: 1, count: count as u32, bytes: 0..bytes, label: 0..0 };
-        Self { source, run, records, rejected: None, requests }
+        Self { source, run, records, rejected: None, requests, ids }
     }
 }
 
@@ -168,6 +172,7 @@ impl Intake {
                 && is_allowed(&self.pass, self.is_gateway, event)
             {
                 let reply_to = ReplyAddress::of(event).filter(|to| to.client == self.publisher);
+                cutter.ids.extend(Digest::of(event).map(|digest| (number, digest)));
                 cutter.take(record, reply_to.map(|to| to.call));
             } else {
                 cutter.cut(Some(record));
@@ -193,12 +198,21 @@ struct Cutter<'a> {
     count: u32,
     bytes: usize,
     requests: Vec<(u64, u64)>,
+    ids: OfferedIds,
     offers: SmallVec<[Offer; 1]>,
 }
 
 impl<'a> Cutter<'a> {
     fn new(source: Source, rest: &'a [u8]) -> Self {
-        Self { source, rest, count: 0, bytes: 0, requests: Vec::new(), offers: SmallVec::new() }
+        Self {
+            source,
+            rest,
+            count: 0,
+            bytes: 0,
+            requests: Vec::new(),
+            ids: OfferedIds::new(),
+            offers: SmallVec::new(),
+        }
     }
 
     /// Adds the next record to the next offer, with the number of its call if it is a request.
@@ -225,6 +239,7 @@ impl<'a> Cutter<'a> {
             records: Bytes::copy_from_slice(&self.rest[..bytes]),
             rejected: rejected.map(|_| self.source.number(u64::from(count) + 1)),
             requests: take(&mut self.requests),
+            ids: take(&mut self.ids),
         };
         self.source.offset = offer.last_number();
         self.offers.push(offer);

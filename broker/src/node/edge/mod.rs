@@ -1,5 +1,6 @@
 //! The broker as an edge: it numbers its publishers' events, keeps them, and serves them again.
 
+mod ids;
 mod intake;
 mod pacing;
 mod publishers;
@@ -18,6 +19,7 @@ use bfsiena_wire::{
     Stamps, Text, Way,
 };
 
+use self::ids::Ids;
 pub use self::intake::{Intake, IntakeError, Offer};
 use self::pacing::{MAX_IN_FLIGHT_BYTES, Pacing};
 use self::publishers::Publishers;
@@ -44,6 +46,7 @@ pub struct Edge {
     pub publishers: Publishers,
     pub pacing: Pacing,
     pub replays: Replays,
+    pub ids: Ids,
     /// `None` if no rule is configured.
     snapshots: Option<Snapshots>,
     /// How many events it has journalled, watermarks aside.
@@ -82,6 +85,7 @@ impl Edge {
             publishers: Publishers::default(),
             pacing: Pacing::default(),
             replays: Replays::default(),
+            ids: Ids::new(net, data),
             snapshots,
             events_published: 0,
             recent: RecentPublishers::default(),
@@ -135,7 +139,7 @@ impl Edge {
 
     /// Whether every offer that has been taken has been concluded.
     pub fn is_idle(&self) -> bool {
-        self.queue.pending_bytes() == 0
+        self.queue.pending_bytes() == 0 && !self.ids.is_holding()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -200,7 +204,7 @@ impl Edge {
 impl Edge {
     /// Whether it takes events at all just now.
     pub fn has_room(&self) -> bool {
-        self.phase == Phase::Open && !self.queue.is_full()
+        self.phase == Phase::Open && !self.queue.is_full() && !self.ids.is_holding()
     }
 
     /// Heeds a home from now on, if it has subscribers that publishers should wait for.

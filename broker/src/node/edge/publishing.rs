@@ -24,13 +24,35 @@ impl Edge {
         let source =
             Source { origin, offset, resent: false, is_companion: false, handovers: Vec::new() };
         let run = Run { first: 1, count: 1, bytes: 0..record.len(), label: 0..0 };
-        Offer { source, run, records: record, rejected: None, requests: Vec::new() }
+        Offer {
+            source,
+            run,
+            records: record,
+            rejected: None,
+            requests: Vec::new(),
+            ids: Default::default(),
+        }
     }
 
     /// Takes an offer for which there is [room](Self::has_room).
     pub fn accept(&mut self, net: &Net, log: &mut Log, client: ConnectionId, offer: Offer) {
         let publisher = offer.source.origin.publisher;
         let weight = Journal::weight(&offer.records);
+        match offer.ids.is_empty() {
+            true => self.accept_new(net, log, client, offer),
+            false => self.accept_identified(net, log, client, offer),
+        }
+        self.pacing.spend(publisher, weight, log.submitted());
+    }
+
+    /// Takes an offer in which no id is a repeat.
+    pub(super) fn accept_new(
+        &mut self,
+        net: &Net,
+        log: &mut Log,
+        client: ConnectionId,
+        offer: Offer,
+    ) {
         match self.snapshots {
             Some(_) => self.accept_keyed(net, log, client, offer),
             None => {
@@ -38,7 +60,6 @@ impl Edge {
                 self.queue.push(taken);
             }
         }
-        self.pacing.spend(publisher, weight, log.submitted());
     }
 
     /// The next offer that the log is done with. Have it matched, [forwarded](Self::forward) and
@@ -54,6 +75,7 @@ impl Edge {
         self.pacing.retract(log.submitted());
         // Or an event that was refused, and is sent again, would be confirmed as known.
         self.recent = Default::default();
+        self.ids.retract(log.submitted());
         self.snapshots.iter_mut().for_each(|snapshots| snapshots.retract(log.submitted()));
     }
 
@@ -112,7 +134,7 @@ impl Edge {
                 let reason = "the data folder takes events again, from a new connection";
                 return net.egress.close(client, reason);
             }
-            Fate::Journalled(_) | Fate::Known => {}
+            Fate::Journalled(_) | Fate::Known => self.ids.repeats += u64::from(taken.repeats),
         }
         if let Some(number) = taken.rejected {
             tracing::debug!(?client, number, "rejecting an event");
@@ -141,7 +163,7 @@ impl Edge {
         });
         let reached = offer.last_number();
         let watermark = offer.events().watermark();
-        let Offer { source, run, records, rejected, mut requests } = offer;
+        let Offer { source, run, records, rejected, mut requests, ids } = offer;
         let publisher = source.origin.publisher;
         let declared =
             |watermark| Declared { publisher, watermark, handovers: source.handovers.clone() };
@@ -160,8 +182,21 @@ impl Edge {
             tracing::trace!(?publisher, last, "the journal has these events already");
             Fate::Known
         } else {
-            Fate::Journalled(log.submit(source, run.count, records, net.now.unix_us))
+            let entry = log.submit(source, run.count, records, net.now.unix_us);
+            self.ids.note(&entry, ids, net.now.unix_us);
+            Fate::Journalled(entry)
         };
-        Taken { client, fate, reached, bytes, weight, rejected, requests, watermark, is_companion }
+        Taken {
+            client,
+            fate,
+            reached,
+            bytes,
+            weight,
+            rejected,
+            requests,
+            watermark,
+            is_companion,
+            repeats: 0,
+        }
     }
 }

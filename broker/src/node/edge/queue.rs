@@ -27,6 +27,8 @@ pub struct Taken {
     pub(super) requests: Vec<(u64, u64)>,
     pub(super) watermark: Option<Box<Declared>>,
     pub is_companion: bool,
+    /// How many events it stands for that are dropped for their ids.
+    pub(super) repeats: u32,
 }
 
 pub enum Fate {
@@ -76,6 +78,7 @@ impl Taken {
             requests: self.requests.extract_if(.., |request| request.0 <= reached).collect(),
             watermark: None,
             is_companion: self.is_companion,
+            repeats: 0,
             fate: Fate::Journalled(Entry { run, records, ..rest.clone() }),
         }
     }

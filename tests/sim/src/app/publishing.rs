@@ -126,7 +126,7 @@ impl App {
         }
     }
 
-    fn record(&mut self, event: Event, kind: Kind, at: Duration) {
+    pub fn record(&mut self, event: Event, kind: Kind, at: Duration) {
         self.published.push(Published {
             event,
             kind,

@@ -3,7 +3,7 @@
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use bfsiena_wire::EventId;
+use bfsiena_wire::{EventId, Rejection};
 
 use super::App;
 
@@ -36,7 +36,12 @@ impl App {
         let this = &mut self.subscriptions[subscription];
         let event = this.work.held.swap_remove(place);
         this.work.receipts.push(Receipt { event, is_done, saved_at: None });
-        self.session.acknowledge(this.id, id, is_done);
+        match is_done {
+            true => self.session.acknowledge(this.id, id),
+            false => self
+                .session
+                .reject(this.id, Rejection { event: id, pause_ms: Some(50), reason: None }),
+        }
     }
 
     /// Begins a `sync` if there is anything to save, or goes on with the one under way.

@@ -124,6 +124,7 @@ impl Snapshots {
                 records: records.into_boxed_slice().into(),
                 rejected: None,
                 requests: Vec::new(),
+                ids: Default::default(),
             });
         }
         offers
