@@ -72,7 +72,7 @@ mod tests {
             (fresh.clone(), Some("a")),
             (fresh.with_topic("t").unwrap(), Some("a")),
             (fresh.with_id("b").unwrap(), Some("b")),
-            (fresh.to_dead_letter("jobs").unwrap(), None),
+            (fresh.to_dead_letter("jobs", "rejected", 1).unwrap(), None),
             (received.clone(), None),
             (received.with_topic("t").unwrap(), None),
             (received.to_deletion().unwrap(), None),
