@@ -25,12 +25,20 @@ for_each_sabotage() {
     $1 'what comes during a commit passes for synced' $node/log/mod.rs \
         'self.writing.take().unwrap_or(0)' \
         'self.writing.take().map_or(0, |_| self.uncommitted.len())' 'not durable'
-    $1 'a durable is saved beyond its oldest open event' $node/home/durable.rs \
-        'number - 1' 'number' 'job lost'
-    $1 'a durable forgets what was acknowledged' $node/groups/ledger.rs \
-        'owed.is_none() && Some(id.1) <= seen' 'false' 'acknowledged in vain'
-    $1 'a durable does not mark repeats after a restart' $node/groups/ledger.rs \
-        'is_in_doubt || owed.is_some()' 'false' 'unmarked repeat'
+    $1 'the spool does not sync' broker/src/store/spool/mod.rs \
+        'file.write(segment.size, &bytes)?;
+        file.sync()?;' 'file.write(segment.size, &bytes)?;' 'acknowledged in vain'
+    $1 'a durable forgets its open jobs' $node/queue/saving.rs \
+        'if !jobs.is_empty() {' 'if false {' 'job lost'
+    $1 'a durable takes replayed events for new' $node/queue/intake.rs \
+        'let seen = self.note(publisher, last);' 'let seen = Some(0);' 'acknowledged in vain'
+    $1 'a durable does not mark repeats after a restart' $node/queue/mod.rs \
+        'tries.attempts.saturating_add(1)' 'tries.attempts' 'unmarked repeat'
+    $1 'a rejected job does not hold back its key' client/src/session/subscriber.rs \
+        '&& self.settings.key.is_some()' '&& false' 'out of order'
+    $1 'a backlog keeps nothing' $node/backlog/level.rs \
+        'self.bytes < self.bound().max(slack)' 'self.bytes < self.bound().max(slack) && self.bytes == 0' \
+        'needless gap'
     $1 'keys never expire' $node/edge/snapshots/flow.rs \
         'if may_journal {' 'if false {' 'stale view'
     $1 'a new subscription gets no watermarks in force' $node/core/control.rs \

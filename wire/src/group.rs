@@ -12,6 +12,9 @@ pub const GROUP_SLOTS: u16 = 256;
 /// The most events that one durable subscription has given out and not had acknowledged.
 pub const MAX_UNACKNOWLEDGED: usize = 65_536;
 
+/// As many as a home follows.
+const MAX_HANDED_OVER_CURSORS: usize = 20_000;
+
 /// What tells one group from all others in a network.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupId {
@@ -46,18 +49,21 @@ pub struct Join {
     pub round: Round,
     /// If durable: after how many failures an event is a dead letter, from now on.
     pub max_failures: Option<u32>,
-    /// If durable: the broker at which this member has had it before. It is joined nowhere else.
+    /// The broker at which this member has had it before. A durable one is joined nowhere else.
     pub home: Option<Text>,
 }
 
 impl Join {
-    /// Whether its names, filter and key are of lengths that a group could have. A position may
-    /// only name the time from which a new group starts.
+    /// Whether its names, filter and key are of lengths that a group could have. The position of
+    /// a durable one may only name the time from which it starts.
     pub fn is_within_limits(&self) -> bool {
         let Subscribe { key, resume, datagrams, .. } = &self.settings;
         let texts = key.iter().chain([&self.filter]);
         self.home.iter().chain([&self.group.name]).all(|name| is_name(name))
-            && resume.as_ref().is_none_or(|start| start.cursors.is_empty())
+            && resume.as_ref().is_none_or(|start| {
+                let most = if self.group.is_durable { 0 } else { MAX_HANDED_OVER_CURSORS };
+                start.cursors.len() <= most && start.cursors.values().all(|c| c.edge.len() <= 255)
+            })
             && !datagrams
             && texts.map(|t| t.len()).max() <= Some(MAX_FILTER_BYTES)
     }

@@ -17,6 +17,15 @@ pub struct Position {
     pub cursors: BTreeMap<JournalId, Cursor>,
 }
 
+impl Position {
+    /// The epoch of a group that goes on from here.
+    pub fn epoch(&self) -> u64 {
+        let mut bytes = Vec::new();
+        crate::control::encode(self, &mut bytes);
+        xxhash_rust::xxh3::xxh3_64(&bytes)
+    }
+}
+
 /// A subscription's place in one journal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {

@@ -297,6 +297,9 @@ pub enum Update {
     Recalled,
     /// One more [`Amendment`] has been applied.
     Amended,
+    /// The group's owner is shutting down, and has given out everything up to here. A member that
+    /// founds the group again from this position gives it the [epoch](Position::epoch) of that.
+    HandedOver(Position),
 }
 
 /// Events that a subscription will not get.

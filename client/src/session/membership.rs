@@ -14,7 +14,7 @@ pub struct Membership {
     /// If it is durable.
     pub(super) terms: Option<Terms>,
     pub(super) epoch: Option<u64>,
-    /// Where it has had a durable subscription.
+    /// Where it has last had its group.
     home: Option<Text>,
     standing: Standing,
     /// The reader has been told that this home is out of reach.
@@ -94,18 +94,18 @@ impl Membership {
             if std::mem::take(&mut self.is_told) {
                 inbox.notify(Notice::Reachable { broker: home.to_string() });
             }
-            self.home = Some(home);
         } else if self.epoch.replace(epoch).is_some_and(|known| known != epoch) {
             let gap = Gap { cause: GapCause::GroupInterrupted, broker: None, missed: None };
             inbox.notify(Notice::Gap(gap));
             inbox.forget_publishers();
         }
+        self.home = Some(home);
     }
 
     /// It has lost its group's owner.
     pub(super) fn lost(&mut self, inbox: &mut Inbox) {
         self.standing = Standing::Out;
-        if let Some(home) = self.home.as_ref().filter(|_| !self.is_told) {
+        if let Some(home) = self.home.as_ref().filter(|_| self.id.is_durable && !self.is_told) {
             self.is_told = true;
             inbox.notify(Notice::Unreachable { broker: home.to_string() });
         }

@@ -346,6 +346,10 @@ impl Subscriber {
                 }
                 self.inbox.purge();
             }
+            Update::HandedOver(position) => {
+                self.group.iter_mut().for_each(|group| group.epoch = Some(position.epoch()));
+                self.settings.resume = Some(position);
+            }
             Update::Recalled => self.give_back(),
             Update::Amended => self.amendments.iter_mut().for_each(|a| a.answered()),
             Update::Closed(None) if self.inbox.jobs.is_some() => self.is_drained = true,

@@ -244,6 +244,7 @@ async fn the_one_token_has_every_right() {
 async fn without_the_right_a_slow_reader_holds_nobody_back() {
     let mut config = guarded("a", &[user("laptop", |_| {})]);
     config.journal_bytes = Some(256 << 10);
+    config.backlog_memory_bytes = 1 << 20;
     let broker = Broker::start(config).await.unwrap();
     let (laptop, publisher) = (log_in(&broker, "laptop").await, client(&broker).await);
     let mut slow = soon(laptop.subscribe("TRUE").buffer_bytes(4096)).await.unwrap();

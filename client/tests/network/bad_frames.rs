@@ -17,7 +17,7 @@ use crate::brokers::{chain, chain_with, client, link, status};
 use crate::events::{expect, expect_only, next_event, next_notice, publish, subscribe};
 use crate::waiting::soon;
 
-const PREAMBLE: &[u8] = b"bfsiena\x01\x01";
+const PREAMBLE: &[u8] = b"bfsiena\x01\x02";
 
 #[tokio::test]
 async fn a_bad_opening_closes_only_its_connection() {

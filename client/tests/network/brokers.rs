@@ -39,6 +39,12 @@ pub async fn chain_with<const N: usize>(set: impl Fn(usize, &mut Config)) -> [Br
     brokers.try_into().unwrap()
 }
 
+/// Has a journal and one subscription's backlog hold 1 MiB each.
+pub fn shrink(_: usize, config: &mut Config) {
+    config.journal_bytes = Some(1 << 20);
+    config.backlog_memory_bytes = 4 << 20;
+}
+
 /// Waits until each of the brokers reaches these and no others.
 pub async fn until_joined<'a>(brokers: impl IntoIterator<Item = &'a Broker>) {
     let brokers: Vec<_> = brokers.into_iter().collect();

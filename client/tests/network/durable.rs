@@ -18,11 +18,11 @@ use crate::proxy::Proxy;
 use crate::storage::{start_on, stored};
 use crate::waiting::{soon, status_when, until_reconnecting};
 
-async fn joining(broker: &Broker) -> Subscribe {
+pub async fn joining(broker: &Broker) -> Subscribe {
     client(broker).await.subscribe("n >= 0").durable("audit")
 }
 
-async fn attach(broker: &Broker) -> Subscription {
+pub async fn attach(broker: &Broker) -> Subscription {
     soon(joining(broker).await).await.unwrap()
 }
 
@@ -30,7 +30,7 @@ async fn refusal(subscribe: Subscribe) -> String {
     soon(subscribe).await.unwrap_err().to_string()
 }
 
-async fn take(subscription: &mut Subscription, numbers: Range<u64>) -> Vec<Message> {
+pub async fn take(subscription: &mut Subscription, numbers: Range<u64>) -> Vec<Message> {
     let mut events = Vec::new();
     for n in numbers {
         assert_eq!(number(events.push_mut(next_event(subscription).await)), n);
@@ -38,7 +38,10 @@ async fn take(subscription: &mut Subscription, numbers: Range<u64>) -> Vec<Messa
     events
 }
 
-async fn settle<'a>(subscription: &Subscription, events: impl IntoIterator<Item = &'a Message>) {
+pub async fn settle<'a>(
+    subscription: &Subscription,
+    events: impl IntoIterator<Item = &'a Message>,
+) {
     events.into_iter().for_each(|event| subscription.acknowledge(event));
     soon(subscription.sync()).await.unwrap();
 }
@@ -49,7 +52,7 @@ async fn left_over(subscription: Subscription) -> Vec<(u64, bool)> {
     events.iter().map(|event| (number(event), event.is_redelivered())).collect()
 }
 
-async fn listed_when(client: &Client, is_met: impl Fn(&SubscriptionStatus) -> bool) {
+pub async fn listed_when(client: &Client, is_met: impl Fn(&SubscriptionStatus) -> bool) {
     let is_it = |found: &SubscriptionStatus| found.durable && is_met(found);
     soon(async { while !inspect::subscriptions(client).await.unwrap().list.iter().any(is_it) {} })
         .await;
@@ -240,10 +243,12 @@ async fn a_gap_waits_for_a_member_through_a_restart_and_is_told_until_it_is_read
     let home = start_on("home", &peers, &folder).await;
     until_joined([&edge, &home]).await;
     drop(attach(&home).await);
+    home.shut_down().await;
     let publisher = client(&edge).await;
     for n in 0..20 {
         publish_kib(&publisher, n * 10..n * 10 + 10).await;
     }
+    let home = start_on("home", &peers, &folder).await;
     let mut unread = attach(&home).await;
     listed_when(&publisher, |durable| durable.gaps > 0 && durable.lag_events == 0).await;
     home.shut_down().await;
@@ -274,7 +279,7 @@ async fn a_damaged_cursor_is_a_gap() {
 }
 
 #[tokio::test]
-async fn it_is_listed_with_its_lag_keeps_its_filter_and_can_be_deleted() {
+async fn it_is_listed_with_its_backlog_keeps_its_filter_and_can_be_deleted() {
     let folder = tempdir().unwrap();
     let home = start_on("a", &[], &folder).await;
     drop(attach(&home).await);
@@ -283,7 +288,7 @@ async fn it_is_listed_with_its_lag_keeps_its_filter_and_can_be_deleted() {
 
     let home = start_on("a", &[], &folder).await;
     let admin = client(&home).await;
-    listed_when(&admin, |durable| durable.lag_events == 7).await;
+    listed_when(&admin, |durable| durable.backlog == 7).await;
     take(&mut attach(&home).await, 0..7).await;
     let other = || admin.subscribe("n > 4").durable("audit");
     assert!(refusal(other()).await.contains("has the filter `n >= 0`"));

@@ -9,7 +9,8 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::brokers::{
-    Mortal, chain, chain_with, client, config, link, start, start_with, status, until_joined,
+    Mortal, chain, chain_with, client, config, link, shrink, start, start_with, status,
+    until_joined,
 };
 use crate::events::{
     account_for, expect, expect_only, flush, is_event, number, publish, publish_kib, remaining,
@@ -158,13 +159,12 @@ async fn losing_the_active_uplink_in_mid_flow_loses_and_repeats_nothing() {
 #[tokio::test]
 async fn a_subscriber_that_stops_reading_harms_only_itself() {
     const EVENTS: u64 = 8_000;
-    let [a, _b, c] = chain_with(|_, config| config.journal_bytes = Some(1 << 20)).await;
+    let [a, _b, c] = chain_with(shrink).await;
     let stalled = soon(client(&c).await.subscribe("TRUE").buffer_bytes(64 << 10)).await.unwrap();
     let (publisher, reading) = (client(&a).await, subscribe(&client(&c).await, "TRUE").await);
     tokio::join!(publish_kib(&publisher, 0..EVENTS), expect_only(reading, 0..EVENTS));
     assert!(status(&a).await.journal.bytes <= 1 << 20);
-    let sent_to_stalled = status(&c).await.events_delivered - EVENTS;
-    assert!(sent_to_stalled < 256, "{sent_to_stalled} KiB is more than a buffer and a batch");
+    assert!(status(&c).await.backlog.memory_bytes <= 3 << 20);
 
     let items = remaining(stalled).await;
     let gaps = account_for(&items, 0..EVENTS);

@@ -11,7 +11,7 @@ use bfsiena_client::{
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::brokers::{Mortal, chain, chain_with, client, config, start, until_joined};
+use crate::brokers::{Mortal, chain, chain_with, client, config, shrink, start, until_joined};
 use crate::events::{
     expect, expect_only, flush, next_event, next_notice, number, publish, publish_kib, remaining,
     remaining_events, subscribe,
@@ -281,7 +281,7 @@ async fn in_turn_a_member_that_does_not_read_is_passed_over() {
 async fn by_key_a_slow_member_holds_the_publisher_back_and_loses_nothing() {
     // Of 1 KiB: several times what the journal and the slow member's buffer hold.
     const EVENTS: u64 = 4_000;
-    let [a, b, c] = chain_with(|_, config| config.journal_bytes = Some(1 << 20)).await;
+    let [a, b, c] = chain_with(shrink).await;
     let fast = join_by(&b, "n").await;
     let slow = membership(&client(&c).await).key("n").buffer_bytes(64 << 10);
     let mut members = [fast, soon(slow).await.unwrap()];

@@ -34,7 +34,7 @@ async fn subscriptions_are_listed_from_every_broker() {
 }
 
 #[tokio::test]
-async fn a_full_buffer_shows_as_lag_and_as_an_obstacle() {
+async fn a_full_buffer_shows_as_a_backlog_and_as_an_obstacle() {
     let [a, b] = chain().await;
     let subscriber = named(&b, "tortoise").await;
     let _full = soon(subscriber.subscribe("TRUE").buffer_bytes(1 << 10)).await.unwrap();
@@ -44,10 +44,7 @@ async fn a_full_buffer_shows_as_lag_and_as_an_obstacle() {
     expect_only(witness, [99]).await;
 
     let list = soon(inspect::subscriptions(&publisher)).await.unwrap().list;
-    assert!(
-        matches!(&list[..], [s] if s.lag_events >= 90 && s.unread_bytes >= 1 << 10),
-        "{list:?}"
-    );
+    assert!(matches!(&list[..], [s] if s.backlog >= 90 && s.unread_bytes >= 1 << 10), "{list:?}");
     let obstacle = explain(&a, "tortoise", 1).await.obstacle.unwrap();
     assert!(obstacle.contains("buffer is full") && obstacle.contains("journal"), "{obstacle}");
 }

@@ -4,7 +4,7 @@ use bfsiena_broker::Broker;
 use bfsiena_client::{Client, Error, GapCause, Message, OnSlow, Received, Subscription};
 use serde_json::json;
 
-use crate::brokers::{chain, chain_with, client};
+use crate::brokers::{chain, chain_with, client, shrink};
 use crate::events::{
     account_for, expect_only, flush, is_event, number, publish_kib, remaining, remaining_events,
     subscribe,
@@ -105,7 +105,7 @@ async fn latest_needs_a_key() {
 }
 
 async fn small_journals() -> [Broker; 2] {
-    chain_with(|_, config| config.journal_bytes = Some(1 << 20)).await
+    chain_with(shrink).await
 }
 
 async fn slow(home: &Broker, on_slow: OnSlow) -> Subscription {

@@ -4,11 +4,15 @@ mod app;
 mod chaos;
 mod disk;
 #[cfg(test)]
+mod fairness;
+#[cfg(test)]
 mod ids;
 mod oracle;
 mod scale;
 #[cfg(test)]
 mod scenes;
+#[cfg(test)]
+mod spool;
 #[cfg(test)]
 mod storage;
 mod tally;
@@ -19,7 +23,7 @@ mod world;
 use std::ops::Range;
 use std::panic::catch_unwind;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use rayon::prelude::*;
 
 use crate::chaos::Feature;
@@ -62,7 +66,9 @@ fn main() {
 
 fn run_seeds(seeds: Range<u64>, only: Option<&[Feature]>, trace: bool) -> Tally {
     let option = only.map_or(String::new(), |features| {
-        features.iter().fold(" --only".into(), |all, f| format!("{all} {f:?}").to_lowercase())
+        features.iter().fold(" --only".into(), |all, f| {
+            format!("{all} {}", f.to_possible_value().unwrap().get_name())
+        })
     });
     let run = |seed| {
         catch_unwind(|| chaos::run(seed, only, trace)).map_err(|_| {

@@ -22,6 +22,10 @@ pub enum Count {
     Acknowledged,
     Redelivered,
     DeadLetters,
+    Overdue,
+    InKeyOrder,
+    /// Runs in which the journals had dropped events that a backlog still had.
+    KeptBeyondJournals,
     RowsCompared,
     KeysLeft,
     Watermarks,
@@ -50,7 +54,7 @@ pub enum Exemption {
 
 impl Count {
     #[cfg(test)]
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 22] = [
         Self::Events,
         Self::Gaps,
         Self::Refused,
@@ -61,6 +65,9 @@ impl Count {
         Self::Acknowledged,
         Self::Redelivered,
         Self::DeadLetters,
+        Self::Overdue,
+        Self::InKeyOrder,
+        Self::KeptBeyondJournals,
         Self::RowsCompared,
         Self::KeysLeft,
         Self::Watermarks,

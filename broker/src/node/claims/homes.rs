@@ -2,6 +2,7 @@
 //! that a name whose home is down, or has lost its folder, is not taken for a new one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use bfsiena_wire::{BrokerId, Entry, GroupId, Join, Text};
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,8 @@ use super::{Context, Durables, JoinError};
 use crate::node::log::{Documents, Ticket};
 use crate::node::matcher::Filters;
 
+/// How long a broker that has just started takes to meet its peers, which dial every second.
+const MEETING_TIME: Duration = Duration::from_secs(2);
 const NAME: &str = "homes";
 /// The document with the id of this broker's data folder.
 const FOLDER: &str = "folder";
@@ -150,6 +153,15 @@ impl Durables {
             .map(|(home, _)| home)
             .filter(|home| net.find(home).is_none());
         match (home, absent_home) {
+            // Its group is probably at a broker that this one has yet to meet again.
+            (Some(home), _)
+                if !id.is_durable
+                    && !is_claimed
+                    && net.now.uptime < MEETING_TIME
+                    && (*home != net.name || join.settings.resume.is_some()) =>
+            {
+                Ok(Course::Later)
+            }
             _ if !id.is_durable => Ok(Course::ByClaims),
             (Some(home), _) if *home != net.name => {
                 Ok(net.find(home).map_or(Course::Later, Course::To))

@@ -121,6 +121,7 @@ impl Tunnels {
     /// Closes them before a shutdown. The owner of a durable subscription is not told, so that it
     /// keeps a member's jobs for the time that the member takes to come back.
     pub fn take_leave(&mut self, net: &mut Net) {
+        self.drain(net);
         self.outward.retain(|_, (_, tunnel)| !self.durable.contains(tunnel));
         self.close_some(net, true);
     }

@@ -165,7 +165,7 @@ impl Core {
         let is_unfit = unfit.is_some();
         // A durable subscription counts from its founding, also while it has no member.
         let is_counted = matches!(message, ToBroker::Join(join)
-            if join.home.is_some() || join.group.is_durable && self.home.has_group(&join.group));
+            if join.group.is_durable && (join.home.is_some() || self.home.has_group(&join.group)));
         let reason = match self.room(client) {
             _ if is_unfit => SubscribeError::RuleForbidsSnapshot,
             Some((0, limit)) if !is_counted => SubscribeError::ClientLimit(limit),

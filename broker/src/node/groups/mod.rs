@@ -1,5 +1,6 @@
 //! The members that share one subscription, and which of them gets each event.
 
+mod absence;
 mod dispatch;
 mod settling;
 mod worker;
@@ -8,11 +9,12 @@ use std::time::Duration;
 
 use bfsiena_model::{AttributePath, Filter};
 use bfsiena_wire::{
-    GROUP_SLOTS, Gap, GapCause, GroupId, JournalId, Policy, PublisherId, RecentPublishers, Run,
+    GROUP_SLOTS, Gap, GroupId, JournalId, Policy, Position, PublisherId, RecentPublishers, Run,
     Selection, SubscriptionId, Text, Update, Watermark,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::absence::{Absent, MEMBER_LOST};
 use self::settling::Return;
 use self::worker::{Standing, Worker};
 use crate::node::egress::ConnectionId;
@@ -47,8 +49,8 @@ pub struct Group {
     epoch: u64,
     /// A gap that came while there was no member.
     untold: Option<Gap>,
-    /// The last member, if it was cut off: when, who, and what it had been sent.
-    pub deserted: Option<(Duration, Identity, u64)>,
+    /// The members that were cut off and may come back, the earliest first.
+    absent: Vec<Absent>,
 }
 
 struct Member {
@@ -80,7 +82,7 @@ impl Group {
             watermarks: has_watermarks.then(ByPublisher::default),
             epoch,
             untold: None,
-            deserted: None,
+            absent: Vec::new(),
         }
     }
 
@@ -127,7 +129,8 @@ impl Group {
 
     /// Whether a member has been sent its share of the jobs before `end`.
     pub fn has_served(&self, connection: ConnectionId, id: SubscriptionId, end: u64) -> bool {
-        self.find(connection, id).is_none_or(|member| self.has_dispatched(member, end))
+        !self.has_absences()
+            && self.find(connection, id).is_none_or(|at| self.has_dispatched(at, end))
     }
 
     pub fn has_room_for(&self, identity: Identity) -> bool {
@@ -162,23 +165,25 @@ impl Group {
             worker.is_active |= self.members[at].worker.is_active;
         }
         let old = old.map(|at| self.members.remove(at).outlet);
-        let before = match &old {
-            Some(old) => Some((identity, old.window.sent(), old.has_overflow())),
-            None => self.deserted.take().map(|(_, who, sent)| (who, sent, false)),
-        };
-        if self.queue.is_none()
-            && before.is_some_and(|before| before != (identity, outlet.window.sent(), false))
-        {
-            self.tell_gap(net, &MEMBER_LOST);
+        let replaced = old.as_ref().map(|old| old.window.connection);
+        let before = old.or_else(|| self.end_absence(identity));
+        let is_back = before.is_some();
+        if self.queue.is_none() {
+            outlet.window.keep_unread();
+            if before
+                .is_some_and(|old| !outlet.window.follow(net, &old.window) || old.has_overflow())
+            {
+                self.tell_gap(net, &MEMBER_LOST);
+            }
         }
-        tracing::debug!(group = %self.id, is_back = before.is_some(), "a member joins");
+        tracing::debug!(group = %self.id, is_back, "a member joins");
         outlet.tell(net, Update::Joined { epoch: self.epoch, home: net.name.clone() });
         for (epoch, gap) in self.queue.iter().flat_map(|queue| queue.gaps.told()) {
             outlet.tell_gap(net, gap.clone());
             outlet.tell(net, Update::Epoch(epoch));
         }
         // One that comes back finds out by the epoch.
-        if let Some(gap) = self.untold.take().filter(|_| before.is_none_or(|b| b.0 != identity)) {
+        if let Some(gap) = self.untold.take().filter(|_| !is_back) {
             outlet.tell_gap(net, gap);
         }
         if let Some(in_force) = self.watermarks.as_ref().filter(|kept| !kept.is_empty()) {
@@ -196,8 +201,13 @@ impl Group {
             worker,
         });
         // One that comes back before it was missed finds its keys where it left them.
-        self.assign(net, before.is_some_and(|before| before.0 == identity));
-        old.map(|old| old.window.connection)
+        self.assign(net, replaced.is_some() || is_back && self.members.len() == 1);
+        replaced
+    }
+
+    /// Goes on from where a group of the same name stood when its owner shut down.
+    pub fn continue_from(&mut self, position: &Position) {
+        self.epoch = position.epoch();
     }
 
     /// Gives a member no more events.
@@ -208,8 +218,8 @@ impl Group {
         }
     }
 
-    /// Removes a member, and says whether the group is at its end. After the last member is cut
-    /// off, it waits for one to come.
+    /// Removes a member, and says whether the group is at its end. It is not while one that was cut
+    /// off may come back.
     pub fn leave(
         &mut self,
         net: &mut Net,
@@ -225,15 +235,14 @@ impl Group {
             self.assign(net, false);
             return false;
         }
-        let is_deserted = self.members.is_empty() && is_cut_off && !is_leaving;
-        if is_deserted {
-            let sent = if outlet.has_overflow() { u64::MAX } else { outlet.window.sent() };
-            self.deserted = Some((net.now.uptime, identity, sent));
+        let may_return = is_cut_off && !is_leaving;
+        if may_return {
+            self.note_absence(net, identity, outlet);
         } else if outlet.window.unread() > 0 || outlet.has_overflow() {
             self.tell_gap(net, &MEMBER_LOST);
         }
         self.assign(net, false);
-        self.members.is_empty() && !is_deserted
+        self.members.is_empty() && self.absent.is_empty()
     }
 
     pub fn tell_gap(&mut self, net: &mut Net, gap: &Gap) {
@@ -362,5 +371,3 @@ impl Group {
         self.outlets().position(|outlet| outlet.window.is(connection, id))
     }
 }
-
-const MEMBER_LOST: Gap = Gap { cause: GapCause::MemberLost, edge: None, missed: None };

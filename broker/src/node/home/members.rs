@@ -3,7 +3,7 @@
 use bfsiena_model::{AttributePath, Filter};
 use bfsiena_routing::Normal;
 use bfsiena_wire::{
-    Gap, GapCause, GroupId, Join, Policy, Sight, Subscribe, Text, ToClient, Update,
+    Gap, GapCause, GroupId, Join, Policy, Sight, Subscribe, Text, ToClient, Update, WORK_VERSION,
 };
 
 use super::feed::Context;
@@ -16,9 +16,6 @@ use crate::node::matcher::{Filters, Key};
 use crate::node::outlet::{Outlet, OutletError};
 use crate::node::overlay::Net;
 use crate::node::queue::Queue;
-
-/// How long a group whose last member was cut off keeps its place.
-const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
 
 impl Home {
     pub fn has_group(&self, name: &GroupId) -> bool {
@@ -56,15 +53,32 @@ impl Home {
         self.discard(key);
     }
 
-    pub(super) fn end_deserted_groups(&mut self, net: &Net) {
-        let is_over = |&key: &Key| {
-            let group = self.subscriptions.slab[key].receivers.group();
-            group
-                .and_then(|group| group.deserted)
-                .is_some_and(|(at, ..)| net.now.since(at) >= GRACE)
-        };
-        for key in self.groups.values().copied().filter(is_over).collect::<Vec<_>>() {
-            self.discard(key);
+    pub(super) fn review_absences(&mut self, net: &mut Net) {
+        for key in self.groups.values().copied().collect::<Vec<_>>() {
+            let group = self.subscriptions.slab[key].receivers.group_mut();
+            if group.is_some_and(|group| group.review_absences(net)) {
+                self.discard(key);
+            }
+        }
+    }
+
+    /// Before a shutdown: tells the members of each plain group where it stands, so that they can
+    /// found it again elsewhere. That cannot be said of a group that still owes them anything.
+    pub(super) fn hand_over_groups(&mut self, net: &mut Net) {
+        for &key in self.groups.values() {
+            let subscription = &mut self.subscriptions.slab[key];
+            let position = self.feeds.position_of(key, subscription);
+            let receivers = &mut subscription.receivers;
+            let is_plain =
+                receivers.group().is_some_and(|g| g.queue.is_none() && !g.has_absences());
+            if is_plain && !receivers.is_apart() && !position.cursors.is_empty() {
+                let handed_over = Update::HandedOver(position);
+                for outlet in receivers.outlets_mut() {
+                    if net.egress.version(outlet.window.connection) >= Some(WORK_VERSION) {
+                        outlet.tell(net, handed_over.clone());
+                    }
+                }
+            }
         }
     }
 
@@ -76,6 +90,14 @@ impl Home {
         join: &Join,
     ) -> Result<(), SubscribeError> {
         let Join { settings, group: name, .. } = join;
+        // A member may join again on the same connection.
+        if self
+            .groups
+            .get(name)
+            .is_some_and(|&key| self.clients.key(client, settings.subscription) == Some(key))
+        {
+            self.clients.forget(client, settings.subscription);
+        }
         let identity = (
             self.clients.check_room(client, settings.subscription)?.publisher(),
             settings.subscription,
@@ -106,6 +128,11 @@ impl Home {
         };
         let stock = &self.subscriptions.backlogs.stock;
         let mut group = Group::new(net, name.clone(), outlet.policy(), settings.watermarks);
+        settings
+            .resume
+            .iter()
+            .filter(|it| !it.cursors.is_empty())
+            .for_each(|it| group.continue_from(it));
         let owner = net.rng.u64(1..u64::MAX);
         group.queue = name.is_durable.then(|| Box::new(Queue::new(net, stock, owner)));
         let key = match (self.groups.get(name).copied(), difference) {
@@ -132,7 +159,7 @@ impl Home {
         if let Some((queue, max)) = group.queue.as_mut().zip(join.max_failures) {
             queue.max_failures = (max > 0).then_some(max);
         }
-        if let Some(old) = group.join(net, identity, outlet) {
+        if let Some(old) = group.join(net, identity, outlet).filter(|&old| old != client) {
             // It may be this request that is the old one, if it was held up on its way.
             self.clients.forget(old, settings.subscription);
             net.tell(old, &ToClient::Subscription(settings.subscription, Update::Rejoin));

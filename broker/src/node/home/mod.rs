@@ -172,7 +172,7 @@ impl Home {
         self.flush_backlogs(net);
         self.feeds.tell_delays(context!(self, net));
         self.end_drains(net, true);
-        self.end_deserted_groups(net);
+        self.review_absences(net);
         self.clients.tell_some(net, &mut self.subscriptions, &self.feeds);
     }
 
@@ -197,6 +197,7 @@ impl Home {
             feed.give_up(context!(self, net));
         }
         self.clients.tell_all(net, &mut self.subscriptions, &self.feeds);
+        self.hand_over_groups(net);
     }
 
     /// How many filters a subscription has, and whether one of them has a label.

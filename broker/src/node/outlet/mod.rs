@@ -3,6 +3,7 @@
 mod datagrams;
 mod key;
 mod latest;
+mod unread;
 mod watermarks;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use bfsiena_wire::{
 use self::datagrams::Datagrams;
 pub use self::key::Digest;
 use self::latest::Latest;
+use self::unread::Unread;
 pub use self::watermarks::ByPublisher;
 use crate::node::egress::ConnectionId;
 use crate::node::overlay::Net;
@@ -56,6 +58,8 @@ pub struct Window {
     active_at: Duration,
     datagrams: Option<Box<Datagrams>>,
     has_watermarks: bool,
+    /// Only a member of a plain group keeps them. Others resume from their position.
+    unread: Option<Box<Unread>>,
 }
 
 enum Overflow {
@@ -67,10 +71,6 @@ enum Overflow {
 impl Window {
     pub fn is(&self, connection: ConnectionId, id: SubscriptionId) -> bool {
         (self.connection, self.id) == (connection, id)
-    }
-
-    pub fn sent(&self) -> u64 {
-        self.sent
     }
 
     pub fn unread(&self) -> u64 {
@@ -102,7 +102,21 @@ impl Window {
             Some(datagrams) => weight = datagrams.send(net, cursor, events),
             None => write(net),
         }
+        self.unread.iter_mut().for_each(|unread| unread.push(self.sent, cursor.0, events));
         self.sent = self.sent.saturating_add(weight);
+    }
+
+    pub fn keep_unread(&mut self) {
+        self.unread = Some(Box::default());
+    }
+
+    /// Sends what the client has missed of the window that it had before, and says whether it could.
+    pub fn follow(&mut self, net: &mut Net, old: &Self) -> bool {
+        let missed = old.unread.as_ref().and_then(|unread| unread.after(self.sent));
+        for (journal, events) in missed.into_iter().flatten() {
+            self.send(net, (journal, 0), events.select());
+        }
+        self.sent == old.sent
     }
 
     /// To a subscription that has not asked for watermarks, one that matches is an event.
@@ -157,8 +171,17 @@ impl Outlet {
         let datagrams = request.datagrams.then(|| Box::new(Datagrams::new(connection, id)));
         let active_at = net.now.uptime;
         let has_watermarks = request.watermarks;
-        let window =
-            Window { connection, id, size, sent, read, active_at, datagrams, has_watermarks };
+        let window = Window {
+            connection,
+            id,
+            size,
+            sent,
+            read,
+            active_at,
+            datagrams,
+            has_watermarks,
+            unread: None,
+        };
         let deferred = ByPublisher::default();
         let may_hold = request.holds;
         Ok(Self { window, overflow, deferred, delayed: None, gaps: 0, may_hold })
@@ -214,6 +237,7 @@ impl Outlet {
     pub fn credit(&mut self, net: &mut Net, read: u64) {
         if read > self.window.read {
             self.window.read = read;
+            self.window.unread.iter_mut().for_each(|unread| unread.forget(read, self.window.sent));
             self.window.active_at = net.now.uptime;
         }
         self.flush(net);

@@ -183,12 +183,12 @@ impl Queue {
     /// Holds its jobs to a filter from now on, and returns those in the ledger that do not match.
     pub fn narrow(&mut self, filter: Filter) -> Vec<u64> {
         let digest = xxh3_64(filter.text().as_bytes());
-        let mut others = Vec::new();
         if digest != self.filter.1 {
             self.check_all();
-            let jobs = self.ledger.all().filter(|(_, job)| !filter.matches_ref(job.view()));
-            others.extend(jobs.map(|(number, _)| number));
         }
+        // A restart admits some before it knows the filter.
+        let others = self.ledger.all().filter(|(_, job)| !filter.matches_ref(job.view()));
+        let others = others.map(|(number, _)| number).collect();
         self.filter = (Some(filter), digest);
         others
     }

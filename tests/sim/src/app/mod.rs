@@ -8,7 +8,7 @@ mod work;
 
 use std::time::Duration;
 
-use bfsiena_client::session::Session;
+use bfsiena_client::session::{Session, Terms};
 use bfsiena_client::{Filter, PublisherId};
 use bfsiena_wire::{ClientHello, Login};
 use bytes::BytesMut;
@@ -16,10 +16,13 @@ use bytes::BytesMut;
 pub use self::calls::{Asked, Question, REQUEST_DEADLINE, Reply};
 pub use self::publishing::{Kind, Published, identify};
 pub use self::subscription::{DURABLE, Role, Seen, Subscription, Version};
+pub use self::work::Receipt;
 
 pub struct App {
     pub index: usize,
     pub id: PublisherId,
+    /// How it wants the jobs of a durable subscription.
+    pub terms: Terms,
     /// The name of its user, which is also its token.
     pub user: Option<String>,
     /// All the rules that its user has had, oldest first.
@@ -63,6 +66,7 @@ impl App {
         Self {
             index,
             id: hello.publisher(),
+            terms: Terms::default(),
             user,
             rules: vec![Rules::default()],
             session: Session::new(hello),

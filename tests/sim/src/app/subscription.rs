@@ -103,7 +103,7 @@ impl App {
         let group = match role {
             Role::Member => Some(Membership::new("group", false)),
             Role::Worker { max_failures } => {
-                Some(Membership::new(DURABLE, false).durable(max_failures, Default::default()))
+                Some(Membership::new(DURABLE, false).durable(max_failures, self.terms))
             }
             Role::Plain | Role::DeadLetters | Role::View => None,
         };

@@ -20,6 +20,7 @@ pub struct Receipt {
     pub event: (usize, usize),
     /// Whether it is an acknowledgement, and not a rejection.
     pub is_done: bool,
+    pub at: Duration,
     /// When a `sync` that came after it succeeded.
     pub saved_at: Option<Duration>,
 }
@@ -35,12 +36,12 @@ impl App {
     pub fn settle(&mut self, subscription: usize, place: usize, id: EventId, is_done: bool) {
         let this = &mut self.subscriptions[subscription];
         let event = this.work.held.swap_remove(place);
-        this.work.receipts.push(Receipt { event, is_done, saved_at: None });
+        this.work.receipts.push(Receipt { event, is_done, at: self.now, saved_at: None });
         match is_done {
             true => self.session.acknowledge(this.id, id),
-            false => self
-                .session
-                .reject(this.id, Rejection { event: id, pause_ms: Some(50), reason: None }),
+            false => {
+                self.session.reject(this.id, Rejection { event: id, pause_ms: None, reason: None })
+            }
         }
     }
 

@@ -124,7 +124,9 @@ impl Chaos {
             for name in statuses[home].iter().flat_map(|status| &status.unreachable) {
                 let edge = &world.hosts[name[1..].parse::<usize>().unwrap()];
                 let is_concerned = |subscription: &&Subscription| {
-                    !edge.is_shut_down
+                    // The notice waits in its place behind any backlog.
+                    statuses[home].as_ref().is_some_and(|status| status.backlog.memory_bytes == 0)
+                        && !edge.is_shut_down
                         && subscription.met_on.get(&edge.run) == Some(&wire)
                         && is_up_to_date(subscription, world.now)
                 };

@@ -64,10 +64,13 @@ impl Chaos {
             _ if self.weather != Weather::Harsh => {}
             0..3 => {
                 let copy = Disk::holding(disk.files());
-                let ending =
-                    rng.choice([".events", ".events", ".index", ".state", "mark"]).unwrap();
+                let ending = rng
+                    .choice([".events", ".events", ".index", ".state", "mark", ".spool"])
+                    .unwrap();
                 let damage = rng.choice(Damage::ALL).unwrap();
                 let names = copy.damage(&mut rng, ending, damage);
+                // The filters of a set may be lost, and so may acknowledgements. That is told as a gap.
+                self.world.hosts[host].was_restored |= ending == ".spool";
                 // A document holds its contents twice, so one flipped bit must cost nothing.
                 self.world.has_lost_durable |= !matches!(damage, Damage::FlippedBit)
                     && names

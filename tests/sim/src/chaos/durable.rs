@@ -1,5 +1,6 @@
 //! The life of a run's durable subscription, and what its members do.
 
+use bfsiena_client::session::Terms;
 use bfsiena_wire::Subscribe;
 
 use super::rules::AUDITOR;
@@ -11,7 +12,8 @@ use crate::world::{ms, secs};
 pub struct Durable {
     pub home: usize,
     settings: Subscribe,
-    filter: String,
+    /// Several make it a set.
+    filters: Vec<String>,
     max_failures: Option<u32>,
     /// The apps that join it. The first connects only to the home.
     workers: Vec<usize>,
@@ -34,10 +36,19 @@ impl Chaos {
         }
         let key = rng.bool().then(|| "y".into());
         let buffer_bytes = rng.choice([2 << 10, 8 << 20]).unwrap();
+        let labelled = rng.u8(..3) == 0;
+        for &app in &workers {
+            let is_hasty = self.weather != Weather::Calm && rng.u8(..4) == 0;
+            self.world.apps[app].terms = Terms {
+                prefetch: rng.bool().then(|| rng.u32(1..20)),
+                deadline: if is_hasty { ms(200) } else { Terms::default().deadline },
+                retry_after: ms(rng.choice([0, 1, 5]).unwrap()),
+            };
+        }
         self.durable = Some(Durable {
             home,
-            settings: Subscribe { key, buffer_bytes, ..Subscribe::default() },
-            filter: filter(&mut rng),
+            settings: Subscribe { key, buffer_bytes, labelled, ..Subscribe::default() },
+            filters: (0..if labelled { 3 } else { 1 }).map(|_| filter(&mut rng)).collect(),
             max_failures: rng.bool().then(|| rng.u32(1..4)),
             workers,
             auditor: self.world.add_app_as(user(AUDITOR), vec![home]),
@@ -161,10 +172,8 @@ impl Chaos {
     }
 
     fn join(&mut self, app: usize) -> usize {
-        let Durable { settings, filter, max_failures, .. } = self.durable.as_ref().unwrap();
+        let Durable { settings, filters, max_failures, .. } = self.durable.as_ref().unwrap();
         let role = Role::Worker { max_failures: *max_failures };
-        self.world.with_app(app, |app, _| {
-            app.subscribe(settings.clone(), std::slice::from_ref(filter), secs(5), role)
-        })
+        self.world.with_app(app, |app, _| app.subscribe(settings.clone(), filters, secs(5), role))
     }
 }

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bfsiena_broker::node::Lane;
+use bfsiena_client::status::Status;
 use bfsiena_client::{Gap, GapCause, Notice};
 use bfsiena_wire::{Subscribe, SubscriptionId};
 use fastrand::Rng;
@@ -67,6 +68,7 @@ pub enum Feature {
     Samples,
     Rules,
     Costly,
+    SmallBacklogs,
 }
 
 /// What may happen in a run.
@@ -123,8 +125,9 @@ impl Chaos {
         }
         self.heal_disks();
         self.heal();
-        // A member whose broker has died is given events until it is given up, and the gap comes then.
-        (0..175).for_each(|_| self.step());
+        // A member whose broker has died is given events until it is given up, and the gap comes when
+        // it has not returned for as long again.
+        (0..350).for_each(|_| self.step());
         self.drain(|subscription| subscription.role == Role::Member);
         oracle::groups::check(&self.world, self.weather == Weather::Calm);
         self.finish_work();
@@ -147,6 +150,11 @@ impl Chaos {
             oracle::snapshots::check(world, tally);
         }
         self.check_gaps();
+        let has_evicted = |status: Status| status.journal.events < status.events_published;
+        let has_evicted =
+            self.edges.iter().filter_map(|&edge| self.world.status(edge)).any(has_evicted);
+        self.tally
+            .add(Count::KeptBeyondJournals, (has_evicted && self.weather == Weather::Calm).into());
     }
 
     fn clear_up(&mut self) {

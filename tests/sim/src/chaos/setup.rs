@@ -40,6 +40,12 @@ impl Chaos {
             if has(Feature::Costly) {
                 config.allowance = meagre_allowance(&mut feature_rng);
             }
+            if has(Feature::SmallBacklogs) {
+                config.backlog_bytes = feature_rng.choice([16 << 10, 64 << 10]);
+            } else if weather == Calm && !has(Feature::Costly) {
+                // With nothing in their way, backlogs must keep all that journals drop.
+                config.journal_bytes = Some(64 << 10);
+            }
             config.access.peer_token = has(Feature::Rules).then(|| PEER_TOKEN.into());
             world.add_host(config, &peers);
             // The other seeds include those that failed before there were disks.

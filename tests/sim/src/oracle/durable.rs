@@ -1,12 +1,14 @@
 //! The members of a durable subscription, taken together.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
+use bfsiena_client::session::Terms;
 use bfsiena_client::{Gap, GapCause, Notice};
 
 use super::{Witness, access, is_knowable, is_taken, matching, witnesses};
-use crate::app::{Published, Role, Seen};
+use crate::app::{Published, Receipt, Role, Seen};
 use crate::tally::{Count, Exemption, Tally};
 use crate::world::World;
 
@@ -40,9 +42,12 @@ pub fn check(world: &World, home: usize, was_calm: bool, tally: &mut Tally) {
             );
             tally.excuse(Exemption::UnmarkedAfterFailedSave);
         }
-        check_repeats(&workers, &careers);
+        check_repeats(&workers, &careers, tally);
     }
     check_complete(world, &workers, &careers);
+    if was_calm && workers[0].subscription.settings.key.is_some() {
+        check_key_order(world, &workers, &careers, tally);
+    }
 }
 
 fn follow(workers: &[Witness<'_>], tally: &mut Tally) -> Careers {
@@ -92,14 +97,14 @@ fn note_dead_letters(
 }
 
 /// What comes again is neither saved nor held by the member that gets it.
-fn check_repeats(workers: &[Witness<'_>], careers: &Careers) {
+fn check_repeats(workers: &[Witness<'_>], careers: &Careers, tally: &mut Tally) {
     for who in workers {
         let mut returns: BTreeMap<_, usize> = BTreeMap::new();
         for receipt in who.subscription.work.receipts.iter().filter(|receipt| !receipt.is_done) {
             *returns.entry(receipt.event).or_default() += 1;
         }
         let mut yielded = BTreeSet::new();
-        for event in who.subscription.seen.iter().filter_map(Seen::event) {
+        for (event, time) in jobs(who) {
             // A member that was there before may have been sent its copy before the save.
             let saved_at = careers[&event].saved_at;
             assert!(
@@ -108,11 +113,48 @@ fn check_repeats(workers: &[Witness<'_>], careers: &Careers) {
             );
             if !yielded.insert(event) {
                 let left = returns.entry(event).or_default();
-                assert!(*left > 0, "acknowledged in vain: {who} got {event:?} twice");
-                *left -= 1;
+                // A job that misses its deadline comes again too, unless it is done meanwhile.
+                let is_done = |r: &Receipt| r.event == event && r.is_done && r.at < time.end;
+                let is_overdue = who.app.terms.deadline < Terms::default().deadline
+                    && !who.subscription.work.receipts.iter().any(is_done);
+                assert!(*left > 0 || is_overdue, "acknowledged in vain: {who} got {event:?} twice");
+                tally.add(Count::Overdue, (*left == 0).into());
+                *left = left.saturating_sub(1);
             }
         }
     }
+}
+
+/// A member begins a job only when the one before it of that key is done, or in its own hands.
+fn check_key_order(world: &World, workers: &[Witness<'_>], careers: &Careers, tally: &mut Tally) {
+    let key = |(app, number): (usize, usize)| world.apps[app].published[number].event.get("y");
+    let receipts = || workers.iter().flat_map(|who| &who.subscription.work.receipts);
+    for who in workers {
+        for (at, (job, time)) in jobs(who).enumerate() {
+            let mut earlier = careers.range((job.0, 0)..job).rev();
+            let Some((&before, career)) = earlier.find(|&(&other, _)| key(other) == key(job))
+            else {
+                continue;
+            };
+            let is_its = |receipt: &&Receipt| receipt.event == before && receipt.at < time.end;
+            let begun = jobs(who).take(at).filter(|&(other, _)| other == before).count();
+            let is_in_hand = begun > who.subscription.work.receipts.iter().filter(is_its).count();
+            assert!(
+                is_in_hand
+                    || career.is_dead
+                    || receipts().filter(is_its).any(|receipt| receipt.is_done),
+                "out of order: {who} got {job:?} at {:?}, before {before:?} was done",
+                time.end
+            );
+            tally.add(Count::InKeyOrder, 1);
+        }
+    }
+}
+
+/// The jobs that a member has begun, and when.
+fn jobs<'a>(who: &Witness<'a>) -> impl Iterator<Item = ((usize, usize), &'a Range<Duration>)> {
+    let seen = who.subscription.seen.iter().zip(&who.subscription.seen_in);
+    seen.filter_map(|(seen, time)| Some((seen.event()?, time)))
 }
 
 /// Each event came until it was acknowledged or a dead letter, or a member was told of a gap.
