@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use bfsiena_client::{Client, Message, Received, Rejection, Subscription};
+use bfsiena_client::{Client, Message, Notice, Received, Rejection, Subscription};
 use serde_json::json;
 use tempfile::tempdir;
 use tokio::sync::mpsc;
 
 use crate::brokers::{client, start, until_joined};
 use crate::durable::{attach, joining, listed_when, settle, take};
-use crate::events::{flush, next_event, number, publish, remaining_events, subscribe};
+use crate::events::{flush, is_event, number, publish, remaining, remaining_events, subscribe};
 use crate::proxy::Proxy;
 use crate::storage::start_on;
 use crate::waiting::soon;
@@ -18,6 +18,18 @@ const HOUR: Duration = Duration::from_hours(1);
 
 fn tried(job: &Message) -> (u64, u32) {
     (number(job), job.attempt())
+}
+
+/// The next job of a member that may also be told of its keys.
+async fn next_event(member: &mut Subscription) -> Message {
+    loop {
+        match soon(member.next()).await.unwrap() {
+            Received::Event(job) => return job,
+            other => {
+                assert!(matches!(other, Received::Notice(Notice::Assigned { .. })), "{other:?}")
+            }
+        }
+    }
 }
 
 /// Publishes the numbers from 0, each with its key.
@@ -98,7 +110,10 @@ async fn a_key_moves_to_a_new_member_only_when_the_old_one_is_done_with_it() {
     let keys = "abcdefghijklmnopqrstuvwxyz";
     let mut old = soon(joining(&home).await.key("key").prefetch(26)).await.unwrap();
     publish_keyed(&observer, &keys.repeat(2)).await;
-    let held = take(&mut old, 0..26).await;
+    let mut held = Vec::new();
+    while held.len() < 26 {
+        held.push(next_event(&mut old).await);
+    }
     let mut new = soon(joining(&home).await.key("key")).await.unwrap();
     ask(&mut new);
     settle(&new, []).await;
@@ -137,7 +152,7 @@ async fn the_jobs_of_a_member_that_hangs_go_to_another_and_it_starts_none_of_the
             }
         })
         .await;
-        assert_eq!(remaining_events(hung).await.len(), 0);
+        assert!(!remaining(hung).await.iter().any(is_event));
     }
 }
 

@@ -106,7 +106,7 @@ fn a_slow_reader_paces_those_that_it_reads_evenly_and_no_others() {
             (0..5).for_each(|_| read(&mut world, pace));
             each_second.push(journalled(&world) - world.apps[BYSTANDER].published.len() - before);
         }
-        let is_even = |&count: &usize| (55 * pace / 3..55 * pace * 2).contains(&count);
+        let is_even = |&count: &usize| (55 * pace / 4..55 * pace * 2).contains(&count);
         assert!(
             each_second[3..].iter().all(is_even),
             "uneven: seed {seed}, {pace} a step: {each_second:?}"

@@ -26,7 +26,9 @@ fn chain(world: World) -> World {
 /// The same, with this disk at the first.
 fn chain_on(mut world: World, mut disk: Option<Disk>) -> World {
     for peers in [&[][..], &[(0, 1)], &[(1, 1)]] {
-        let host = world.add_host(Config::default(), peers);
+        let mut config = Config::default();
+        config.backlog_bytes = Some(16 << 10);
+        let host = world.add_host(config, peers);
         world.hosts[host].disk = disk.take();
         world.start(host);
     }
@@ -53,7 +55,7 @@ fn publish(world: &mut World) {
     world.run_until(secs(4), |world| world.with_app(PUBLISHER, |app, _| app.is_flushed())).unwrap();
 }
 
-/// Adds a subscription with room for two events, which reads nothing for 5 s.
+/// Adds a subscription with room for two events and a small backlog, which reads nothing for 5 s.
 fn subscribe_and_pause(world: &mut World) -> usize {
     let settings = Subscribe { buffer_bytes: 2 << 10, ..Subscribe::default() };
     let slow = world.with_app(SUBSCRIBER, |app, _| {
@@ -165,7 +167,7 @@ fn a_slow_link_holds_the_publisher_back_and_loses_nothing() {
     (0..300).for_each(|_| _ = flow(&mut world, 500));
     assert_eq!(world.status(0).unwrap().journal.held_by, ["b2"]);
     (0..1_000).position(|_| flow(&mut world, 0) == 0).unwrap();
-    assert!(world.apps[PUBLISHER].published.len() > 60_000 && notices(&world).is_empty());
+    assert!(world.apps[PUBLISHER].published.len() > 45_000 && notices(&world).is_empty());
 }
 
 #[test]

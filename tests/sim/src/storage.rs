@@ -341,9 +341,9 @@ fn retention_bounds_the_size_and_the_age() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let Rig { disk, .. } = Rig::filled(0);
-    disk.put("format", "bfsiena data 2\n".into());
+    disk.put("format", "bfsiena data 3\n".into());
     let before = disk.files();
-    assert!(matches!(open(&disk, SMALL, 0), Err(OpenError::Newer(2))));
-    assert!(matches!(store::check(Arc::new(disk.clone())), Err(OpenError::Newer(2))));
+    assert!(matches!(open(&disk, SMALL, 0), Err(OpenError::Newer(3))));
+    assert!(matches!(store::check(Arc::new(disk.clone())), Err(OpenError::Newer(3))));
     assert!(disk.files() == before);
 }

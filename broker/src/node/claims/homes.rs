@@ -69,10 +69,11 @@ impl Homes {
 
     /// Whether any broker within reach remembers a durable subscription that nobody claims.
     pub(super) fn misses(&self, Context { net, tables, .. }: &Context<'_>, id: &GroupId) -> bool {
-        self.elsewhere.contains_key(id)
-            || tables
-                .declarations(net)
-                .any(|(_, entry, _)| matches!(entry, Entry::Missing(its) if its == id))
+        let is_declared =
+            |wanted: Entry| tables.declarations(net).any(|(_, entry, _)| *entry == wanted);
+        let folder = self.elsewhere.get(id).and_then(|&(_, folder)| folder);
+        folder.is_some_and(|folder| !is_declared(Entry::Folder(folder)))
+            || is_declared(Entry::Missing(id.clone()))
     }
 
     /// Brings the list up to date with the brokers whose tables are here. A claim that has gone from

@@ -57,7 +57,7 @@ impl Group {
         Some(self.absent.remove(at).outlet)
     }
 
-    fn give_up(&mut self, net: &mut Net, count: usize) {
+    pub(super) fn give_up(&mut self, net: &mut Net, count: usize) {
         if self.absent.drain(..count).filter(Absent::has_unread).count() > 0 {
             self.tell_gap(net, &MEMBER_LOST);
         }

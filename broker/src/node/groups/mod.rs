@@ -176,6 +176,10 @@ impl Group {
                 self.tell_gap(net, &MEMBER_LOST);
             }
         }
+        // Whoever takes over a deserted group should not have to wait for its gap.
+        if self.members.is_empty() && !is_back {
+            self.give_up(net, self.absent.len());
+        }
         tracing::debug!(group = %self.id, is_back, "a member joins");
         outlet.tell(net, Update::Joined { epoch: self.epoch, home: net.name.clone() });
         for (epoch, gap) in self.queue.iter().flat_map(|queue| queue.gaps.told()) {

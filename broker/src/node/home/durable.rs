@@ -7,14 +7,13 @@ use bfsiena_wire::{
 };
 
 use super::feed::Context;
-use super::subscriptions::Start;
 use super::{Home, SubscribeError, context};
 use crate::node::backlog::{Stock, Taker};
 use crate::node::egress::ConnectionId;
 use crate::node::groups::Group;
 use crate::node::matcher::{Filters, Key};
 use crate::node::overlay::Net;
-use crate::node::queue::{Definition, Document, Letter, Promise, Queue, Remains, State};
+use crate::node::queue::{Definition, Document, Letter, Queue, Remains, State};
 
 /// Where a member is told things.
 pub type Member = (ConnectionId, SubscriptionId);
@@ -148,11 +147,9 @@ impl Home {
 
     /// Tells a member that it is ready: at once, or if it is durable, once that has been saved.
     pub(super) fn tell_ready(&mut self, net: &mut Net, key: Key, to: Member, update: Update) {
-        let subscription = &mut self.subscriptions.slab[key];
-        let has_rules = subscription.is_labelled && subscription.start == Start::Started;
-        match subscription.receivers.queue_mut() {
+        match self.subscriptions.slab[key].receivers.queue_mut() {
             Some(queue) => {
-                queue.saving.promise(Promise { to, update, has_rules });
+                queue.saving.promise(to, update);
                 self.subscriptions.backlogs.touched.insert(key);
             }
             None => net.tell(to.0, &ToClient::Subscription(to.1, update)),
@@ -173,7 +170,7 @@ impl Home {
         }
         if let Some((queue, serial)) = receivers.queue_mut().zip(serial) {
             let update = Update::Saved { serial, failure: None };
-            queue.saving.promise(Promise { to, update, has_rules: false });
+            queue.saving.promise(to, update);
         }
         self.touch(net, key);
     }

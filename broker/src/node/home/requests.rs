@@ -138,7 +138,12 @@ impl Home {
         cut_off: bool,
     ) {
         let Some(key) = self.clients.forget(client, number) else { return };
-        let group = self.subscriptions.slab[key].receivers.group_mut();
+        let receivers = &mut self.subscriptions.slab[key].receivers;
+        receivers
+            .queue_mut()
+            .into_iter()
+            .for_each(|queue| queue.saving.forget_amender((client, number)));
+        let group = receivers.group_mut();
         if group.is_none_or(|group| group.leave(net, client, number, cut_off)) {
             self.discard(key);
         } else {

@@ -39,6 +39,13 @@ impl Home {
             }
         }
         tell(net, Update::Amended);
+        let queue = self.subscriptions.slab[key]
+            .receivers
+            .queue_mut()
+            .filter(|_| !change.filters.is_empty());
+        queue
+            .into_iter()
+            .for_each(|queue| queue.saving.note_amender((client, change.subscription)));
         self.filters_changed(net, key, had_only_filter, was_costly);
         self.subscriptions.backlogs.touched.insert(key);
         change.round.map(|round| Wait::for_round(client, change.subscription, round))

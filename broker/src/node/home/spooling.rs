@@ -76,6 +76,7 @@ impl Home {
         spool: &Spooling,
         records: io::Result<Vec<Option<Record>>>,
     ) -> Vec<(GroupId, Promise)> {
+        let has_read = records.is_ok();
         self.take_records(records);
         let stock = &mut self.subscriptions.backlogs.stock;
         stock.is_failing = spool.failure().is_some();
@@ -101,6 +102,10 @@ impl Home {
             }
             self.errands.deferred.extend(failure.is_some().then_some((key, owner)));
             self.feed_on(net, key);
+            // What this errand has stored could not be asked for in it. An error waits for a tick.
+            if has_read && failure.is_none() && self.is_running_low(key) {
+                self.subscriptions.backlogs.touched.insert(key);
+            }
         }
         if spool.failure().is_none() {
             for owned in std::mem::take(&mut self.errands.deferred) {
@@ -146,6 +151,12 @@ impl Home {
                 .then(|| spool.ask_for_errand())
         });
         last.is_none_or(|errand| spool.outcome(errand).is_some())
+    }
+
+    fn is_running_low(&self, key: Key) -> bool {
+        let receivers = &self.subscriptions.slab[key].receivers;
+        receivers.queue().is_some_and(|queue| queue.chunks.is_running_low() && !queue.is_closing)
+            && receivers.outlets().next().is_some()
     }
 
     fn due_place(&self, key: Key) -> Option<Place> {

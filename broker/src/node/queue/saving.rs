@@ -23,6 +23,10 @@ const MAX_PERMITTED_BYTES: u64 = 16 << 20;
 pub struct Saving {
     /// The changes of its set's filters.
     changes: Vec<Change>,
+    /// Some have been submitted, and are not known to be safe.
+    has_submitted_rules: bool,
+    /// The members that have asked for any on their present connection.
+    amenders: BTreeSet<(ConnectionId, SubscriptionId)>,
     /// What waits for the next save, and for the one under way.
     promises: Vec<Promise>,
     under_way: Option<UnderWay>,
@@ -72,7 +76,19 @@ impl Saving {
         self.is_placed
     }
 
-    pub fn promise(&mut self, promise: Promise) {
+    pub fn note_amender(&mut self, member: (ConnectionId, SubscriptionId)) {
+        self.amenders.insert(member);
+    }
+
+    pub fn forget_amender(&mut self, member: (ConnectionId, SubscriptionId)) {
+        self.amenders.remove(&member);
+    }
+
+    pub fn promise(&mut self, to: (ConnectionId, SubscriptionId), update: Update) {
+        let has_rules = matches!(update, Update::Ready { .. })
+            && self.amenders.contains(&to)
+            && (self.has_submitted_rules || !self.changes.is_empty());
+        let promise = Promise { to, update, has_rules };
         // The answer to an acknowledgement stands for those to earlier ones, and nothing else does.
         let is_answer = |promise: &Promise| matches!(promise.update, Update::Saved { .. });
         if is_answer(&promise) {
@@ -97,6 +113,7 @@ impl Saving {
         if let Some((permitted, members, has_place)) = submitted.filter(|_| !has_failed) {
             self.permitted = permitted;
             self.members = members;
+            self.has_submitted_rules = false;
             self.is_placed |= has_place;
         }
         promises
@@ -133,6 +150,7 @@ impl Queue {
         mut members: Vec<Identity>,
         wanted: u64,
     ) {
+        self.saving.has_submitted_rules |= !self.saving.changes.is_empty();
         self.saving.changes.drain(..).for_each(|change| spool.submit(change));
         if let Some(place) = &place {
             self.saving.is_place_due = false;

@@ -42,7 +42,7 @@ impl Chaos {
             }
             if has(Feature::SmallBacklogs) {
                 config.backlog_bytes = feature_rng.choice([16 << 10, 64 << 10]);
-            } else if weather == Calm && !has(Feature::Costly) {
+            } else if weather == Calm && !has(Feature::Costly) && !has(Feature::Samples) {
                 // With nothing in their way, backlogs must keep all that journals drop.
                 config.journal_bytes = Some(64 << 10);
             }

@@ -3,6 +3,7 @@
 //! A repeat is not journalled, but it waits in the queue like any offer. So it is confirmed only
 //! after the first event of its id is safe, and is refused if that one is.
 
+use bfsiena_wire::Text;
 use bytes::Bytes;
 use foldhash::HashSet;
 
@@ -14,7 +15,6 @@ use crate::node::overlay::Net;
 impl Edge {
     /// Does what comes with time, and takes the offer that has waited for the first save.
     pub fn tick_ids(&mut self, net: &Net, log: &mut Log) {
-        // After a failed save it goes on too, to be refused if the journal fails as well.
         let has_outcome = log.documents.outcome(self.ids.ticket).is_some();
         if let Some((client, offer)) = self.ids.first.take_if(|_| has_outcome) {
             self.accept_identified(net, log, client, offer);
@@ -35,8 +35,12 @@ impl Edge {
             tracing::debug!(?client, "noting in the data folder that its journal will have ids");
             let (name, contents) = ids.saver.begin(&ids.table, net, log.journal());
             ids.ticket = log.documents.save(name, contents);
-            ids.first = Some((client, offer));
-            return;
+            ids.first_ticket = ids.ticket;
+        }
+        match log.documents.outcome(ids.first_ticket) {
+            None => return ids.first = Some((client, offer)),
+            Some(Err(reason)) => return self.refuse(net, log, client, offer, reason),
+            Some(Ok(())) => {}
         }
         let repeats = self.find_repeats(&offer, net.now.unix_us);
         if repeats.is_empty() {
@@ -53,6 +57,21 @@ impl Edge {
         if offer.run.count > 0 || offer.rejected.is_some() {
             self.accept_new(net, log, client, detached(offer));
         }
+    }
+
+    /// A start would not look for their ids in the journal, so they must not get there.
+    fn refuse(
+        &mut self,
+        net: &Net,
+        log: &mut Log,
+        client: ConnectionId,
+        offer: Offer,
+        reason: Text,
+    ) {
+        let earlier = self.queue.veto.replace(reason);
+        let taken = self.take(net, log, client, offer);
+        self.queue.veto = earlier;
+        self.queue.push(taken);
     }
 
     /// The publisher's numbers for the events to drop, in order.

@@ -35,7 +35,8 @@ pub struct Ids {
     saver: Saver,
     /// The last save. The next waits for it, which keeps the queue of documents short.
     ticket: Ticket,
-    /// The first offer with an id that a data folder gets, while it waits for that save.
+    /// The save that says that the journal has ids, and the offer that waits for it.
+    first_ticket: Ticket,
     first: Option<(ConnectionId, Offer)>,
     /// How many events have been confirmed and dropped.
     pub(super) repeats: u64,
@@ -68,6 +69,7 @@ impl Ids {
             table,
             saver: saver.unwrap_or_default(),
             ticket: 0,
+            first_ticket: 0,
             first: None,
             repeats: 0,
             warned: None,
