@@ -128,7 +128,8 @@ impl Subscription {
     }
 
     /// Makes the stream end once it has yielded every event that any reachable broker has
-    /// confirmed by now. Keep reading until then.
+    /// confirmed by now. Keep reading until then. A durable one does not wait for jobs that pause
+    /// after a failure, or for the later ones of their keys.
     pub fn drain(&self) {
         self.filters.handle.shared.with(|session| session.drain(self.filters.id));
     }

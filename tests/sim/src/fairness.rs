@@ -70,8 +70,9 @@ fn read(world: &mut World, limit: usize) {
     }
 }
 
-fn journalled(world: &World) -> usize {
-    world.status(0).unwrap().events_published as usize
+/// How many of the flooder's events the edge has taken.
+fn flooded(world: &World) -> usize {
+    world.status(0).unwrap().events_published as usize - world.apps[BYSTANDER].settled()
 }
 
 fn assert_bystander_never_waited(world: &World, seed: u64) {
@@ -96,7 +97,7 @@ fn a_slow_reader_paces_those_that_it_reads_evenly_and_no_others() {
 
         let mut each_second = Vec::new();
         for _ in 0..12 {
-            let before = journalled(&world) - world.apps[BYSTANDER].published.len();
+            let before = flooded(&world);
             for _ in 0..50 {
                 let waiting = world.apps[FLOODER].published.len() - world.apps[FLOODER].settled();
                 publish(&mut world, FLOODER, MATCHING, 40.min(200_usize.saturating_sub(waiting)));
@@ -104,9 +105,9 @@ fn a_slow_reader_paces_those_that_it_reads_evenly_and_no_others() {
                 read(&mut world, pace);
             }
             (0..5).for_each(|_| read(&mut world, pace));
-            each_second.push(journalled(&world) - world.apps[BYSTANDER].published.len() - before);
+            each_second.push(flooded(&world).saturating_sub(before));
         }
-        let is_even = |&count: &usize| (55 * pace / 4..55 * pace * 2).contains(&count);
+        let is_even = |&count: &usize| (55 * pace / 3..55 * pace * 2).contains(&count);
         assert!(
             each_second[3..].iter().all(is_even),
             "uneven: seed {seed}, {pace} a step: {each_second:?}"

@@ -157,9 +157,12 @@ impl Ledger {
         self.ready.iter().any(|&(_, number)| number < end)
     }
 
-    /// Whether a job before `end` has yet to be sent to a lane.
+    /// Whether a job before `end` has yet to be sent to a lane. One that pauses does not count, and
+    /// nor do those behind it, since that may take hours.
     pub fn owes(&self, lane: Lane, end: u64) -> bool {
-        let is_owed = |job: &Job| matches!(job.state, State::Waiting | State::Paused);
+        let is_waiting = |job: &Job| matches!(job.state, State::Waiting);
+        let first_of = |key: Digest| &self.jobs[&self.keys[&key].unheld[0]];
+        let is_owed = |job: &Job| is_waiting(job) && job.key.map(first_of).is_none_or(is_waiting);
         self.range(0..end).any(|(_, job)| is_owed(job) && self.lane_of(job.key) == Some(lane))
     }
 

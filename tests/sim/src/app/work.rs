@@ -39,9 +39,10 @@ impl App {
         this.work.receipts.push(Receipt { event, is_done, at: self.now, saved_at: None });
         match is_done {
             true => self.session.acknowledge(this.id, id),
-            false => {
-                self.session.reject(this.id, Rejection { event: id, pause_ms: None, reason: None })
-            }
+            false => self.session.reject(
+                this.id,
+                Rejection { event: id, pause_ms: Some(id.1 % 3 * 40), reason: None },
+            ),
         }
     }
 

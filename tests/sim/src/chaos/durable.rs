@@ -42,7 +42,7 @@ impl Chaos {
             self.world.apps[app].terms = Terms {
                 prefetch: rng.bool().then(|| rng.u32(1..20)),
                 deadline: if is_hasty { ms(200) } else { Terms::default().deadline },
-                retry_after: ms(rng.choice([0, 1, 5]).unwrap()),
+                ..Terms::default()
             };
         }
         self.durable = Some(Durable {
@@ -128,6 +128,8 @@ impl Chaos {
             self.delete_durable();
         } else {
             self.join_at_home();
+            // A drain would not wait for the jobs that pause.
+            (0..15).for_each(|_| self.step());
         }
     }
 
