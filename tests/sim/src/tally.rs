@@ -50,6 +50,7 @@ pub enum Exemption {
     DurableLost,
     UnmarkedAfterFailedSave,
     StrayCopy,
+    CopyAfterHandover,
 }
 
 impl Count {

@@ -301,10 +301,11 @@ impl Core {
             && self.edge.is_idle()
             && self.claims.durables.is_idle()
             && self.log.documents.is_empty();
-        let is_delivered = is_synced
-            && self.edge.is_delivered(&self.net, &self.tables)
-            && !self.home.owes_readers(&self.net);
-        let is_drained = is_delivered && self.home.has_saved_last_places(&mut self.log.spool);
+        let is_delivered = is_synced && self.edge.is_delivered(&self.net, &self.tables);
+        let is_drained = is_delivered
+            && self.home.seal_groups(&self.net)
+            && !self.home.owes_readers(&self.net)
+            && self.home.has_saved_last_places(&mut self.log.spool);
         if is_drained || self.net.now.uptime >= until {
             tracing::debug!(is_drained, "stopping");
             self.life = Life::Stopped;

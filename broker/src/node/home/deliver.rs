@@ -147,7 +147,9 @@ impl<F: Fn(Key, &Subscription) -> Admission> Deliverer<'_, F> {
             runs = rest;
         }
         if !receivers.may_keep(self.net) {
-            subscription.note_full();
+            if !receivers.is_sealed {
+                subscription.note_full();
+            }
             self.stalls.push(Stall { key, cursor: after, awaits: None });
             return None;
         }

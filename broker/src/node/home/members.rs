@@ -62,8 +62,21 @@ impl Home {
         }
     }
 
-    /// Before a shutdown: tells the members of each plain group where it stands, so that they can
-    /// found it again elsewhere. That cannot be said of a group that still owes them anything.
+    /// Before a shutdown: has plain groups take no more events, and says whether their members have
+    /// read the last, as far as they are reading.
+    pub fn seal_groups(&mut self, net: &Net) -> bool {
+        let mut are_read = true;
+        for &key in self.groups.values() {
+            let receivers = &mut self.subscriptions.slab[key].receivers;
+            receivers.is_sealed = receivers.queue().is_none();
+            are_read &=
+                !(receivers.is_sealed && receivers.has_unread() && receivers.is_reading(net));
+        }
+        are_read
+    }
+
+    /// Then tells the members of each plain group where it stands, so that they can
+    /// found it again elsewhere. That cannot be said while one of them may have missed events.
     pub(super) fn hand_over_groups(&mut self, net: &mut Net) {
         for &key in self.groups.values() {
             let subscription = &mut self.subscriptions.slab[key];
@@ -71,7 +84,7 @@ impl Home {
             let receivers = &mut subscription.receivers;
             let is_plain =
                 receivers.group().is_some_and(|g| g.queue.is_none() && !g.has_absences());
-            if is_plain && !receivers.is_apart() && !position.cursors.is_empty() {
+            if is_plain && !receivers.has_unread() && !position.cursors.is_empty() {
                 let handed_over = Update::HandedOver(position);
                 for outlet in receivers.outlets_mut() {
                     if net.egress.version(outlet.window.connection) >= Some(WORK_VERSION) {

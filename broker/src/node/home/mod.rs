@@ -188,7 +188,7 @@ impl Home {
         let open =
             self.subscriptions.slab.iter().filter(|(_, subscription)| !subscription.is_closed);
         open.map(|(_, it)| &it.receivers)
-            .any(|receivers| receivers.has_line() && receivers.is_reading(net))
+            .any(|it| it.has_line() && it.is_reading(net) && it.group().is_none())
     }
 
     /// Before a shutdown: a journal in memory is complete, and clients get their last position.

@@ -17,6 +17,8 @@ pub struct Receivers {
     line: Option<Box<Line>>,
     /// The journals that are delayed, at the end of that line and at its front.
     delayed: Option<Box<[Vec<JournalId>; 2]>>,
+    /// It takes no more events, since it is a group that is about to be handed over.
+    pub is_sealed: bool,
 }
 
 pub enum To {
@@ -26,7 +28,7 @@ pub enum To {
 
 impl Receivers {
     pub fn new(to: To, line: impl FnOnce() -> Line) -> Self {
-        let mut this = Self { to, line: None, delayed: None };
+        let mut this = Self { to, line: None, delayed: None, is_sealed: false };
         this.line =
             (this.policy() == Policy::Wait && this.queue().is_none()).then(|| Box::new(line()));
         this
@@ -94,18 +96,19 @@ impl Receivers {
         cursor: (JournalId, u64),
         events: Selection<'_>,
     ) -> bool {
-        !self.has_line() && self.to.offer(net, cursor, events)
+        !self.has_line() && !self.is_sealed && self.to.offer(net, cursor, events)
     }
 
     /// Whether its backlog can take another batch.
     pub fn may_keep(&self, net: &Net) -> bool {
         self.level().is_some_and(|level| level.has_room(level.pacer.is_on() && self.holds(net)))
             && self.queue().is_none_or(|queue| queue.chunks.can_store())
+            && !self.is_sealed
     }
 
     /// Sends as much of its backlog as there is room for.
     pub fn flush(&mut self, net: &mut Net) {
-        let Self { to, line, delayed } = self;
+        let Self { to, line, delayed, .. } = self;
         let Some(line) = line else {
             return self.group_mut().into_iter().for_each(|group| group.dispatch(net));
         };
@@ -140,6 +143,11 @@ impl Receivers {
         self.line.as_ref().is_some_and(|line| !line.is_empty())
     }
 
+    /// Whether a client has yet to report as read any event that the subscription has taken.
+    pub fn has_unread(&self) -> bool {
+        self.is_apart() || self.outlets().any(|outlet| outlet.window.unread() > 0)
+    }
+
     /// Whether its position must be told in order with its events, not in a shared message.
     pub fn is_apart(&self) -> bool {
         self.has_line()
@@ -149,6 +157,7 @@ impl Receivers {
     /// The bytes to ask of a replay, if it is time for one.
     pub fn appetite(&self) -> Option<u64> {
         match (self.queue(), self.line()) {
+            _ if self.is_sealed => None,
             (Some(queue), _) => {
                 queue.chunks.level.appetite(u64::MAX).filter(|_| queue.chunks.can_store())
             }

@@ -129,7 +129,7 @@ impl Chaos {
         // it has not returned for as long again.
         (0..350).for_each(|_| self.step());
         self.drain(|subscription| subscription.role == Role::Member);
-        oracle::groups::check(&self.world, self.weather == Weather::Calm);
+        oracle::groups::check(&self.world, self.weather == Weather::Calm, &mut self.tally);
         self.finish_work();
         self.await_quiet();
         self.world.peace_since.get_or_insert(self.world.now);

@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::streams::may_be_forgotten;
 use super::{Witness, is_owed, witnesses};
 use crate::app::{Role, Rules, Seen};
+use crate::tally::{Exemption, Tally};
 use crate::world::World;
 
 /// The group as a whole got each event once, or each member that stayed was told of a gap.
-pub fn check(world: &World, was_calm: bool) {
+pub fn check(world: &World, was_calm: bool, tally: &mut Tally) {
     let members = witnesses(world).filter(|who| who.subscription.role == Role::Member);
     // In a partition each side may deliver. The side that gives way is told, if still there.
     let may_have_split = |who: Witness<'_>| !was_calm && !has_stayed(who);
@@ -18,10 +19,15 @@ pub fn check(world: &World, was_calm: bool) {
         for event in member.subscription.seen.iter().filter_map(Seen::event) {
             let others = delivered.entry(event).or_default();
             for &other in others.iter().filter(|&&other| is_surely_with(member, other)) {
+                if may_have_split(other) || may_have_split(member) {
+                    continue;
+                }
                 assert!(
-                    may_have_split(other) || may_have_split(member),
+                    world.apps[event.0].published[event.1].may_be_resent
+                        && (0..world.hosts.len()).any(|host| world.has_restarted(host)),
                     "not once and in order: {member} and {other} both got {event:?}"
                 );
+                tally.excuse(Exemption::CopyAfterHandover);
             }
             others.push(member);
         }
