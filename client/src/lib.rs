@@ -26,6 +26,7 @@ mod filters;
 #[doc(hidden)]
 pub mod inspect;
 mod numbering;
+mod offers;
 mod position;
 mod received;
 mod rejection;
@@ -56,6 +57,8 @@ pub use error::Error;
 pub use filters::{Filters, Ready};
 #[doc(hidden)]
 pub use numbering::Numbering;
+#[doc(hidden)]
+pub use offers::Offers;
 pub use position::Position;
 pub use received::{Gap, LeftReason, Message, Notice, Received, Watermark};
 pub use rejection::Rejection;

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bfsiena_model::PublisherId;
 use bfsiena_wire::{self as wire, Cursor, JournalId};
+use bincode::config::{self, Config};
+use bincode::serde::{decode_from_slice, encode_to_vec};
 use serde::{Deserialize, Serialize};
 
 /// A place between two items of a [`Subscription`](crate::Subscription), from which another can
@@ -51,6 +54,20 @@ enum Stored {
 }
 
 impl Position {
+    /// The URL-safe text that Python, JavaScript and HTTP have for a position.
+    pub fn to_text(&self) -> String {
+        // The first byte is the variant of `Stored`, and so the version.
+        let bytes = encode_to_vec(self, text_format()).expect("numbers and text can be written");
+        BASE64_URL_SAFE_NO_PAD.encode(bytes)
+    }
+
+    /// Reads what [`to_text`](Self::to_text) has written. Any other text gives `None`.
+    pub fn from_text(text: &str) -> Option<Self> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
+        let (position, length) = decode_from_slice(&bytes, text_format()).ok()?;
+        (length == bytes.len()).then_some(position)
+    }
+
     /// The publishers that it names, the more recent last.
     #[doc(hidden)]
     pub fn publishers(&self) -> impl ExactSizeIterator<Item = PublisherId> {
@@ -81,6 +98,11 @@ impl Position {
         publishers.retain(|&(id, _)| keep(PublisherId(id)));
         *has_forgotten |= publishers.len() < count;
     }
+}
+
+/// The limit keeps a damaged length from asking for any amount of memory.
+fn text_format() -> impl Config {
+    config::standard().with_limit::<{ 4 << 20 }>()
 }
 
 /// A position that moves as the application reads.

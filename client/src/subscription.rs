@@ -111,9 +111,15 @@ impl Subscription {
     /// Waits until the acknowledgements so far are on the disk of the subscription's broker. While
     /// that is out of reach, it goes on waiting.
     pub async fn sync(&self) -> Result<(), Error> {
-        let Filters { handle, id } = &self.filters;
-        let goal = handle.shared.with(|session| session.sync_goal(*id));
-        handle.shared.until(|session, waker| session.poll_saved(*id, goal, waker)).await
+        self.sync_apart().await
+    }
+
+    /// As [`sync`](Self::sync), while the subscription goes on being read.
+    #[doc(hidden)]
+    pub fn sync_apart(&self) -> impl Future<Output = Result<(), Error>> + use<> {
+        let Filters { handle, id } = self.filters();
+        let goal = handle.shared.with(|session| session.sync_goal(id));
+        async move { handle.shared.until(|session, waker| session.poll_saved(id, goal, waker)).await }
     }
 
     /// A handle for changing the filters.

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 use std::task::{Context, Poll, Waker};
 use std::time::SystemTime;
 
-use bfsiena_client::{self as rust, ConnectionState, Event, OnSlow, Subscribe, Tls};
+use bfsiena_client::{self as rust, ConnectionState, Event, OnSlow, Position, Subscribe, Tls};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::decode::Decoder;
+use crate::durable::Durable;
 use crate::encode::encode;
 use crate::error::{exception, seconds};
 use crate::filter::{Filter, numbered};
 use crate::operation::Operation;
-use crate::position;
 use crate::received::Message;
 use crate::runtime::ProcessLocal;
 use crate::subscription::Subscription;
@@ -64,6 +64,7 @@ impl Client {
         topic: Option<&str>,
         ttl: Option<f64>,
         delete: bool,
+        id: Option<&str>,
     ) -> PyResult<Option<Operation>> {
         let mut event = with_topic(event, topic)?;
         if let Some(ttl) = ttl {
@@ -71,6 +72,9 @@ impl Client {
         }
         if delete {
             event = event.to_deletion().map_err(exception)?;
+        }
+        if let Some(id) = id {
+            event = event.with_id(id).map_err(exception)?;
         }
         let client = self.0.get()?.clone();
         let mut publish = Box::pin(async move { client.publish(&event).await.map_err(exception) });
@@ -93,7 +97,7 @@ impl Client {
     #[pyo3(signature = (
         filters, *, group=None, durable=None, key=None, max_failures=None, replace=false,
         since=None, snapshot=false, on_slow="wait", buffer_bytes=None, with_position=false,
-        resume=None,
+        resume=None, prefetch=None, ack_deadline=None, retry_after=None,
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn subscribe(
@@ -110,6 +114,9 @@ impl Client {
         buffer_bytes: Option<u64>,
         with_position: bool,
         resume: Option<&str>,
+        prefetch: Option<u32>,
+        ack_deadline: Option<f64>,
+        retry_after: Option<f64>,
     ) -> PyResult<Operation> {
         let client = self.0.get()?;
         let options = match filters.cast::<Filter>() {
@@ -123,7 +130,12 @@ impl Client {
         let options = max_failures.into_iter().fold(options, Subscribe::max_failures);
         let options = since.into_iter().fold(options, Subscribe::since);
         let options = buffer_bytes.into_iter().fold(options, Subscribe::buffer_bytes);
-        let resume = resume.map(position::from_text).transpose()?;
+        let options = prefetch.into_iter().fold(options, Subscribe::prefetch);
+        let deadline = ack_deadline.map(|time| seconds("ack_deadline", time)).transpose()?;
+        let options = deadline.into_iter().fold(options, Subscribe::ack_deadline);
+        let pause = retry_after.map(|time| seconds("retry_after", time)).transpose()?;
+        let options = pause.into_iter().fold(options, Subscribe::retry_after);
+        let resume = resume.map(position).transpose()?;
         let options = resume.into_iter().fold(options, Subscribe::resume);
         let options = if with_position { options.with_position() } else { options };
         let options = if replace { options.replace() } else { options };
@@ -151,9 +163,9 @@ impl Client {
         self.0.get()?.reply(&request.source, &encode(event)?).map_err(exception)
     }
 
-    fn delete_durable(&self, name: String) -> PyResult<Operation> {
-        let client = self.0.get()?.clone();
-        Ok(Operation::new(async move { client.delete_durable(&name).await.map_err(exception) }))
+    fn durable(&self, name: &str, user: Option<&str>) -> PyResult<Durable> {
+        let durable = user.into_iter().fold(self.0.get()?.durable(name), rust::Durable::of_user);
+        Ok(Durable(ProcessLocal::new(durable)))
     }
 
     fn drain(&self) -> PyResult<Operation> {
@@ -176,6 +188,12 @@ fn with_topic(event: &Bound<'_, PyAny>, topic: Option<&str>) -> PyResult<Event> 
         Some(topic) => event.with_topic(topic).map_err(exception),
         None => Ok(event),
     }
+}
+
+/// It also reads the JSON in which a Rust program stores one, and forgives a file's last newline.
+fn position(text: &str) -> PyResult<Position> {
+    let position = Position::from_text(text.trim()).or_else(|| serde_json::from_str(text).ok());
+    position.ok_or_else(|| PyValueError::new_err("resume is no position that a subscription gave"))
 }
 
 fn policy(name: &str) -> PyResult<OnSlow> {

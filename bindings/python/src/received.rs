@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use bfsiena_client::{self as rust, Gap, Notice, Received};
+use bfsiena_client::{self as rust, Event, Gap, Notice, Received};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -43,6 +43,24 @@ impl Message {
     #[getter]
     fn user(&self) -> Option<&str> {
         self.source.user()
+    }
+
+    /// The id that it was published with.
+    #[getter]
+    fn id(&self) -> Option<&str> {
+        Event::id(&self.source)
+    }
+
+    /// In a durable subscription: the time that this job is tried, from 1.
+    #[getter]
+    fn attempt(&self) -> u32 {
+        self.source.attempt()
+    }
+
+    /// `$reason`: in a dead letter, why its last attempt failed.
+    #[getter]
+    fn reason(&self) -> Option<&str> {
+        self.source.reason()
     }
 
     /// The ids of the filters that it matches, ascending. Empty unless the subscription is a set.

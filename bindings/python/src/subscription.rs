@@ -5,16 +5,15 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
-use bfsiena_client::{self as rust, Filters, Position, Ready, Received};
+use bfsiena_client::{self as rust, Filters, Position, Ready, Received, Rejection};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use tokio::sync::Notify;
 
 use crate::decode::Decoder;
-use crate::error::exception;
+use crate::error::{exception, seconds};
 use crate::filter::{Filter, numbered};
 use crate::operation::Operation;
-use crate::position;
 use crate::received::{Message, convert};
 use crate::runtime::ProcessLocal;
 
@@ -25,10 +24,9 @@ type Outcome = (Vec<String>, Vec<(u64, String)>);
 pub struct Subscription(ProcessLocal<Arc<Shared>>);
 
 struct Shared {
-    /// `None` once closed. A `sync` holds a clone, and reading, which needs the only one, waits for it.
-    stream: Mutex<Option<Arc<rust::Subscription>>>,
-    /// Told of the close, and of the end of each `sync`.
-    changed: Notify,
+    /// `None` once closed.
+    stream: Mutex<Option<rust::Subscription>>,
+    closing: Notify,
     decoder: Mutex<Decoder>,
     /// Where it was when it was closed, which is when a program often stores that.
     last_position: OnceLock<Option<Position>>,
@@ -44,18 +42,17 @@ impl Subscription {
 
     fn position(&self) -> PyResult<Option<String>> {
         let shared = self.0.get()?;
-        let position = match shared.stream.lock().as_deref() {
+        let position = match shared.stream.lock().as_ref() {
             Some(stream) => stream.position(),
             None => shared.last_position.get().cloned().flatten(),
         };
-        position.as_ref().map(position::to_text).transpose()
+        Ok(position.as_ref().map(Position::to_text))
     }
 
     /// The next item, if one has arrived.
     fn take(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
         let shared = self.0.get()?;
-        let item =
-            shared.stream.lock().as_mut().and_then(|stream| Arc::get_mut(stream)?.try_next());
+        let item = shared.stream.lock().as_mut().and_then(rust::Subscription::try_next);
         item.map(|item| shared.convert(py, item)).transpose()
     }
 
@@ -71,13 +68,20 @@ impl Subscription {
         self.with(|stream| stream.acknowledge(&message.source))
     }
 
-    fn reject(&self, message: &Message) -> PyResult<()> {
-        self.with(|stream| stream.reject(&message.source))
+    fn reject(&self, message: &Message, after: Option<f64>, reason: Option<&str>) -> PyResult<()> {
+        let pause = after.map(|pause| seconds("after", pause)).transpose()?;
+        let rejection = pause.into_iter().fold(Rejection::new(), Rejection::after);
+        let rejection = reason.into_iter().fold(rejection, Rejection::because);
+        self.with(|stream| stream.reject_with(&message.source, rejection))
+    }
+
+    fn extend(&self, message: &Message) -> PyResult<bool> {
+        self.with(|stream| stream.extend(&message.source))
     }
 
     fn sync(&self) -> PyResult<Operation> {
-        let shared = self.0.get()?.clone();
-        Ok(Operation::new(async move { shared.sync().await.map_err(exception) }))
+        let saved = self.with(rust::Subscription::sync_apart)?;
+        Ok(Operation::new(async move { saved.await.map_err(exception) }))
     }
 
     fn add(&self, filters: Vec<(u64, Py<Filter>)>) -> PyResult<Operation> {
@@ -94,6 +98,11 @@ impl Subscription {
         self.change(|filters| async move { filters.replace(filter).await })
     }
 
+    fn filters(&self) -> PyResult<Operation> {
+        let filters = self.with(rust::Subscription::filters)?;
+        Ok(Operation::new(async move { filters.list().await.map_err(exception) }))
+    }
+
     fn drain(&self) -> PyResult<()> {
         self.with(rust::Subscription::drain)
     }
@@ -105,17 +114,17 @@ impl Subscription {
                 shared.last_position.get_or_init(|| closed.position());
             }
             drop(stream);
-            shared.changed.notify_waiters();
+            shared.closing.notify_waiters();
         }
     }
 }
 
 impl Subscription {
     pub fn new(stream: rust::Subscription) -> Self {
-        let stream = Mutex::new(Some(Arc::new(stream)));
+        let stream = Mutex::new(Some(stream));
         let shared = Shared {
             stream,
-            changed: Notify::new(),
+            closing: Notify::new(),
             decoder: Mutex::default(),
             last_position: OnceLock::new(),
             changing: tokio::sync::Mutex::default(),
@@ -124,7 +133,7 @@ impl Subscription {
     }
 
     fn with<T>(&self, act: impl FnOnce(&rust::Subscription) -> T) -> PyResult<T> {
-        let result = self.0.get()?.stream.lock().as_deref().map(act);
+        let result = self.0.get()?.stream.lock().as_ref().map(act);
         result.ok_or_else(|| exception(rust::Error::Closed))
     }
 
@@ -143,43 +152,16 @@ impl Subscription {
 
 impl Shared {
     async fn next(&self) -> Option<Received> {
-        loop {
-            let changed = self.changed.notified();
-            tokio::select! {
-                biased;
-                item = poll_fn(|cx| self.poll_next(cx)) => return item,
-                () = changed => {}
-            }
+        let closing = self.closing.notified();
+        tokio::select! {
+            biased;
+            item = poll_fn(|cx| self.poll_next(cx)) => item,
+            () = closing => None,
         }
     }
 
     fn poll_next(&self, cx: &mut Context<'_>) -> Poll<Option<Received>> {
-        match self.stream.lock().as_mut().map(Arc::get_mut) {
-            Some(Some(stream)) => pin!(stream.next()).poll(cx),
-            Some(None) => Poll::Pending,
-            None => Poll::Ready(None),
-        }
-    }
-
-    async fn sync(&self) -> Result<(), rust::Error> {
-        // Declared first, so that readers are told after the clone has gone, also on a cancellation.
-        let _tell = TellOnDrop(&self.changed);
-        let stream = self.stream.lock().clone().ok_or(rust::Error::Closed)?;
-        tokio::select! {
-            biased;
-            saved = stream.sync() => saved,
-            () = self.closed() => Err(rust::Error::Closed),
-        }
-    }
-
-    async fn closed(&self) {
-        loop {
-            let changed = self.changed.notified();
-            if self.stream.lock().is_none() {
-                return;
-            }
-            changed.await;
-        }
+        self.stream.lock().as_mut().map_or(Poll::Ready(None), |stream| pin!(stream.next()).poll(cx))
     }
 
     /// Making objects can run the collector, and so let another thread in. To wait for that one's
@@ -189,14 +171,6 @@ impl Shared {
             Some(mut decoder) => convert(py, item, &mut decoder),
             None => convert(py, item, &mut Decoder::default()),
         }
-    }
-}
-
-struct TellOnDrop<'a>(&'a Notify);
-
-impl Drop for TellOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.notify_waiters();
     }
 }
 

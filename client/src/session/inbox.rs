@@ -31,6 +31,10 @@ pub struct Inbox {
     pub jobs: Option<Box<Jobs>>,
     /// The attempt that the jobs of the next delivery are, if not the first.
     pub attempt: Option<u32>,
+    /// Whether jobs are read as [offers](crate::Offers), and whether the reader has yet to hear
+    /// that those so far are void.
+    pub makes_offers: bool,
+    pub is_recalled: bool,
     /// The gaps among the items, and the epoch of the last until it has been read.
     gaps: usize,
     pub epoch: Option<u64>,
@@ -217,6 +221,7 @@ impl Inbox {
     /// Drops the jobs that it no longer has.
     pub fn purge(&mut self) {
         let Some(jobs) = &self.jobs else { return };
+        self.is_recalled = self.makes_offers;
         self.items.retain(|item| {
             let Item::Job(job, weight) = item else { return true };
             let is_kept = job.id().is_some_and(|id| jobs.is_queued(id));
@@ -275,16 +280,19 @@ impl Inbox {
     pub fn pop(&mut self) -> Option<Item> {
         self.acknowledge_gaps();
         loop {
-            let item = self.items.pop_front();
+            let is_withheld = |item: &Item| self.is_recalled && matches!(item, Item::Job(..));
+            let item = self.items.pop_front_if(|item| !is_withheld(item));
             self.gaps -= usize::from(matches!(item, Some(Item::Notice(Notice::Gap(_)))));
             match (&item, &mut self.jobs) {
                 (Some(Item::Job(job, weight)), Some(jobs)) => {
                     self.discarded += weight;
-                    if !job.id().is_some_and(|id| jobs.begin(id)) {
+                    let take =
+                        |id| if self.makes_offers { jobs.is_queued(id) } else { jobs.begin(id) };
+                    if !job.id().is_some_and(take) {
                         continue;
                     }
                 }
-                (None, Some(jobs)) => jobs.starve(),
+                (None, Some(jobs)) if !self.makes_offers => jobs.starve(),
                 _ => {}
             }
             return item;

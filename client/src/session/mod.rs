@@ -171,7 +171,12 @@ impl Session {
             return Err(format!("the broker was silent for {BROKER_TIMEOUT:?}"));
         }
         if connection.broker.is_some() {
-            self.subscribers.values_mut().for_each(|s| s.tick(&mut connection.outbox));
+            for subscriber in self.subscribers.values_mut() {
+                subscriber.tick(&mut connection.outbox);
+                if subscriber.inbox.is_recalled {
+                    subscriber.reader.release(&mut self.due);
+                }
+            }
             if connection.unspoken >= HEARTBEAT {
                 connection.outbox.push(&ToBroker::Heartbeat);
             }

@@ -344,7 +344,8 @@ impl Subscriber {
                 if let Some(jobs) = self.jobs() {
                     ids.for_each(|id| jobs.revoke(id));
                 }
-                self.inbox.purge();
+                // Offers are recalled all together.
+                if self.inbox.makes_offers { self.give_back() } else { self.inbox.purge() }
             }
             Update::HandedOver(position) => {
                 self.group.iter_mut().for_each(|group| group.epoch = Some(position.epoch()));

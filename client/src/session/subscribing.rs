@@ -159,6 +159,26 @@ impl Session {
         self.work(id, Subscriber::give_back);
     }
 
+    /// From now on, a job that is read is not begun until [`begin_offer`](Self::begin_offer).
+    pub(crate) fn make_offers(&mut self, id: SubscriptionId) {
+        self.work(id, |subscriber| subscriber.inbox.makes_offers = true);
+    }
+
+    pub(crate) fn begin_offer(&mut self, id: SubscriptionId, job: EventId) {
+        self.work(id, |subscriber| subscriber.jobs().map(|jobs| jobs.begin(job)));
+    }
+
+    /// Asks for a job, unless an offer is already on its way to the application.
+    pub(crate) fn pull(&mut self, id: SubscriptionId) {
+        self.work(id, |s| s.jobs().filter(|jobs| !jobs.has_queued()).map(Jobs::starve));
+    }
+
+    pub(crate) fn poll_recall(&mut self, id: SubscriptionId, waker: &Waker) -> Poll<()> {
+        let Some(subscriber) = self.subscribers.get_mut(&id) else { return Poll::Pending };
+        let is_recalled = std::mem::take(&mut subscriber.inbox.is_recalled);
+        subscriber.reader.until(is_recalled.then_some(()), waker)
+    }
+
     fn work<T>(&mut self, id: SubscriptionId, act: impl FnOnce(&mut Subscriber) -> T) -> Option<T> {
         let subscriber = self.subscribers.get_mut(&id)?;
         let outcome = act(subscriber);

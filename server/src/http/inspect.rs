@@ -12,7 +12,7 @@ use serde_json::json;
 use super::params::At;
 use super::{Failure, NoParams, Params, Visitor, answer};
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+pub const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
 pub async fn status(Params(at): Params<At>, visitor: Visitor) -> Result<Response, Failure> {
     let status = in_time(visitor.call::<Status>(at.broker.as_deref(), STATUS, "null")).await?;

@@ -1,7 +1,10 @@
 //! The options of a subscription, which are the same in a URL and on a WebSocket.
 
+use std::time::Duration;
+
 use bfsiena_client::{Client, Filter, Message, OnSlow, Subscribe, Subscription};
 use bfsiena_stream::plan::Since;
+use bfsiena_stream::units::parse_duration;
 use serde::Deserialize;
 
 use super::Failure;
@@ -34,6 +37,12 @@ pub struct Options {
     envelope: bool,
     pub durable: Option<String>,
     max_failures: Option<u32>,
+    prefetch: Option<u32>,
+    pub ack_deadline: Option<String>,
+    retry_after: Option<String>,
+    /// Whether jobs are sent ahead, and the client says when it wants and begins them.
+    #[serde(default)]
+    pub pull: bool,
     pub credit: Option<u64>,
     /// Whether each event comes with the position after it.
     #[serde(default)]
@@ -111,6 +120,11 @@ impl Options {
         if let Some(failures) = self.max_failures {
             subscribe = subscribe.max_failures(failures);
         }
+        subscribe = self.prefetch.into_iter().fold(subscribe, Subscribe::prefetch);
+        let deadline = duration("ack_deadline", self.ack_deadline.as_deref())?;
+        subscribe = deadline.into_iter().fold(subscribe, Subscribe::ack_deadline);
+        let pause = duration("retry_after", self.retry_after.as_deref())?;
+        subscribe = pause.into_iter().fold(subscribe, Subscribe::retry_after);
         if self.replace {
             subscribe = subscribe.replace();
         }
@@ -127,14 +141,23 @@ impl Options {
     }
 
     fn check(&self, is_member: bool) -> Result<(), Failure> {
+        let for_jobs = [
+            (self.max_failures.is_some(), "max_failures"),
+            (self.prefetch.is_some(), "prefetch"),
+            (self.ack_deadline.is_some(), "ack_deadline"),
+            (self.retry_after.is_some(), "retry_after"),
+            (self.pull, "pull"),
+        ];
+        if let Some((_, name)) = for_jobs.iter().find(|(is_given, _)| *is_given)
+            && self.durable.is_none()
+        {
+            return Err(Failure::bad_request(format!("`{name}` needs `durable`")));
+        }
         let is_keyed = is_member || self.on_slow == Policy::Latest;
         let idle = [
             (self.key.is_some() && !is_keyed, "`key` needs a group, or `on_slow` to be `latest`"),
             (self.replace && !is_member, "`replace` needs `group` or `durable`"),
-            (
-                self.max_failures.is_some() && self.durable.is_none(),
-                "`max_failures` needs `durable`",
-            ),
+            (self.pull && self.credit.is_some(), "`pull` takes the place of `credit`"),
             (
                 self.with_position && (is_member || self.snapshot),
                 "groups, durable subscriptions and snapshots have no positions",
@@ -149,6 +172,12 @@ impl Options {
     }
 }
 
+/// Reads the field of this name, if it is given.
+pub fn duration(name: &str, text: Option<&str>) -> Result<Option<Duration>, Failure> {
+    let duration = text.map(parse_duration).transpose();
+    duration.map_err(|error| Failure::bad_request(format!("{name}: {error}")))
+}
+
 impl Feed {
     pub fn write_event(&mut self, message: &Message, json: &mut Vec<u8>) {
         self.marker.note(message);
@@ -157,6 +186,6 @@ impl Feed {
 
     /// The place after the last item written. Groups and snapshots have none.
     pub fn position(&self) -> Option<String> {
-        self.marker.text(&self.subscription.position()?)
+        Some(self.marker.text(&self.subscription.position()?))
     }
 }

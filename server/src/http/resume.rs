@@ -1,13 +1,8 @@
 //! Positions as short text, fit to go with every event and to come back in a header.
-//!
-//! The text is URL-safe base64 of the position in bincode, whose first byte is its version.
 
 use std::collections::VecDeque;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bfsiena_client::{Message, Position, PublisherId};
-use bincode::config::{self, Config};
-use bincode::serde::{decode_from_slice, encode_to_vec};
 
 use super::Failure;
 
@@ -26,7 +21,7 @@ pub struct Marker {
 impl Marker {
     /// Reads a position, and goes on from it.
     pub fn resume(text: &str) -> Result<(Self, Position), Failure> {
-        let position = decode(text)
+        let position = Position::from_text(text)
             .ok_or_else(|| Failure::bad_request("the position is none that a broker gave out"))?;
         let mut marker = Self::default();
         position.publishers().for_each(|publisher| marker.note_publisher(publisher));
@@ -37,12 +32,12 @@ impl Marker {
         message.publisher().into_iter().for_each(|publisher| self.note_publisher(publisher));
     }
 
-    pub fn text(&self, position: &Position) -> Option<String> {
+    pub fn text(&self, position: &Position) -> String {
         let mut position = position.clone();
         if position.publishers().len() > MAX_PUBLISHERS {
             position.retain_publishers(|publisher| self.recent.contains(&publisher));
         }
-        Some(BASE64_URL_SAFE_NO_PAD.encode(encode_to_vec(position, format()).ok()?))
+        position.to_text()
     }
 
     fn note_publisher(&mut self, publisher: PublisherId) {
@@ -54,18 +49,9 @@ impl Marker {
     }
 }
 
-fn format() -> impl Config {
-    config::standard().with_limit::<{ 4 << 20 }>()
-}
-
-fn decode(text: &str) -> Option<Position> {
-    let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
-    let (position, length) = decode_from_slice(&bytes, format()).ok()?;
-    (length == bytes.len()).then_some(position)
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
     use serde_json::json;
 
     use super::*;
@@ -81,7 +67,7 @@ mod tests {
     #[test]
     fn the_text_stays_as_it_was_released() {
         let text = BASE64_URL_SAFE_NO_PAD.encode([0, 1, 2, 1, 3, 1, b'a', 1, 4, 1, 0, 1, 5, 6, 0]);
-        assert_eq!(Marker::default().text(&position(&[(5, 6)], false)).unwrap(), text);
+        assert_eq!(Marker::default().text(&position(&[(5, 6)], false)), text);
         assert_eq!(Marker::resume(&text).unwrap().1, position(&[(5, 6)], false));
         assert!((0..text.len()).all(|end| Marker::resume(&text[..end]).is_err()));
     }
@@ -91,7 +77,7 @@ mod tests {
         let all: Vec<_> = (0..1000).map(|publisher| (publisher, 7)).collect();
         let mut marker = Marker::default();
         (0..1000).rev().for_each(|id| marker.note_publisher(PublisherId(id)));
-        let text = marker.text(&position(&all, false)).unwrap();
+        let text = marker.text(&position(&all, false));
         assert_eq!(Marker::resume(&text).unwrap().1, position(&all[..MAX_PUBLISHERS], true));
     }
 }

@@ -7,6 +7,7 @@ mod guarding;
 mod ids;
 #[cfg(feature = "import")]
 mod importing;
+mod jobs;
 mod positions;
 mod publishing;
 mod querying;

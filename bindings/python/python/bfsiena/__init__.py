@@ -6,6 +6,7 @@ from . import _native, notices
 from ._asyncio import AsyncClient, AsyncSubscription
 from ._blocking import Client, Subscription
 from ._broker import Broker
+from ._durable import AsyncDurable, DeadLetter, Durable
 from ._errors import (
     ClosedError,
     DeniedError,
@@ -21,12 +22,15 @@ from ._native import Filter, Message
 
 __all__ = [
     "AsyncClient",
+    "AsyncDurable",
     "AsyncSubscription",
     "Broker",
     "Client",
     "ClosedError",
+    "DeadLetter",
     "DeniedError",
     "DisconnectedError",
+    "Durable",
     "Error",
     "Filter",
     "FilterError",

@@ -8,6 +8,7 @@ from typing import Any, Self, Unpack
 
 from . import _client
 from ._client import BaseClient, ConnectOptions, SubscribeOptions
+from ._durable import AsyncDurable
 from ._errors import ClosedError, Error, GapError
 from ._filters import Filters, ParsedSet, Ready, filter_id, parse, parse_any, report
 from ._loop import run
@@ -41,9 +42,10 @@ class AsyncClient(BaseClient):
         topic: str | None = None,
         ttl: float | None = None,
         delete: bool = False,
+        id: str | None = None,
     ) -> None:
         """See `Client.publish`. If it is cancelled, the event may or may not be published."""
-        if held := self._native.publish(event, topic, ttl, delete):
+        if held := self._native.publish(event, topic, ttl, delete, id):
             await run(held)
         self._calls += 1
         if self._calls % CALLS_PER_TURN == 0:
@@ -81,9 +83,13 @@ class AsyncClient(BaseClient):
         """See `Client.request`."""
         return await run(self._native.request(event, topic, timeout))
 
+    def durable(self, name: str, *, user: str | None = None) -> AsyncDurable:
+        """See `Client.durable`."""
+        return AsyncDurable(self._native.durable(name, user))
+
     async def delete_durable(self, name: str) -> bool:
         """See `Client.delete_durable`."""
-        return await run(self._native.delete_durable(name))
+        return await self.durable(name).delete()
 
     async def close(self) -> None:
         """See `Client.close`."""
@@ -135,6 +141,10 @@ class AsyncSubscription(BaseSubscription):
     async def replace(self, filter: str | Filter) -> Ready:
         """See `Subscription.replace`."""
         return report(await run(self._native.replace(parse(filter))))
+
+    async def filters(self) -> dict[int, str]:
+        """See `Subscription.filters`."""
+        return dict(await run(self._native.filters()))
 
     def __aiter__(self) -> Self:
         return self

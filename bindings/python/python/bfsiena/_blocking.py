@@ -7,6 +7,7 @@ from typing import Any, Self, Unpack
 
 from . import _client
 from ._client import BaseClient, ConnectOptions, SubscribeOptions
+from ._durable import Durable
 from ._errors import ClosedError, Error, GapError
 from ._filters import Filters, ParsedSet, Ready, filter_id, parse, parse_any, report
 from ._native import Filter, Message
@@ -43,12 +44,14 @@ class Client(BaseClient):
         topic: str | None = None,
         ttl: float | None = None,
         delete: bool = False,
+        id: str | None = None,
     ) -> None:
         """Sends an event on its way. It waits only while 4 MiB of events are unconfirmed.
 
         The event leaves snapshots after `ttl` seconds. With `delete`, its key leaves them now.
+        It is confirmed and dropped if this user has lately published its `id` at this broker.
         """
-        if held := self._native.publish(event, topic, ttl, delete):
+        if held := self._native.publish(event, topic, ttl, delete, id):
             held.wait()
 
     def flush(self) -> None:
@@ -70,12 +73,19 @@ class Client(BaseClient):
         - `with_position`: keeps track of what has been read, in the subscription's `position`.
         - `resume`: goes on after such a position, whatever `since` says, and keeps track too.
         - `partial`: begins without those filters of a set that are not taken, and lists them in
-          `ready.rejected`. Otherwise they are an error, and nothing is subscribed.
+          `ready.rejected`. Otherwise they are an error, and nothing is subscribed; a durable set
+          keeps the others.
         - `snapshot`: starts with the latest event of each key.
         - `group`: shares the events with the subscriptions of this name, in turn or by `key`.
         - `durable`: a group that the broker keeps. Each event comes until it is acknowledged, or
-          has failed `max_failures` times.
-        - `replace`: gives an existing group or durable subscription this filter and key.
+          has failed `max_failures` times. The broker keeps the filters of a set too, and those
+          given are added to them.
+        - `prefetch`: the most jobs that this member holds, read or not. By default it has about as
+          many ahead as it does in half a second.
+        - `ack_deadline`: the seconds that it has for a job, from reading it or `extend`: 300.
+        - `retry_after`: the seconds before a rejected job comes again: 1, doubling each time.
+        - `replace`: gives an existing group or durable subscription this filter and key. A durable
+          set loses the filters that are not given.
         - `on_slow`: whether to "wait", "drop", or keep the "latest" event of each `key`, once
           `buffer_bytes` are unread.
         - `on_gap`: is called with each `GapError`, which a read then does not raise.
@@ -96,9 +106,16 @@ class Client(BaseClient):
         """Publishes an event, and returns the first reply to it."""
         return self._native.request(event, topic, timeout).wait()
 
+    def durable(self, name: str, *, user: str | None = None) -> Durable:
+        """A handle for the filters and dead letters of a durable subscription.
+
+        With `user` it is another user's, which takes the rights `status` and `deploy`.
+        """
+        return Durable(self._native.durable(name, user))
+
     def delete_durable(self, name: str) -> bool:
         """Deletes a durable subscription. False means that no broker within reach knew the name."""
-        return self._native.delete_durable(name).wait()
+        return self.durable(name).delete()
 
     def close(self) -> None:
         """Closes the subscriptions, flushes, and disconnects."""
@@ -156,6 +173,10 @@ class Subscription(BaseSubscription):
     def replace(self, filter: str | Filter) -> Ready:
         """Makes this the only filter, without a gap. In a set it gets the id 0."""
         return report(self._native.replace(parse(filter)).wait())
+
+    def filters(self) -> dict[int, str]:
+        """The filters, by id. Those of a durable set are asked of its broker."""
+        return dict(self._native.filters().wait())
 
     def __iter__(self) -> Self:
         return self

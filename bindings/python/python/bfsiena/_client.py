@@ -36,6 +36,9 @@ class SubscribeOptions(TypedDict, total=False):
     durable: str | None
     key: str | None
     max_failures: int | None
+    prefetch: int | None
+    ack_deadline: float | None
+    retry_after: float | None
     replace: bool
     snapshot: bool
     on_slow: Literal["wait", "drop", "latest"]
@@ -99,8 +102,9 @@ def check(options: SubscribeOptions) -> None:
     is_shared = options.get("group") is not None or options.get("durable") is not None
     if options.get("key") is not None and not is_shared and options.get("on_slow") != "latest":
         raise ValueError('key needs group, durable or on_slow="latest"')
-    if options.get("max_failures") is not None and options.get("durable") is None:
-        raise ValueError("max_failures needs durable")
+    for name in ("max_failures", "prefetch", "ack_deadline", "retry_after"):
+        if options.get(name) is not None and options.get("durable") is None:
+            raise ValueError(f"{name} needs durable")
     if options.get("replace") and not is_shared:
         raise ValueError("replace needs group or durable")
     has_position = options.get("with_position") or options.get("resume") is not None

@@ -14,7 +14,8 @@ class FilterError(Error, ValueError):
 class FiltersRejectedError(Error):
     """The broker did not take some filters of a set, as when they are over a limit.
 
-    After `subscribe`, nothing is subscribed. After `add`, the other filters have been added.
+    After `subscribe`, nothing is subscribed. After `add`, and in a durable set, the other filters
+    have been added.
     """
 
     rejected: dict[int, str]

@@ -31,8 +31,9 @@ class BaseSubscription:
         if not isinstance(filters, ParsedSet):
             self.ready = report(native.ready())
             return
+        consequence = "the others are in the durable set" if is_durable else "nothing is subscribed"
         try:
-            self.ready = filters.judge(native.ready(), "nothing is subscribed")
+            self.ready = filters.judge(native.ready(), consequence)
         except FiltersRejectedError:
             # The traceback would keep the subscription, and its filters would count to the limit.
             native.close()
@@ -53,9 +54,22 @@ class BaseSubscription:
         """In a durable subscription: the event should not come again. `sync` makes that certain."""
         self._as_durable().acknowledge(message)
 
-    def reject(self, message: Message) -> None:
-        """In a durable subscription: the event has failed. It comes again, or is a dead letter."""
-        self._as_durable().reject(message)
+    def reject(
+        self, message: Message, *, after: float | None = None, reason: str | None = None
+    ) -> None:
+        """In a durable subscription: the job has failed. Later jobs of its key wait for it.
+
+        It comes again `after` so many seconds, or by default after a growing pause. If it becomes
+        a dead letter instead, that has the `reason`.
+        """
+        self._as_durable().reject(message, after, reason)
+
+    def extend(self, message: Message) -> bool:
+        """In a durable subscription: starts the job's `ack_deadline` again.
+
+        False means that this member is known to have lost the job, so another may be doing it.
+        """
+        return self._as_durable().extend(message)
 
     def drain(self) -> None:
         """Makes the subscription end once it has yielded all that brokers have confirmed by now."""

@@ -1,5 +1,6 @@
 //! The text of an `events` message.
 
+use bfsiena_client::{Event, Message};
 use serde::Serialize;
 
 use crate::http::options::BATCH_BYTES;
@@ -11,6 +12,9 @@ pub struct Batch {
     filters: Array,
     positions: Array,
     requests: Array,
+    attempts: Array,
+    ids: Array,
+    reasons: Array,
 }
 
 impl Batch {
@@ -21,11 +25,20 @@ impl Batch {
             filters: Array::new("filters"),
             positions: Array::new("positions"),
             requests: Array::new("requests"),
+            attempts: Array::new("attempts"),
+            ids: Array::new("ids"),
+            reasons: Array::new("reasons"),
         }
     }
 
-    pub fn push_event(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+    pub fn push_event(&mut self, message: &Message, write: impl FnOnce(&mut Vec<u8>)) {
+        self.ids.set(self.events.count, Event::id(message));
+        self.reasons.set(self.events.count, message.reason());
         write(self.events.next());
+    }
+
+    pub fn push_attempt(&mut self, attempt: u32) {
+        self.attempts.push(attempt);
     }
 
     pub fn push_filters(&mut self, ids: &[u64]) {
@@ -47,7 +60,7 @@ impl Batch {
 
     pub fn finish(self, position: Option<&str>) -> Vec<u8> {
         let mut json = self.head.as_bytes().to_vec();
-        for Array { name, items } in self.arrays() {
+        for Array { name, items, .. } in self.arrays() {
             json.extend_from_slice(format!(r#","{name}":["#).as_bytes());
             json.extend_from_slice(items);
             json.push(b']');
@@ -61,7 +74,8 @@ impl Batch {
 
     /// Those that have any items.
     fn arrays(&self) -> impl Iterator<Item = &Array> {
-        let all = [&self.events, &self.filters, &self.positions, &self.requests];
+        let Self { events, filters, positions, requests, attempts, ids, reasons, .. } = self;
+        let all = [events, filters, positions, requests, attempts, ids, reasons];
         all.into_iter().filter(|array| !array.items.is_empty())
     }
 }
@@ -70,11 +84,12 @@ struct Array {
     name: &'static str,
     /// Their JSON, with commas between.
     items: Vec<u8>,
+    count: usize,
 }
 
 impl Array {
     fn new(name: &'static str) -> Self {
-        Self { name, items: Vec::new() }
+        Self { name, items: Vec::new(), count: 0 }
     }
 
     /// Where to write another item.
@@ -82,7 +97,16 @@ impl Array {
         if !self.items.is_empty() {
             self.items.push(b',');
         }
+        self.count += 1;
         &mut self.items
+    }
+
+    /// For what few events have, so that the others cost nothing. Earlier ones get null.
+    fn set(&mut self, index: usize, text: Option<&str>) {
+        if let Some(text) = text {
+            (self.count..index).for_each(|_| self.push(()));
+            self.push(text);
+        }
     }
 
     fn push(&mut self, item: impl Serialize) {

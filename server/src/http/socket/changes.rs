@@ -1,12 +1,9 @@
 //! Changes the filters of a running subscription, while its events go on.
 
-use std::collections::VecDeque;
-
 use bfsiena_client::Filters;
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::answers::Outcome;
 use super::set;
 use super::staging::{Share, Texts};
 use crate::http::Failure;
@@ -18,39 +15,8 @@ pub enum Change {
     Replace(String, Share),
 }
 
-/// The fields of an `ok`, or the error.
-type Outcome = Result<Value, Failure>;
-
-/// They are made one at a time, so that they apply in order and each gets its own rejections.
-pub struct Changes {
-    filters: Filters,
-    is_set: bool,
-    queue: VecDeque<(Option<u64>, BoxFuture<'static, Outcome>)>,
-}
-
-impl Changes {
-    pub fn new(filters: Filters, is_set: bool) -> Self {
-        Self { filters, is_set, queue: VecDeque::new() }
-    }
-
-    pub fn push(&mut self, order: Option<u64>, change: Change) {
-        self.queue.push_back((order, change.apply(self.filters.clone(), self.is_set).boxed()));
-    }
-
-    /// Works on the oldest change, and returns its order's id and outcome. Cancel-safe.
-    pub async fn next(&mut self) -> Option<(Option<u64>, Outcome)> {
-        let outcome = self.queue.front_mut()?.1.as_mut().await;
-        self.queue.pop_front().map(|(order, _)| (order, outcome))
-    }
-
-    /// Gives up the changes that are left, and returns the ids of their orders.
-    pub fn abandon(&mut self) -> Vec<Option<u64>> {
-        self.queue.drain(..).map(|(order, _)| order).collect()
-    }
-}
-
 impl Change {
-    async fn apply(self, filters: Filters, is_set: bool) -> Outcome {
+    pub async fn apply(self, filters: Filters, is_set: bool) -> Outcome {
         let ready = match self {
             Self::Replace(filter, _share) => filters.replace(filter).await?,
             _ if !is_set => {

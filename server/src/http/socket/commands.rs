@@ -9,10 +9,10 @@ use futures_util::stream::SplitStream;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::durable::Errand;
 use super::query::Query;
 use crate::http::json_text::Scanner;
 use crate::http::options::Options;
-use crate::http::publish::Envelope;
 use crate::http::{Code, Failure};
 
 /// Four pings go unanswered in this time.
@@ -58,7 +58,11 @@ pub struct Order<'a> {
 #[serde(tag = "op", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Command {
     Hello(Hello),
-    Publish(Envelope),
+    Publish {
+        topic: Option<String>,
+        ttl: Option<String>,
+        ids: Option<Vec<String>>,
+    },
     Request {
         topic: Option<String>,
         deadline: Option<String>,
@@ -94,7 +98,24 @@ pub enum Command {
     Reject {
         subscription: u64,
         numbers: Vec<u64>,
+        after: Option<String>,
+        reason: Option<String>,
     },
+    Extend {
+        subscription: u64,
+        numbers: Vec<u64>,
+    },
+    Begin {
+        subscription: u64,
+        numbers: Vec<u64>,
+    },
+    Pull {
+        subscription: u64,
+    },
+    Release {
+        subscription: u64,
+    },
+    Durable(Errand),
     Reply {
         subscription: u64,
         number: u64,
@@ -134,7 +155,7 @@ impl<'a> Order<'a> {
             let command = Command::deserialize(Value::Object(fields));
             let command = command.map_err(Failure::bad_request)?;
             let wanted = match &command {
-                Command::Publish(_) => Some("events"),
+                Command::Publish { .. } => Some("events"),
                 Command::Request { .. } | Command::Reply { .. } => Some("event"),
                 Command::Stage {} | Command::Add { .. } | Command::Remove { .. } => Some("filters"),
                 Command::Subscribe(options) if options.filter.is_none() => Some("filters"),

@@ -9,9 +9,12 @@
 //! The outbox is short, and gives room in the order in which it was asked for. So a slow socket
 //! leaves events in their subscriptions, and a busy subscription cannot starve a quiet one.
 
+mod answers;
 mod batch;
 mod changes;
 mod commands;
+mod durable;
+mod jobs;
 mod outbox;
 mod query;
 mod relay;
@@ -40,7 +43,7 @@ use super::{AppState, Code, Failure, NoParams, Params, until_shut_down};
 use crate::doorway::Door;
 
 /// An unknown field is an error, so a client must learn what a gateway of an earlier release lacks.
-const FEATURES: [&str; 2] = ["sets", "with_position"];
+const FEATURES: [&str; 4] = ["sets", "with_position", "work", "ids"];
 const HELLO_WITHIN: Duration = Duration::from_secs(5);
 /// How long the last messages have, once the session is over.
 const CLOSE_WITHIN: Duration = Duration::from_secs(2);

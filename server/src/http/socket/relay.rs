@@ -1,21 +1,23 @@
 //! One subscription of a socket.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bfsiena_client::{Client, Event, Message, Notice, Received};
+use bfsiena_client::{Client, Error, Event, Message, Notice, Received};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
+use super::answers::{Answers, Outcome};
 use super::batch::Batch;
-use super::changes::{Change, Changes};
+use super::changes::Change;
+use super::jobs::{Jobs, Word, fresh_for};
 use super::outbox::Outbox;
 use super::set;
 use super::staging::Texts;
 use crate::doorway::{Door, Doorway};
-use crate::http::inspect::in_time;
-use crate::http::options::{Feed, Options};
+use crate::http::inspect::ANSWER_WITHIN;
+use crate::http::options::{Feed, Options, duration};
 use crate::http::{Code, Failure};
 use crate::json_form::write_notice;
 
@@ -25,15 +27,22 @@ const REQUEST_BYTES: usize = 4 << 10;
 /// A position that stayed at the last match would in time lie before the journal's start, and a
 /// resume from it would be a gap though nothing was missed.
 const POSITION_EVERY: Duration = Duration::from_secs(5);
+/// No more orders are taken while so many wait for the disk.
+const MAX_SAVES: usize = 16_384;
 
 /// What a client asks of a subscription. Events go by their numbers in it.
 pub enum Step {
     Credit(u64),
-    Ack(Vec<u64>),
-    Reject(Vec<u64>),
+    Job(Word),
     Reply(u64, Event),
     Change(Change),
     Leave,
+}
+
+impl From<Word> for Step {
+    fn from(word: Word) -> Self {
+        Self::Job(word)
+    }
 }
 
 pub type Steps = mpsc::Receiver<(Option<u64>, Step)>;
@@ -53,29 +62,39 @@ pub async fn run(
     doorway: Doorway,
 ) {
     let credit = options.credit.unwrap_or(u64::MAX);
-    let unsettled = options.durable.is_some().then(HashMap::new);
+    let is_durable = options.durable.is_some();
+    let is_pulled = options.pull;
+    let fresh = duration("ack_deadline", options.ack_deadline.as_deref()).map(fresh_for);
     let is_set = set.is_some();
     let has_positions = options.with_position;
     let (order, outcome) = match open(&client, options, set).await {
         Ok((feed, mut ready)) => {
             let position = feed.position();
             ready["position"] = json!(position);
+            if is_pulled && let Ok(fresh) = fresh {
+                ready["fresh_ms"] = json!(fresh.as_millis());
+            }
             outbox.answer(Some(id), Ok(ready)).await;
             let mut relay = Relay {
                 id,
-                changes: Changes::new(feed.subscription.filters(), is_set),
+                changes: Answers::default(),
+                saves: Answers::default(),
+                jobs: is_durable.then(|| Jobs::new(&feed.subscription, is_pulled)),
                 feed,
                 is_set,
                 has_positions,
                 position,
                 credit,
                 next: 0,
-                unsettled,
                 requests: Requests::default(),
                 client,
                 doorway,
             };
             let order = relay.run(&mut steps, &outbox).await;
+            // They were made before the member left, so their outcomes are still of use.
+            while let Some((order, outcome)) = relay.saves.next().await {
+                outbox.answer(order, outcome).await;
+            }
             for order in relay.changes.abandon() {
                 outbox.answer(order, Err(unknown(id))).await;
             }
@@ -118,7 +137,10 @@ async fn open(
 struct Relay {
     id: u64,
     feed: Feed,
-    changes: Changes,
+    /// They are made one at a time, so that each gets its own rejections.
+    changes: Answers,
+    /// The acknowledgements and rejections that wait for the disk, where many share one sync.
+    saves: Answers,
     is_set: bool,
     /// Whether the client has asked for the position after each item.
     has_positions: bool,
@@ -129,7 +151,7 @@ struct Relay {
     /// The number of the next event.
     next: u64,
     /// Of a durable subscription, whose broker sends no more while there are too many.
-    unsettled: Option<HashMap<u64, Message>>,
+    jobs: Option<Jobs>,
     requests: Requests,
     client: Client,
     doorway: Doorway,
@@ -141,14 +163,20 @@ impl Relay {
         let mut ticks = interval_at(Instant::now() + POSITION_EVERY, POSITION_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            let has_room = self.saves.count() < MAX_SAVES;
             tokio::select! {
                 biased;
-                step = steps.recv() => match step? {
+                Some(releases) = async { self.jobs.as_mut()?.recall().await } => {
+                    let recall = json!({ "op": "recall", "subscription": self.id, "releases": releases });
+                    outbox.send(recall.to_string()).await;
+                }
+                Some((order, outcome)) = self.saves.next() => outbox.answer(order, outcome).await,
+                step = steps.recv(), if has_room => match step? {
                     (order, Step::Leave) => return order,
-                    (order, Step::Change(change)) => self.changes.push(order, change),
                     (order, step) => {
-                        let outcome = self.take(step, order.is_some()).await;
-                        outbox.answer(order, outcome.map(|()| json!({}))).await;
+                        if let Some(outcome) = self.take(order, step) {
+                            outbox.answer(order, outcome).await;
+                        }
                     }
                 },
                 Some((order, outcome)) = self.changes.next() => outbox.answer(order, outcome).await,
@@ -160,35 +188,45 @@ impl Relay {
         }
     }
 
-    async fn take(&mut self, step: Step, is_awaited: bool) -> Result<(), Failure> {
+    /// Returns the outcome, unless it comes later.
+    fn take(&mut self, order: Option<u64>, step: Step) -> Option<Outcome> {
         match step {
             Step::Credit(count) => self.credit = self.credit.saturating_add(count),
-            Step::Reply(number, event) => {
-                let message = format!("the event {number} is no request that waits for a reply");
-                let request = self.requests.take(number);
-                self.client
-                    .reply(&request.ok_or(Failure::new(Code::NotFound, message))?, &event)?;
+            Step::Reply(number, event) => return Some(self.reply(number, &event)),
+            Step::Job(word) => return self.hear(order, word),
+            Step::Change(change) => {
+                self.changes
+                    .push(order, change.apply(self.feed.subscription.filters(), self.is_set));
+                return None;
             }
-            Step::Ack(ref numbers) | Step::Reject(ref numbers) => {
-                let not_durable = || Failure::bad_request("the subscription is not durable");
-                let unsettled = self.unsettled.as_mut().ok_or_else(not_durable)?;
-                if let Some(number) = numbers.iter().find(|&&number| number >= self.next) {
-                    return Err(Failure::bad_request(format!("there is no event {number} yet")));
-                }
-                let subscription = &self.feed.subscription;
-                for message in numbers.iter().filter_map(|number| unsettled.remove(number)) {
-                    match step {
-                        Step::Ack(_) => subscription.acknowledge(&message),
-                        _ => subscription.reject(&message),
-                    }
-                }
-                if is_awaited {
-                    in_time(subscription.sync()).await?;
-                }
-            }
-            Step::Change(_) | Step::Leave => {}
+            Step::Leave => {}
         }
-        Ok(())
+        Some(Ok(json!({})))
+    }
+
+    fn reply(&mut self, number: u64, event: &Event) -> Outcome {
+        let message = format!("the event {number} is no request that waits for a reply");
+        let request = self.requests.take(number).ok_or(Failure::new(Code::NotFound, message))?;
+        self.client.reply(&request, event)?;
+        Ok(json!({}))
+    }
+
+    fn hear(&mut self, order: Option<u64>, word: Word) -> Option<Outcome> {
+        let Some(jobs) = &mut self.jobs else {
+            return Some(Err(Failure::bad_request("the subscription is not durable")));
+        };
+        let waits_for_disk = word.settles() && order.is_some();
+        let outcome = jobs.hear(word, self.next, &self.feed.subscription);
+        if !waits_for_disk || outcome.is_err() {
+            return Some(outcome);
+        }
+        // The clock starts now, so that one timeout does not wait behind another.
+        let saved = timeout(ANSWER_WITHIN, self.feed.subscription.sync_apart());
+        self.saves.push(order, async {
+            saved.await.unwrap_or(Err(Error::Timeout))?;
+            outcome
+        });
+        None
     }
 
     /// Sends an item. An event takes along those that have arrived when its turn comes.
@@ -231,7 +269,7 @@ impl Relay {
     fn batch(&mut self, mut message: Message) -> (Vec<u8>, Option<Received>) {
         let mut batch = Batch::new(self.id, self.next);
         let after = loop {
-            batch.push_event(|json| self.feed.write_event(&message, json));
+            batch.push_event(&message, |json| self.feed.write_event(&message, json));
             if self.is_set {
                 batch.push_filters(message.filters());
             }
@@ -242,8 +280,9 @@ impl Relay {
                 batch.push_request(self.next);
                 self.requests.keep(self.next, message.clone());
             }
-            if let Some(unsettled) = &mut self.unsettled {
-                unsettled.insert(self.next, message);
+            if let Some(jobs) = &mut self.jobs {
+                batch.push_attempt(message.attempt());
+                jobs.keep(self.next, message);
             }
             (self.next, self.credit) = (self.next + 1, self.credit - 1);
             let has_room = self.credit > 0 && batch.has_room();

@@ -4,20 +4,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bfsiena_client::{Client, Error};
-use bfsiena_stream::units::parse_duration;
+use bfsiena_client::{Client, Error, Event, Rejection};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::changes::Change;
 use super::commands::{Command, Inbox, Order};
+use super::durable::Errand;
+use super::jobs::Word;
 use super::outbox::Outbox;
 use super::query::{self, Query};
 use super::relay::{self, Step, Steps};
 use super::staging::Staging;
 use crate::http::json_text::read_event;
-use crate::http::options::Options;
+use crate::http::options::{Options, duration};
 use crate::http::publish::{Envelope, Intake, parsing};
 use crate::http::{AppState, Code, Failure};
 
@@ -39,6 +40,8 @@ pub struct Session {
     /// The id of each publish, and how many events it had.
     unconfirmed: Vec<(Option<u64>, Value)>,
     requests: Arc<Semaphore>,
+    /// Held by a `durable` order, since each may have a whole set in memory.
+    errand_turn: Arc<Mutex<()>>,
     staging: Staging,
 }
 
@@ -52,6 +55,7 @@ impl Session {
             relays: HashMap::new(),
             unconfirmed: Vec::new(),
             requests,
+            errand_turn: Arc::default(),
             staging: Staging::new(),
         }
     }
@@ -106,7 +110,10 @@ impl Session {
     async fn obey(&mut self, id: Option<u64>, command: Command, json: &str) -> Result<(), Failure> {
         let (subscription, step) = match command {
             Command::Hello(_) => return Err(Failure::bad_request("`hello` comes only once")),
-            Command::Publish(envelope) => return self.publish(id, envelope, json).await,
+            Command::Publish { topic, ttl, ids } => {
+                return self.publish(id, Envelope { topic, ttl }, ids, json).await;
+            }
+            Command::Durable(errand) => return self.errand(id, errand),
             Command::Request { topic, deadline } => return self.request(id, topic, deadline, json),
             Command::Subscribe(options) => return self.subscribe(id, options, json).await,
             Command::Stage {} => return self.stage(id, json).await,
@@ -125,8 +132,19 @@ impl Session {
             Command::Query(query) => return self.query(id, query),
             Command::Unsubscribe { subscription } => (subscription, Step::Leave),
             Command::Credit { subscription, count } => (subscription, Step::Credit(count)),
-            Command::Ack { subscription, numbers } => (subscription, Step::Ack(numbers)),
-            Command::Reject { subscription, numbers } => (subscription, Step::Reject(numbers)),
+            Command::Ack { subscription, numbers } => (subscription, Word::Ack(numbers).into()),
+            Command::Reject { subscription, numbers, after, reason } => {
+                let pause = duration("after", after.as_deref())?;
+                let rejection = pause.into_iter().fold(Rejection::new(), Rejection::after);
+                let rejection = reason.into_iter().fold(rejection, Rejection::because);
+                (subscription, Word::Reject(numbers, rejection).into())
+            }
+            Command::Extend { subscription, numbers } => {
+                (subscription, Word::Extend(numbers).into())
+            }
+            Command::Begin { subscription, numbers } => (subscription, Word::Begin(numbers).into()),
+            Command::Pull { subscription } => (subscription, Word::Pull.into()),
+            Command::Release { subscription } => (subscription, Word::Release.into()),
             Command::Reply { subscription, number } => {
                 (subscription, Step::Reply(number, read_event(json)?))
             }
@@ -135,9 +153,20 @@ impl Session {
         relay.send((id, step)).await.map_err(|_| relay::unknown(subscription))
     }
 
-    async fn publish(&mut self, id: Option<u64>, to: Envelope, json: &str) -> Result<(), Failure> {
+    async fn publish(
+        &mut self,
+        id: Option<u64>,
+        to: Envelope,
+        ids: Option<Vec<String>>,
+        json: &str,
+    ) -> Result<(), Failure> {
         let (intake, json) = (Intake::new(&self.client, to)?, json.to_owned());
-        let batch = parsing(json.len(), move || intake.read(&json, Ok)).await?;
+        let batch = parsing(json.len(), move || {
+            let mut batch = intake.read(&json, Ok)?;
+            ids.map_or(Ok(()), |ids| give_ids(&mut batch.events, &ids))?;
+            Ok(batch)
+        })
+        .await?;
         for event in &batch.events {
             self.client.publish(event).await?;
         }
@@ -164,13 +193,10 @@ impl Session {
         json: &str,
     ) -> Result<(), Failure> {
         let id = id.ok_or_else(|| Failure::bad_request("a request needs an `id`"))?;
-        let deadline = deadline.as_deref().map_or(Ok(DEFAULT_DEADLINE), parse_duration);
-        let deadline = deadline.map_err(|e| Failure::bad_request(format!("deadline: {e}")))?;
+        let deadline = duration("deadline", deadline.as_deref())?.unwrap_or(DEFAULT_DEADLINE);
         let intake = Intake::new(&self.client, Envelope { topic, ttl: None })?;
         let event = intake.admit(read_event(json)?)?;
-        let weight = event.view().record().len().max(REQUEST_BYTES) as u32;
-        let share = (self.requests.clone().try_acquire_many_owned(weight))
-            .map_err(|_| Failure::new(Code::OverLimit, "too many requests wait for a reply"))?;
+        let share = self.request_share(event.view().record().len())?;
         let (client, outbox) = (self.client.clone(), self.outbox.clone());
         tokio::spawn(async move {
             let _share = share;
@@ -183,6 +209,25 @@ impl Session {
             }
         });
         Ok(())
+    }
+
+    fn errand(&self, id: Option<u64>, errand: Errand) -> Result<(), Failure> {
+        let share = self.request_share(errand.size_bytes())?;
+        let (client, outbox) = (self.client.clone(), self.outbox.clone());
+        let turn = self.errand_turn.clone();
+        tokio::spawn(async move {
+            let _held = (share, turn.lock().await);
+            tokio::select! {
+                outcome = errand.run(id, &client, &outbox) => outbox.answer(id, outcome).await,
+                () = outbox.closed() => {}
+            }
+        });
+        Ok(())
+    }
+
+    fn request_share(&self, size_bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {
+        (self.requests.clone().try_acquire_many_owned(size_bytes.max(REQUEST_BYTES) as u32))
+            .map_err(|_| Failure::new(Code::OverLimit, "too many requests wait for a reply"))
     }
 
     async fn stage(&mut self, id: Option<u64>, json: &str) -> Result<(), Failure> {
@@ -229,4 +274,15 @@ impl Session {
         self.relays.insert(id, sender);
         Ok((id, steps))
     }
+}
+
+fn give_ids(events: &mut [Event], ids: &[String]) -> Result<(), Failure> {
+    if ids.len() != events.len() {
+        let message = format!("there are {} `ids` for {} events", ids.len(), events.len());
+        return Err(Failure::bad_request(message));
+    }
+    for (index, (event, id)) in events.iter_mut().zip(ids).enumerate() {
+        *event = event.with_id(id).map_err(|error| Failure::from(error).of_event(index))?;
+    }
+    Ok(())
 }

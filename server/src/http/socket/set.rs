@@ -17,8 +17,13 @@ pub async fn subscribe(
     texts: Texts,
 ) -> Result<(Feed, Value), Failure> {
     let Parsed { filters, verdict, _share } = parse(texts, options.partial).await?;
+    // A durable set outlives the member that brought its filters.
+    let consequence = match options.durable {
+        Some(_) => "the others are in the durable set",
+        None => "nothing is subscribed",
+    };
     let feed = options.open_with(client.subscribe_set(filters), false).await?;
-    let answer = verdict.answer(feed.subscription.ready(), "nothing is subscribed")?;
+    let answer = verdict.answer(feed.subscription.ready(), consequence)?;
     Ok((feed, answer))
 }
 
