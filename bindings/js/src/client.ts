@@ -2,6 +2,7 @@
 
 import { Api } from "./api.js";
 import { Connection, type Order, PATIENCE_MS } from "./connection.js";
+import { Durable } from "./durable.js";
 import { BfsienaError, disconnected, hasCode } from "./error.js";
 import { type Selection, toMap } from "./filters.js";
 import type { Event } from "./json.js";
@@ -85,10 +86,13 @@ export class Client {
 
   /**
    * Resolves when the broker has confirmed the events. After the error `disconnected` they may or
-   * may not have been published.
+   * may not have been published; with an `id`, it is safe to publish them at that broker again.
    */
-  async publish(events: Event | Event[], { topic, ttl }: PublishOptions = {}): Promise<void> {
-    await (await this.#connection()).ask({ op: "publish", events: [events].flat(), topic, ttl });
+  async publish(events: Event | Event[], { topic, ttl, id }: PublishOptions = {}): Promise<void> {
+    const ids = id === undefined ? undefined : [id].flat();
+    await (
+      await this.#connection()
+    ).ask({ op: "publish", events: [events].flat(), topic, ttl, ids });
   }
 
   /** Publishes a request, and resolves with the first reply. */
@@ -114,13 +118,22 @@ export class Client {
     return this.#open({ ...inSnakeCase(options), op: "query" }, sql);
   }
 
+  /**
+   * A handle for the filters and dead letters of a durable subscription. With `user` it is another
+   * user's, which takes the rights `status` and `deploy`.
+   */
+  durable(name: string, { user }: { user?: string } = {}): Durable {
+    return new Durable(() => this.#connection(), name, user);
+  }
+
   /** Ends the subscriptions, and fails the calls that are under way. */
   close(): void {
     this.#finish(new BfsienaError({ code: "closed", message: "the client is closed" }));
   }
 
   async #open(order: Order, selection: Selection): Promise<Subscription> {
-    const subscription = new Subscription(order, selection, () =>
+    const durable = typeof order.durable === "string" ? this.durable(order.durable) : undefined;
+    const subscription = new Subscription(order, selection, durable, () =>
       this.#subscriptions.delete(subscription),
     );
     await subscription.open(await this.#connection()).catch((error: unknown) => {

@@ -15,17 +15,22 @@ export interface Batch {
   positions?: string[];
   position?: string;
   requests?: number[];
+  attempts?: number[];
+  ids?: (string | null)[];
+  reasons?: (string | null)[];
 }
 
 export type News =
   | Batch
   | { op: "notice"; subscription: number; notice: Notice; position?: string }
-  | { op: "position"; subscription: number; position: string };
+  | { op: "position"; subscription: number; position: string }
+  | { op: "recall"; subscription: number; releases: number; position?: undefined };
 
 type Incoming =
   | News
   | { op: "ok"; id: number }
   | { op: "error"; id: number | null; error: Failure }
+  | { op: "page"; order: number; items: unknown[] }
   | { op: "bye"; error: Failure }
   | { op: "alive" };
 
@@ -58,6 +63,7 @@ export class Connection {
   readonly #socket: WebSocket;
   readonly #pending = new Map<number, Pending>();
   readonly #listeners = new Map<number, (news: News) => void>();
+  readonly #pages = new Map<number, unknown[][]>();
   readonly #watchdog: ReturnType<typeof setInterval>;
   #end: (reason: BfsienaError) => void = () => undefined;
   #lastId = 0;
@@ -97,6 +103,15 @@ export class Connection {
     });
   }
 
+  /** Sends an order whose answer follows the pages of a list. */
+  async list<T>(order: Order): Promise<T[]> {
+    const id = ++this.#lastId;
+    const pages: T[][] = [];
+    this.#pages.set(id, pages);
+    await this.ask(order, id).finally(() => this.#pages.delete(id));
+    return pages.flat();
+  }
+
   /** Sends an order whose answer nobody needs. */
   tell(order: Order): void {
     const text = stringify(order);
@@ -128,8 +143,10 @@ export class Connection {
 
   #take(message: Incoming): void {
     this.#silences = 0;
-    if (message.op === "events" || message.op === "notice" || message.op === "position") {
+    if ("subscription" in message) {
       this.#listeners.get(message.subscription)?.(message);
+    } else if (message.op === "page") {
+      this.#pages.get(message.order)?.push(message.items);
     } else if (message.op === "bye") {
       const error = new BfsienaError(message.error);
       this.close(error.code === "unauthorized" ? error : disconnected(error.message));

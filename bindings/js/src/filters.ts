@@ -1,6 +1,7 @@
 /** The filters of a subscription, as the client keeps them to subscribe again. */
 
 import type { Connection, Order } from "./connection.js";
+import type { Durable } from "./durable.js";
 import { BfsienaError, type Rejection, reasonsById } from "./error.js";
 import type { FilterId, FilterSet, Ready } from "./types.js";
 
@@ -26,16 +27,26 @@ export type Submit = (
 /**
  * Changes the filters of a running subscription, whose events go on meanwhile. A change resolves
  * when every reachable broker has it, so make many in one call. One whose connection is lost is
- * sent again on the next; if it fails with `disconnected`, it has no effect.
+ * sent again on the next; if it fails with `disconnected`, it has no effect, except that in a
+ * durable set it may have.
  */
 export class Filters {
   /** Only what a broker has confirmed is here, so a rejected filter is not sent again. */
   #selection: Selection;
   readonly #submit: Submit;
+  /** Of a durable set, whose broker has the filters. To send them again would undo later changes. */
+  readonly #keeper?: Durable;
 
   /** @internal */
-  constructor(selection: Selection, submit: Submit) {
+  constructor(selection: Selection, submit: Submit, durable?: Durable) {
     [this.#selection, this.#submit] = [selection, submit];
+    this.#keeper = typeof selection === "string" ? undefined : durable;
+  }
+
+  /** The filters, by id. Those of a durable set are asked of its broker. */
+  async list(): Promise<Map<FilterId, string>> {
+    if (this.#keeper) return this.#keeper.filters();
+    return new Map(typeof this.#selection === "string" ? [[0, this.#selection]] : this.#selection);
   }
 
   /**
@@ -80,7 +91,7 @@ export class Filters {
       const answer = await connection.ask<Answer>({ op: "replace", subscription, filter });
       if (typeof this.#selection === "string") {
         this.#selection = filter;
-      } else {
+      } else if (!this.#keeper) {
         this.#selection.clear();
         this.#selection.set(0, filter);
       }
@@ -101,10 +112,13 @@ export class Filters {
     }
     const answer = await connection.ask<T>({ ...order, ...stage(connection, selection) }, id);
     toReady(answer).rejected.forEach((_, rejected) => selection.delete(rejected));
+    if (this.#keeper) selection.clear();
     return answer;
   }
 
+  /** Where to note a change. Those of a durable set are not kept. */
   #asSet(): Map<FilterId, string> {
+    if (this.#keeper) return new Map();
     if (typeof this.#selection !== "string") return this.#selection;
     throw new TypeError("the subscription has one filter; subscribe with a set of them by id");
   }

@@ -1,5 +1,6 @@
 export type { Api } from "./api.js";
 export { Client, type State } from "./client.js";
+export type { Durable } from "./durable.js";
 export { BfsienaError, type Span } from "./error.js";
 export type { Filters } from "./filters.js";
 export { type Event, parse, stringify, type Value } from "./json.js";

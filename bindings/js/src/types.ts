@@ -14,6 +14,26 @@ export interface PublishOptions {
   topic?: string;
   /** How long the events stay in snapshots. */
   ttl?: string;
+  /** One for each event. The broker drops an event whose id this user has published there lately. */
+  id?: string | string[];
+}
+
+export interface RejectOptions {
+  /** The pause before the job comes again, in place of the growing one. */
+  after?: string;
+  /** Why it has failed, for its dead letter. */
+  reason?: string;
+}
+
+/** A job that has failed `maxFailures` times. */
+export interface DeadLetter {
+  event: Event;
+  topic: string | null;
+  /** The ids of the filters that it matched, if the subscription is a set. */
+  filters: FilterId[];
+  /** Why its last attempt failed. */
+  reason: string;
+  attempts: number;
 }
 
 /** A whole number from 0 to 2^64 - 1. One beyond 2^53 is a `bigint`. */
@@ -42,10 +62,16 @@ export interface SubscribeOptions {
   /** Begin with the latest event for each key. */
   snapshot?: boolean;
   group?: string;
-  /** Events come until they are acknowledged. */
+  /** Events come until they are acknowledged. The broker keeps a set, and adds these filters to it. */
   durable?: string;
   maxFailures?: number;
-  /** Give the group or durable subscription this filter and key. */
+  /** The most jobs that this member holds, read or not. By default, half a second's worth ahead. */
+  prefetch?: number;
+  /** How long it has for a job, from reading or extending it: 5 minutes by default. */
+  ackDeadline?: string;
+  /** The pause after a job's first rejection: 1 s by default. It doubles with each failure. */
+  retryAfter?: string;
+  /** Give the group or durable subscription this filter and key, or only these filters. */
   replace?: boolean;
   key?: string;
   onSlow?: "wait" | "drop" | "latest";
