@@ -62,6 +62,12 @@ fn the_example_of_an_audit_trail_runs() {
 }
 
 #[test]
+#[ignore = "needs the Python package in $BFSIENA_PYTHON"]
+fn the_example_of_notifications_runs() {
+    follow("examples/notifications/README.md");
+}
+
+#[test]
 fn a_stale_command_or_output_is_noticed() {
     let cases = [
         ("$ bfsiena status --gone", "ended with status 2"),
