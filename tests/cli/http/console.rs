@@ -64,7 +64,7 @@ fn the_network_is_described_also_while_a_broker_is_frozen() {
     let [a, b, c] = Broker::chain(["a", "b", "c"], &HTTP);
     let _subscribers = [&a, &c].map(|at| at.subscribe(&["$topic = 't'", "--name", "reader"]));
     let clients = ask(&a, "/v1/clients?broker=c", &[]).ok();
-    let reader = json!({ "name": "reader", "user": null, "subscriptions": 1, "protocol": 1 });
+    let reader = json!({ "name": "reader", "user": null, "subscriptions": 1, "protocol": 2 });
     assert!(clients["clients"].as_array().unwrap().contains(&reader), "{clients}");
 
     let explain = |body: Value| post_to(&a, "/v1/explain", &[], body.to_string());

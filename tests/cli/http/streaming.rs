@@ -92,10 +92,11 @@ fn a_stalled_reader_costs_bounded_memory_and_gets_a_gap() {
     let broker = start(&["--journal-size", "4MiB"]);
     let mut stalled = follow_unread(&broker, "filter=TRUE&no_hold=true", &[]);
     let (before, megabyte) = (broker.process.peak_memory_bytes(), numbered_events(100, 10_000));
-    (0..150).for_each(|_| drop(post(&broker, "", &[], &megabyte).ok()));
+    (0..300).for_each(|_| drop(post(&broker, "", &[], &megabyte).ok()));
     post(&broker, "", &[], r#"{"last":true}"#).ok();
     let grown = broker.process.peak_memory_bytes() - before;
-    assert!(grown < 90 << 20, "{grown} bytes more");
+    // Its backlog takes 64 MiB of this.
+    assert!(grown < 160 << 20, "{grown} bytes more");
     stalled.read_stdout();
     stalled.printed_last(r#"{"last":true}"#);
     let lines = stalled.printed(stalled.lines_printed());
