@@ -130,7 +130,7 @@ async fn the_jobs_of_a_member_that_hangs_go_to_another_and_it_starts_none_of_the
         let folder = tempdir().unwrap();
         let home = start_on("a", &[], &folder).await;
         let member = async || key.into_iter().fold(joining(&home).await, |it, key| it.key(key));
-        let deadline = Duration::from_millis(300);
+        let deadline = Duration::from_millis(100);
         let mut hung = soon(member().await.prefetch(100).ack_deadline(deadline)).await.unwrap();
         publish(&client(&home).await, 0..200).await;
         let begun = next_event(&mut hung).await;

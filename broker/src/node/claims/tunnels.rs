@@ -132,7 +132,11 @@ impl Tunnels {
             close_all || lost.is_none_or(|l| l.is_some_and(|l| l.duration(net.now) >= PATIENCE))
         };
         let inward: Vec<_> = self.inward.extract_if(.., |&(home, _), _| is_gone(home)).collect();
-        let outward = self.outward.iter().filter(|&(_, &(owner, _))| is_gone(owner));
+        // An owner that has started again waits only briefly for its members.
+        let has_restarted =
+            |owner| !net.tree.contains(owner) && net.find(&net.topology.name(owner)).is_some();
+        let outward =
+            self.outward.iter().filter(|&(_, &(owner, _))| is_gone(owner) || has_restarted(owner));
         for (member, tunnel) in outward.map(|(&m, &(_, t))| (m, t)).collect::<Vec<_>>() {
             self.close(net, tunnel);
             rejoin(net, member);

@@ -1,6 +1,7 @@
 //! What becomes of the jobs that members hold: they are done, rejected, given back, or lost with
 //! their member or their deadline.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bfsiena_wire::{Acknowledge, EventId, Rejection, Span, Stand, Update, Work};
@@ -48,7 +49,9 @@ impl Group {
                 .chain(events(&work.begun));
             ids.for_each(|id| self.reclaim(net, at, id));
         }
-        events(&work.begun).chain(events(&work.extended)).for_each(|id| self.renew(net, at, id));
+        let claimed = events(&work.begun).chain(events(&work.extended));
+        let lost: Vec<_> = claimed.filter(|&id| !self.renew(net, at, id)).collect();
+        self.tell_revoked(net, at, lost);
         for rejection in &work.failed {
             let held = self.held_by(at, rejection.event);
             held.into_iter().for_each(|n| self.take_back(net, at, n, Return::Rejected(rejection)));
@@ -152,23 +155,27 @@ impl Group {
         }
     }
 
-    /// Starts the deadline of a job that a member has begun, or starts it again.
-    fn renew(&mut self, net: &Net, at: usize, id: EventId) {
+    /// Starts the deadline of a job that a member has begun, and says whether it holds that job.
+    fn renew(&mut self, net: &Net, at: usize, id: EventId) -> bool {
         let Member { identity, worker, .. } = &mut self.members[at];
         let hold = self.queue.as_mut().and_then(|queue| queue.ledger.hold_mut(id));
-        if let Some(hold) = hold.filter(|hold| hold.member == *identity) {
-            hold.is_begun = true;
-            hold.due = net.now.uptime + worker.deadline;
-            worker.due = worker.due.min(hold.due);
-        }
+        let Some(hold) = hold.filter(|hold| hold.member == *identity) else { return false };
+        hold.is_begun = true;
+        hold.due = net.now.uptime + worker.deadline;
+        worker.due = worker.due.min(hold.due);
+        true
     }
 
     fn take_stand(&mut self, net: &mut Net, at: usize, stand: &Stand) {
         let is_new = self.members[at].worker.standing == Standing::Joined;
         self.members[at].worker.set_terms(stand.deadline_ms, stand.retry_after_ms);
-        let mut holding = std::collections::BTreeSet::new();
+        let mut holding = BTreeSet::new();
+        let mut lost = Vec::new();
         for id in events(&stand.holding) {
-            let Some(number) = self.held_by(at, id) else { continue };
+            let Some(number) = self.held_by(at, id) else {
+                lost.push(id);
+                continue;
+            };
             holding.insert(number);
             if is_new || !self.hold_of(number).is_begun {
                 self.renew(net, at, id);
@@ -177,6 +184,7 @@ impl Group {
         let others: Vec<u64> =
             self.members[at].worker.holds.difference(&holding).copied().collect();
         others.into_iter().for_each(|number| self.take_back(net, at, number, Return::Unused));
+        self.tell_revoked(net, at, lost);
 
         let Member { identity, worker, outlet, .. } = &mut self.members[at];
         worker.standing = Standing::Stood;
@@ -270,7 +278,7 @@ impl Group {
 
     fn tell_revoked(&mut self, net: &mut Net, at: usize, ids: Vec<EventId>) {
         let Member { worker, outlet, .. } = &mut self.members[at];
-        if worker.standing != Standing::Unasking {
+        if worker.standing != Standing::Unasking && !ids.is_empty() {
             outlet.tell(net, Update::Revoked(Span::covering(ids)));
         }
     }

@@ -46,6 +46,9 @@ pub enum Change {
     Clear(u64),
 }
 
+/// The last segment, and the mark.
+type Files = (Box<dyn File>, Box<dyn File>);
+
 pub struct Spool {
     directory: Directory,
     salt: u64,
@@ -56,8 +59,8 @@ pub struct Spool {
     damaged_through: Option<u64>,
     /// Files that are of no use, and may still be there.
     leftovers: Vec<String>,
-    /// The last segment and the mark. `None` at first and after an error, when they are in doubt.
-    open: Option<(Box<dyn File>, Box<dyn File>)>,
+    /// `None` at first and after an error, when they are in doubt.
+    open: Option<Files>,
 }
 
 impl Key {
@@ -178,7 +181,7 @@ impl Spool {
         &mut self,
         disk: &dyn Disk,
         bytes: &mut Vec<u8>,
-    ) -> io::Result<(Segment, (Box<dyn File>, Box<dyn File>))> {
+    ) -> io::Result<(Segment, Files)> {
         let last = self.directory.last();
         if let Some((last, from)) = last.zip(self.unsure_from) {
             // If their sync failed, they are only in the cache, and no sync would write them.
