@@ -113,7 +113,10 @@ impl Group {
     /// The members that may be given jobs before the next save, and how many they want.
     pub fn crew(&self) -> (Vec<Identity>, u64) {
         let is_closing = self.queue.as_ref().is_some_and(|queue| queue.is_closing);
-        let crew = self.members.iter().filter(|m| !is_closing || !m.worker.holds.is_empty());
+        let crew = self
+            .members
+            .iter()
+            .filter(|m| m.worker.is_active && !is_closing || !m.worker.holds.is_empty());
         let wanted =
             crew.clone().map(|member| member.worker.wanted.max(1)).fold(0, u64::saturating_add);
         (crew.map(|member| member.identity).collect(), if is_closing { 0 } else { wanted })

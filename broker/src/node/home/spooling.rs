@@ -155,8 +155,8 @@ impl Home {
 
     fn is_running_low(&self, key: Key) -> bool {
         let receivers = &self.subscriptions.slab[key].receivers;
-        receivers.queue().is_some_and(|queue| queue.chunks.is_running_low() && !queue.is_closing)
-            && receivers.outlets().next().is_some()
+        receivers.queue().is_some_and(|queue| queue.chunks.is_running_low())
+            && receivers.group().is_some_and(|group| group.crew().1 > 0)
     }
 
     fn due_place(&self, key: Key) -> Option<Place> {

@@ -48,6 +48,10 @@ impl Queue {
         queue.saving.is_placed = place.is_some();
         queue.take_progress(&progress);
         queue.take_chunks(stock, data, chunks, &progress, &open);
+        if queue.ledger.len() == 0 {
+            // No member can hold anything, so none is waited for.
+            queue.absent.0.clear();
+        }
 
         let now_us = net.now.unix_us;
         let name = file_name(&document.id());
