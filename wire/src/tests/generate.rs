@@ -129,10 +129,13 @@ fn client_hello(rng: &mut Rng) -> ClientHello {
 
 fn to_broker(rng: &mut Rng) -> ToBroker {
     let subscription = SubscriptionId(number(rng));
-    let span =
-        |rng: &mut Rng| Span { first: (PublisherId(number(rng)), number(rng)), count: rng.u32(..) };
-    match rng.u8(..12) {
+    match rng.u8(..14) {
         0 => ToBroker::Heartbeat,
+        12 => ToBroker::Work(Box::new(work(rng))),
+        13 => {
+            let limit = rng.bool().then(|| number(rng));
+            ToBroker::Amend(Box::new(Amendment { change: change(rng), limit }))
+        }
         11 => {
             let (serial, done, failed) = (number(rng), list(rng, span), list(rng, span));
             let epoch = rng.bool().then(|| number(rng));
@@ -147,14 +150,7 @@ fn to_broker(rng: &mut Rng) -> ToBroker {
         1 => ToBroker::Flush,
         2 => ToBroker::Advertise { call: number(rng), filter: text(rng), from: number(rng) },
         3 => ToBroker::Subscribe(subscribe(rng)),
-        4 => {
-            let filters = list(rng, |rng| (number(rng), rng.bool().then(|| text(rng))));
-            ToBroker::Change(Change {
-                subscription,
-                filters,
-                round: rng.bool().then(|| round(rng)),
-            })
-        }
+        4 => ToBroker::Change(change(rng)),
         5 => ToBroker::Read { subscription, weight: number(rng) },
         6 => ToBroker::Drain(subscription),
         7 => ToBroker::Unsubscribe(subscription),
@@ -168,6 +164,41 @@ fn to_broker(rng: &mut Rng) -> ToBroker {
             }
         }
     }
+}
+
+fn change(rng: &mut Rng) -> Change {
+    Change {
+        subscription: SubscriptionId(number(rng)),
+        filters: list(rng, |rng| (number(rng), rng.bool().then(|| text(rng)))),
+        round: rng.bool().then(|| round(rng)),
+    }
+}
+
+fn work(rng: &mut Rng) -> Work {
+    Work {
+        subscription: SubscriptionId(number(rng)),
+        serial: rng.bool().then(|| number(rng)),
+        done: list(rng, span),
+        begun: list(rng, span),
+        failed: list(rng, |rng| Rejection {
+            event: span(rng).first,
+            pause_ms: rng.bool().then(|| number(rng)),
+            reason: rng.bool().then(|| text(rng)),
+        }),
+        extended: list(rng, span),
+        epoch: rng.bool().then(|| number(rng)),
+        stand: rng.bool().then(|| Stand {
+            number: number(rng),
+            holding: list(rng, span),
+            deadline_ms: number(rng),
+            retry_after_ms: number(rng),
+        }),
+        wanted: rng.u32(..),
+    }
+}
+
+fn span(rng: &mut Rng) -> Span {
+    Span { first: (PublisherId(number(rng)), number(rng)), count: rng.u32(..) }
 }
 
 fn subscribe(rng: &mut Rng) -> Subscribe {
@@ -254,7 +285,7 @@ fn answer(rng: &mut Rng) -> Answer {
 fn update(rng: &mut Rng) -> Update {
     use GapCause::*;
     let perhaps = rng.bool().then(|| text(rng));
-    match rng.u8(..16) {
+    match rng.u8(..21) {
         0 => Update::Ready { round: number(rng), unanswered: list(rng, text) },
         1 => Update::Refused { filter: number(rng), reason: text(rng) },
         2 => Update::Moved(position(rng)),
@@ -276,6 +307,11 @@ fn update(rng: &mut Rng) -> Update {
         11 => Update::Rejoin,
         12 => Update::Watermarks(list(rng, |rng| (PublisherId(number(rng)), watermark(rng)))),
         13 => Update::Delayed(list(rng, |rng| JournalId(number(rng)))),
+        15 => Update::Stood(number(rng)),
+        16 => Update::Attempt(rng.u32(..)),
+        17 => Update::Revoked(list(rng, span)),
+        18 => Update::Recalled,
+        19 => Update::Amended,
         _ => Update::Closed(perhaps),
     }
 }
@@ -309,10 +345,12 @@ fn link_message(rng: &mut Rng) -> LinkMessage {
 }
 
 fn entry(rng: &mut Rng) -> Entry {
-    match rng.u8(..4) {
+    match rng.u8(..6) {
         0 => Entry::Filter(text(rng)),
         1 => Entry::Advertisement(text(rng)),
         2 => Entry::Holds,
+        3 => Entry::Folder(number(rng)),
+        4 => Entry::Missing(group(rng)),
         _ => Entry::Claim { group: group(rng), born: number(rng) },
     }
 }
@@ -346,8 +384,12 @@ fn routed(rng: &mut Rng) -> Routed {
             })
         }
         3 => {
-            let (lease, repair) = (rng.bool().then_some(b), rng.bool().then_some((b, c)));
-            Routed::Report(Report { journal, through: a, lease, holder: perhaps, repair })
+            let paces = list(rng, |rng| Pace {
+                publisher: PublisherId(number(rng)),
+                held_by: rng.bool().then(|| text(rng)),
+            });
+            let repair = rng.bool().then_some((b, c));
+            Routed::Report(Report { journal, through: a, paces, repair })
         }
         4 => Routed::Post(Post::Query { series: a, first: b, next: c }),
         5 => Routed::Post(Post::Receipt { series: a, due: b, resend: rng.bool() }),
@@ -361,7 +403,7 @@ fn letter(rng: &mut Rng) -> Letter {
         7 => Letter::Rows(JournalId(serial), blob(rng)),
         0 => Letter::Call(client, call(rng)),
         1 => Letter::Answer(client, serial, answer(rng)),
-        2 => Letter::Tunnel(serial, Tunnelled::Open(client_hello(rng), join(rng))),
+        2 => Letter::Tunnel(serial, Tunnelled::Open(client_hello(rng), rng.u8(..), join(rng))),
         3 => Letter::Tunnel(serial, Tunnelled::Request(to_broker(rng))),
         4 => Letter::Tunnel(serial, Tunnelled::Close),
         5 => Letter::Tunnel(serial, Tunnelled::Frames(blob(rng))),

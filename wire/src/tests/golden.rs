@@ -63,6 +63,39 @@ fn golden_frames() {
     check(Frame::Delivery(delivery), &[&[6, 1], &id(8), &[9], excerpt]);
 }
 
+#[test]
+fn golden_work() {
+    let span = |number| Span { first: (PublisherId(7), number), count: 2 };
+    let event = (PublisherId(7), 30);
+    let work = Work {
+        subscription: SubscriptionId(9),
+        serial: Some(3),
+        done: vec![span(10)],
+        begun: vec![span(20)],
+        failed: vec![Rejection { event, pause_ms: Some(4), reason: Some("no".into()) }],
+        extended: vec![span(40)],
+        epoch: None,
+        stand: Some(Stand {
+            number: 5,
+            holding: vec![span(50)],
+            deadline_ms: 6,
+            retry_after_ms: 8,
+        }),
+        wanted: 100,
+    };
+    let golden: [&[u8]; 8] = [
+        &[1, 12, 9, 1, 3],
+        &[1, 7, 10, 2],
+        &[1, 7, 20, 2],
+        &[1, 7, 30, 1, 4, 1, 2, b'n', b'o'],
+        &[1, 7, 40, 2],
+        &[0],
+        &[1, 5, 1, 7, 50, 2, 6, 8],
+        &[100],
+    ];
+    assert_eq!(encode(&Frame::ToBroker(ToBroker::Work(Box::new(work)))), framed(&golden));
+}
+
 /// The first of SipHash-2-4's published test vectors.
 #[test]
 fn golden_publisher_id() {

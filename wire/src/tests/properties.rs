@@ -176,7 +176,7 @@ fn numbers_that_break_the_rules_are_refused() {
 
 #[test]
 fn the_preamble_is_checked_from_its_first_byte() {
-    assert_eq!(written(|out| *out = Outbox::with_preamble()), b"bfsiena\x01\x01");
+    assert_eq!(written(|out| *out = Outbox::with_preamble()), b"bfsiena\x01\x02");
     for len in 1..=7 {
         let mut bytes = PREAMBLE[..len].to_vec();
         bytes[len - 1] ^= 0x20;

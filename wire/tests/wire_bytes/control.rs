@@ -63,11 +63,11 @@ fn greetings(listing: &mut Listing) {
 }
 
 fn to_broker(listing: &mut Listing) {
-    let (subscription, span) =
-        (SUBSCRIPTION, |number| Span { first: (PUBLISHER, number), count: 2 });
+    let subscription = SUBSCRIPTION;
     let (done, failed) = (vec![span(3)], vec![span(7)]);
     let acknowledge = Acknowledge { subscription, serial: 1, done, failed, epoch: Some(4) };
     let filters = vec![(1, Some("x > 1".into()))];
+    let change = Change { subscription, filters, round: Some(ROUND) };
     let to = ReplyAddress { home: HOME, client: PUBLISHER, call: 1 };
     listing.frames(
         Frame::ToBroker,
@@ -76,7 +76,7 @@ fn to_broker(listing: &mut Listing) {
             ToBroker::Flush,
             ToBroker::Advertise { call: 1, filter: "x > 1".into(), from: 2 },
             ToBroker::Subscribe(subscribe()),
-            ToBroker::Change(Change { subscription, filters, round: Some(ROUND) }),
+            ToBroker::Change(change.clone()),
             ToBroker::Read { subscription, weight: 300 },
             ToBroker::Drain(subscription),
             ToBroker::Unsubscribe(subscription),
@@ -84,6 +84,8 @@ fn to_broker(listing: &mut Listing) {
             ToBroker::Call(call()),
             ToBroker::Reply { to, event: blob() },
             ToBroker::Acknowledge(Box::new(acknowledge)),
+            ToBroker::Work(Box::new(work())),
+            ToBroker::Amend(Box::new(Amendment { change, limit: Some(2) })),
         ],
     );
     let carry = |settings| Frame::ToBroker(ToBroker::Subscribe(settings));
@@ -154,6 +156,11 @@ fn updates(listing: &mut Listing) {
             Update::Watermarks(vec![(PUBLISHER, watermark())]),
             Update::Delayed(vec![JOURNAL]),
             Update::Saved { serial: 1, failure: Some("reason".into()) },
+            Update::Stood(1),
+            Update::Attempt(2),
+            Update::Revoked(vec![span(3)]),
+            Update::Recalled,
+            Update::Amended,
         ],
     );
     listing.frames(
@@ -209,6 +216,8 @@ fn links(listing: &mut Listing) {
             Entry::Advertisement("x > 1".into()),
             Entry::Holds,
             Entry::Claim { group: group(), born: 4 },
+            Entry::Folder(4),
+            Entry::Missing(group()),
         ],
     );
 }
@@ -223,14 +232,14 @@ fn routed(listing: &mut Listing) {
     };
     let watermarks =
         vec![Declared { publisher: PUBLISHER, watermark: watermark(), handovers: vec![HANDOVER] }];
-    let (holder, repair) = (Some("holder".into()), Some((3, 4)));
+    let paces = vec![Pace { publisher: PUBLISHER, held_by: Some("holder".into()) }];
     listing.frames(
         carry,
         &[
             Routed::Ack { version: 1, head: Some((JOURNAL, 2)), own_version: 3, watermarks },
             Routed::RemindAck,
             replay(ReplayFrom::After(5), Purpose::Repair),
-            Routed::Report(Report { journal: JOURNAL, through: 1, lease: Some(2), holder, repair }),
+            Routed::Report(Report { journal: JOURNAL, through: 1, paces, repair: Some((3, 4)) }),
             Routed::Post(Post::Query { series: 1, first: 2, next: 3 }),
         ],
     );
@@ -267,7 +276,7 @@ fn letters(listing: &mut Listing) {
     listing.frames(
         |tunnelled| carry(post(Letter::Tunnel(4, tunnelled))),
         &[
-            Tunnelled::Open(hello(), join()),
+            Tunnelled::Open(hello(), 2, join()),
             Tunnelled::Request(ToBroker::Flush),
             Tunnelled::Close,
             Tunnelled::Frames(blob()),
@@ -319,6 +328,26 @@ fn join() -> Box<Join> {
         max_failures: Some(6),
         home: Some("home".into()),
     })
+}
+
+fn work() -> Work {
+    let reason = Some("reason".into());
+    let holding = vec![span(19)];
+    Work {
+        subscription: SUBSCRIPTION,
+        serial: Some(1),
+        done: vec![span(3)],
+        begun: vec![span(7)],
+        failed: vec![Rejection { event: (PUBLISHER, 11), pause_ms: Some(500), reason }],
+        extended: vec![span(15)],
+        epoch: Some(4),
+        stand: Some(Stand { number: 5, holding, deadline_ms: 300_000, retry_after_ms: 1_000 }),
+        wanted: 6,
+    }
+}
+
+fn span(number: u64) -> Span {
+    Span { first: (PUBLISHER, number), count: 2 }
 }
 
 fn group() -> GroupId {
