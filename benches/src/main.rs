@@ -1,5 +1,6 @@
 //! The project's own measurements: against rivals, and against its targets.
 
+mod backlog;
 #[cfg(feature = "gateways")]
 mod gateways;
 mod network;
@@ -37,6 +38,9 @@ enum Command {
     /// Compare the data folder with NATS JetStream and RabbitMQ, and check its targets
     #[command(after_help = suite::storage::HELP)]
     Storage(Args),
+    /// Compare work queues with NATS JetStream, and check the targets of backlogs
+    #[command(after_help = suite::backlog::HELP)]
+    Backlog(Args),
     /// Repeat the evaluation of the paper on BFSiena
     #[cfg(feature = "paper")]
     #[command(after_help = suite::paper::HELP)]
@@ -59,6 +63,7 @@ fn main() -> ExitCode {
         Command::Peers(args) => args.run(&suite::peers::SUITE),
         Command::Filters(args) => args.run(&suite::filters::SUITE),
         Command::Storage(args) => args.run(&suite::storage::SUITE),
+        Command::Backlog(args) => args.run(&suite::backlog::SUITE),
         #[cfg(feature = "paper")]
         Command::Paper(args) => args.run(&suite::paper::SUITE),
         #[cfg(feature = "streams")]

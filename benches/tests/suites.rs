@@ -47,6 +47,20 @@ fn the_data_folder_is_measured() {
 }
 
 #[test]
+fn backlogs_are_measured() {
+    let neighbours = ["neighbours-rate", "neighbours-p99", "neighbours-memory-p99"];
+    let others = ["drain", "drain-restarted", "durables", "rules"];
+    check_suite("backlog neighbours drain durables rules", &[&neighbours[..], &others].concat());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_work_queue_is_compared_with_jetstream() {
+    let table = check_suite("backlog jobs", &["jobs"]);
+    assert!(table.contains("bfsiena, synced / JetStream of NATS 2."), "{table}");
+}
+
+#[test]
 #[ignore = "needs RabbitMQ"]
 fn replay_is_compared_with_rabbitmq_or_its_absence_is_explained() {
     if std::env::var_os("BFSIENA_RABBITMQ").is_some() {

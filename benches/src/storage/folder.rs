@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use bfsiena_client::{Client, Notice, Received};
-use bfsiena_load::network::{Error, Process};
+use bfsiena_load::network::{Endpoint, Error, Process, Route};
 use bfsiena_model::{EventError, EventRef};
 use tempfile::TempDir;
 use tokio::time::timeout;
@@ -27,7 +27,9 @@ pub struct Broker {
     pub process: Process,
     /// From starting the process until it said that it is ready.
     pub start_time: Duration,
-    url: String,
+    /// From the broker to itself.
+    pub route: Route,
+    pub url: String,
 }
 
 impl Folder {
@@ -44,12 +46,18 @@ impl Folder {
     }
 
     pub fn start(&self) -> Result<Broker, Error> {
+        self.start_at("127.0.0.1:0")
+    }
+
+    pub fn start_at(&self, listen: &str) -> Result<Broker, Error> {
         let mut command = Command::new(&self.program);
-        command.args(["broker", "--name", "b1", "--listen", "127.0.0.1:0", "--data"]);
+        command.args(["broker", "--name", "b1", "--listen", listen, "--data"]);
         let start = Instant::now();
         let process = Process::start(command.arg(self.directory.path()))?;
         let url = process.word_after("ready: b1 listens on ")?;
-        Ok(Broker { process, start_time: start.elapsed(), url })
+        let start_time = start.elapsed();
+        let endpoint: Endpoint = url.parse().map_err(|error| Error::Setup(format!("{error}")))?;
+        Ok(Broker { process, start_time, route: Route::new(endpoint.clone(), endpoint), url })
     }
 }
 
@@ -101,8 +109,7 @@ impl Broker {
         self.replay(filter, sought?.iter())
     }
 
-    async fn client(&self) -> Result<Client, Error> {
-        let connect = Client::connect(self.url.as_str()).name("bench");
-        Ok(connect.reconnect_for(Duration::from_secs(1)).await?)
+    pub async fn client(&self) -> Result<Client, Error> {
+        self.route.client(&self.route.to).await
     }
 }

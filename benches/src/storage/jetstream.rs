@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use bfsiena_load::network::nats::Nats;
-use bfsiena_load::network::{Endpoint, Error};
+use bfsiena_load::network::{Chain, Endpoint, Error};
 use serde_json::{Value, json};
 
 use super::{Expected, block_on};
@@ -17,12 +17,9 @@ const INBOX: &str = "a";
 /// The time from the first event until a new server has acknowledged the last. Then all are read
 /// back and compared.
 pub fn publish<'a>(records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<Duration, Error> {
-    let chain = rivals::jetstream()?;
-    let Endpoint::Nats(address) = chain.route().from else { unreachable!("the chain is of NATS") };
+    let (_server, address) = start()?;
     block_on(async {
-        let mut nats = Nats::subscribe(&address, INBOX).await?;
-        let stream = json!({ "name": "s", "subjects": ["b"], "storage": "file" });
-        call(&mut nats, "STREAM.CREATE.s", &stream).await?;
+        let mut nats = create_stream(&address).await?;
         let start = Instant::now();
         let sent = send(&mut nats, records.clone()).await?;
         let time = start.elapsed();
@@ -34,11 +31,29 @@ pub fn publish<'a>(records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<Du
     })
 }
 
-async fn send(nats: &mut Nats, records: impl Iterator<Item = &[u8]>) -> Result<usize, Error> {
+/// A new server, and its address.
+pub fn start() -> Result<(Chain, String), Error> {
+    let chain = rivals::jetstream()?;
+    let Endpoint::Nats(address) = chain.route().from else { unreachable!("the chain is of NATS") };
+    Ok((chain, address))
+}
+
+/// Creates the stream `s`, and returns a connection for [`send`] and [`call`].
+pub async fn create_stream(address: &str) -> Result<Nats, Error> {
+    let mut nats = Nats::subscribe(address, INBOX).await?;
+    let stream = json!({ "name": "s", "subjects": ["b"], "storage": "file" });
+    call(&mut nats, "STREAM.CREATE.s", &stream).await.map(|_| nats)
+}
+
+/// Adds the records to the stream, and returns their number once all are acknowledged.
+pub async fn send(
+    nats: &mut Nats,
+    records: impl Iterator<Item: AsRef<[u8]>>,
+) -> Result<usize, Error> {
     let (mut sent, mut acknowledged) = (0, 0);
     nats.address("b", INBOX);
     for record in records {
-        nats.queue(record);
+        nats.queue(record.as_ref());
         sent += 1;
         if nats.has_batch() {
             nats.write().await?;
@@ -75,7 +90,8 @@ async fn read_back(
     expected.finish()
 }
 
-async fn call(nats: &mut Nats, operation: &str, argument: &Value) -> Result<Value, Error> {
+/// Calls the API of JetStream.
+pub async fn call(nats: &mut Nats, operation: &str, argument: &Value) -> Result<Value, Error> {
     nats.address(&format!("$JS.API.{operation}"), INBOX);
     nats.queue(argument.to_string().as_bytes());
     let mut answer = Value::Null;

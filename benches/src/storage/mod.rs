@@ -8,7 +8,7 @@ pub mod tape;
 use bfsiena_load::network::Error;
 
 /// Each client here lives for one measurement, on the caller's thread.
-fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 

@@ -1,5 +1,6 @@
 //! Sets of measurements, each of which one command runs.
 
+pub mod backlog;
 pub mod filters;
 mod finding;
 #[cfg(feature = "gateways")]
@@ -84,6 +85,10 @@ impl Plan {
 
 fn rate(report: &Report) -> f64 {
     report.events_per_second
+}
+
+fn milliseconds(time: &Duration) -> f64 {
+    time.as_secs_f64() * 1e3
 }
 
 /// One figure of a paced run.

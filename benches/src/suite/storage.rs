@@ -1,12 +1,10 @@
 //! A broker with a data folder against NATS JetStream and RabbitMQ's streams, and against itself.
 
-use std::time::Duration;
-
 use bfsiena_load::figure::{count, short};
 use bfsiena_load::network::{Error, Traffic};
 
 use super::finding::Target::{AtLeast, AtMost};
-use super::{Finding, Plan, Row, Suite};
+use super::{Finding, Plan, Row, Suite, milliseconds};
 use crate::rivals;
 use crate::storage::folder::Folder;
 use crate::storage::jetstream;
@@ -139,8 +137,4 @@ fn rabbitmq(plan: &Plan) -> Findings {
     let range = Finding::new("rabbitmq-range", title("a range"), "events/s");
     let range = range.with(&labels, &rates(RANGE, &[None])?, |&rate| rate);
     Ok(vec![equality.ratio([0, better], AtLeast(10.0)), range.ratio([0, 1], AtLeast(10.0))])
-}
-
-fn milliseconds(time: &Duration) -> f64 {
-    time.as_secs_f64() * 1e3
 }

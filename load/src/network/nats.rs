@@ -169,7 +169,26 @@ impl Nats {
     /// Reads once, and hands over each payload that is then complete.
     pub async fn receive(
         &mut self,
-        each: impl FnMut(&[u8]) -> Result<(), Error>,
+        mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.receive_messages(|_, payload, _| each(payload)).await
+    }
+
+    /// The same for JetStream's messages. Those of one read are acknowledged in one write.
+    pub async fn receive_and_acknowledge(
+        &mut self,
+        mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.receive_messages(|line, payload, replies| {
+            each(payload)?;
+            acknowledge(line, replies)
+        })
+        .await
+    }
+
+    async fn receive_messages(
+        &mut self,
+        each: impl FnMut(&[u8], &[u8], &mut Vec<u8>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.socket.read().await?;
         let parsed = self.parser.parse(&self.socket.input, &mut self.socket.output, each)?;
@@ -193,12 +212,13 @@ struct Parser {
 }
 
 impl Parser {
-    /// Returns how much of `input` it has used.
+    /// Gives `each` a message's line, its payload and the replies. Returns how much of `input` it
+    /// has used.
     fn parse(
         &mut self,
         input: &[u8],
         replies: &mut Vec<u8>,
-        mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+        mut each: impl FnMut(&[u8], &[u8], &mut Vec<u8>) -> Result<(), Error>,
     ) -> Result<usize, Error> {
         let mut rest = input;
         loop {
@@ -206,7 +226,7 @@ impl Parser {
                 && let Some(body) = rest.strip_prefix(&line[..])
             {
                 let Some((payload, after)) = body.split_at_checked(size + 2) else { break };
-                each(&payload[..*size])?;
+                each(line, &payload[..*size], replies)?;
                 rest = after;
                 continue;
             }
@@ -234,6 +254,16 @@ impl Parser {
         }
         Ok(input.len() - rest.len())
     }
+}
+
+/// An empty reply is the shortest acknowledgement.
+fn acknowledge(line: &[u8], replies: &mut Vec<u8>) -> Result<(), Error> {
+    let reply_to = line.rsplit(|&byte| byte == b' ').nth(1);
+    let reply_to = reply_to.filter(|subject| subject.starts_with(b"$JS.ACK."));
+    for part in [b"PUB ", reply_to.ok_or_else(|| unexpected(line))?, b" 0\r\n\r\n"] {
+        replies.extend_from_slice(part);
+    }
+    Ok(())
 }
 
 fn version(info: &[u8]) -> Option<String> {
@@ -270,6 +300,14 @@ mod tests {
     }
 
     #[test]
+    fn only_a_message_of_jetstream_is_acknowledged() {
+        let mut replies = Vec::new();
+        acknowledge(b"MSG b 1 $JS.ACK.s.c.1.2 100\r\n", &mut replies).unwrap();
+        assert!(acknowledge(b"MSG b 1 100\r\n", &mut replies).is_err());
+        assert_eq!(replies, b"PUB $JS.ACK.s.c.1.2 0\r\n\r\n");
+    }
+
+    #[test]
     fn input_may_be_split_anywhere() {
         let input =
             b"INFO {}\r\nMSG b 1 2\r\n\r\n\r\nPING\r\nMSG b 1 2\r\nab\r\nMSG b 1 1\r\nc\r\n";
@@ -277,7 +315,7 @@ mod tests {
             let (mut parser, mut replies, mut payloads) = (Parser::default(), vec![], vec![]);
             let mut used = 0;
             for end in [split, input.len()] {
-                let keep = |payload: &[u8]| {
+                let keep = |_: &[u8], payload: &[u8], _: &mut Vec<u8>| {
                     payloads.push(payload.to_vec());
                     Ok(())
                 };

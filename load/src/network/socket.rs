@@ -17,6 +17,8 @@ pub struct Socket {
     stream: TcpStream,
     /// What has not been written yet.
     pub output: Vec<u8>,
+    /// How much of it a write that is under way, or was cancelled, has sent.
+    written_bytes: usize,
     /// What has been read and not yet parsed.
     pub input: Vec<u8>,
     read_bytes: usize,
@@ -27,7 +29,13 @@ impl Socket {
         let refused = |error| Error::Setup(format!("cannot connect to {address}: {error}"));
         let stream = TcpStream::connect(address).await.map_err(refused)?;
         stream.set_nodelay(true)?;
-        Ok(Self { stream, output: Vec::new(), input: Vec::new(), read_bytes: LEAST_READ_BYTES })
+        Ok(Self {
+            stream,
+            output: Vec::new(),
+            written_bytes: 0,
+            input: Vec::new(),
+            read_bytes: LEAST_READ_BYTES,
+        })
     }
 
     #[inline]
@@ -35,9 +43,16 @@ impl Socket {
         self.output.len() >= BATCH_BYTES
     }
 
+    /// Cancel-safe.
     pub async fn write(&mut self) -> Result<(), Error> {
-        self.stream.write_all(&self.output).await?;
+        while self.written_bytes < self.output.len() {
+            match self.stream.write(&self.output[self.written_bytes..]).await? {
+                0 => return Err(io::Error::from(io::ErrorKind::WriteZero).into()),
+                count => self.written_bytes += count,
+            }
+        }
         self.output.clear();
+        self.written_bytes = 0;
         Ok(())
     }
 
