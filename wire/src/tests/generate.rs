@@ -285,7 +285,7 @@ fn answer(rng: &mut Rng) -> Answer {
 fn update(rng: &mut Rng) -> Update {
     use GapCause::*;
     let perhaps = rng.bool().then(|| text(rng));
-    match rng.u8(..21) {
+    match rng.u8(..22) {
         0 => Update::Ready { round: number(rng), unanswered: list(rng, text) },
         1 => Update::Refused { filter: number(rng), reason: text(rng) },
         2 => Update::Moved(position(rng)),
@@ -312,6 +312,7 @@ fn update(rng: &mut Rng) -> Update {
         17 => Update::Revoked(list(rng, span)),
         18 => Update::Recalled,
         19 => Update::Amended,
+        20 => Update::HandedOver(position(rng)),
         _ => Update::Closed(perhaps),
     }
 }

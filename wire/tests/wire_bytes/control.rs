@@ -161,6 +161,7 @@ fn updates(listing: &mut Listing) {
             Update::Revoked(vec![span(3)]),
             Update::Recalled,
             Update::Amended,
+            Update::HandedOver(position()),
         ],
     );
     listing.frames(
