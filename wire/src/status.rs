@@ -11,6 +11,8 @@ pub const BROKERS: &str = "brokers";
 pub const THROTTLE: &str = "throttle";
 /// The method that returns a broker's own subscriptions, as a list of [`SubscriptionStatus`].
 pub const SUBSCRIPTIONS: &str = "subscriptions";
+/// The argument with which that returns only the durable ones.
+pub const ONLY_DURABLE: &str = r#""durable""#;
 /// The method that answers a [`Question`] with an [`Outlook`].
 pub const EXPLAIN: &str = "explain";
 /// The method that answers a [`SampleRequest`] with [`Findings`](bfsiena_model::survey::Findings).
@@ -101,6 +103,8 @@ pub struct BacklogStatus {
     pub memory_bytes: u64,
     /// The most that they may take.
     pub memory_capacity_bytes: u64,
+    /// How many of its subscriptions' backlogs are [full](SubscriptionStatus::is_backlog_full).
+    pub full: u64,
     /// Why the disk does not take them.
     pub failure: Option<String>,
 }

@@ -64,7 +64,10 @@ impl View<'_> {
         let question = || self.read_question(&call.argument);
         Some(match &*call.method {
             status::STATUS => to_json(&self.status()),
-            status::SUBSCRIPTIONS => to_json(&self.home.list(self.net, &call.caller)),
+            status::SUBSCRIPTIONS => {
+                let only_durable = &*call.argument == status::ONLY_DURABLE;
+                to_json(&self.home.list(self.net, &call.caller, only_durable))
+            }
             status::BROKERS => to_json(&self.brokers()),
             status::EXPLAIN => {
                 calls::json(question().map(|(name, event)| self.outlook(&name, &event)))

@@ -31,16 +31,18 @@ impl Home {
         for (_, subscription) in self.subscriptions.slab.iter().filter(|(_, it)| !it.is_closed) {
             let (events, _, age_seconds) = backlog(net, subscription);
             status.backlog.events += events;
+            status.backlog.full += u64::from(is_full(subscription));
             status.backlog.age_seconds = status.backlog.age_seconds.max(age_seconds);
         }
     }
 
     /// A caller without the right to look gets only its own durable subscriptions.
-    pub fn list(&self, net: &Net, caller: &Caller) -> Vec<SubscriptionStatus> {
+    pub fn list(&self, net: &Net, caller: &Caller, only_durable: bool) -> Vec<SubscriptionStatus> {
         let is_own = |group: &Group| group.id.is_durable && group.id.scope == caller.user;
         let open =
             self.subscriptions.slab.iter().filter(|(_, subscription)| !subscription.is_closed);
         open.filter(|(_, s)| caller.status || s.receivers.group().is_some_and(is_own))
+            .filter(|(_, subscription)| !only_durable || subscription.receivers.queue().is_some())
             .take(MAX_LISTED)
             .map(|(key, subscription)| self.describe(net, key, subscription))
             .collect()
@@ -98,7 +100,7 @@ impl Home {
         }
         (status.backlog, status.backlog_bytes, status.backlog_age_seconds) =
             backlog(net, subscription);
-        status.is_backlog_full = receivers.level().is_some_and(|level| level.is_full);
+        status.is_backlog_full = is_full(subscription);
         status.is_pacing =
             receivers.level().is_some_and(|l| l.pacer.is_on()) && receivers.holds(net);
         status.filter = subscription
@@ -147,6 +149,10 @@ fn backlog(net: &Net, Subscription { receivers, .. }: &Subscription) -> (u64, u6
     let (events, bytes, oldest_us) = of_line.or(of_queue).unwrap_or_default();
     let age_us = oldest_us.map_or(0, |oldest_us| net.now.unix_us.saturating_sub(oldest_us));
     (events, bytes, seconds(Duration::from_micros(age_us)))
+}
+
+fn is_full(subscription: &Subscription) -> bool {
+    subscription.receivers.level().is_some_and(|level| level.is_full)
 }
 
 fn seconds(duration: Duration) -> f64 {
