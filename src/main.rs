@@ -1,5 +1,6 @@
 //! The command line: glue between options, files, the terminal and the libraries.
 
+mod cells;
 mod commands;
 mod connect;
 mod console;

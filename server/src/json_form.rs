@@ -4,7 +4,7 @@ use bfsiena_client::{Event, Message, Notice, Value};
 use jiff::Timestamp;
 use serde_json::json;
 
-const ENVELOPE_NAMES: [&str; 11] = [
+const ENVELOPE_NAMES: [&str; 14] = [
     "$time",
     "$publisher",
     "$user",
@@ -13,9 +13,12 @@ const ENVELOPE_NAMES: [&str; 11] = [
     "$via",
     "$partial",
     "$correction",
+    "$reason",
+    "$attempts",
     "$deleted",
     "$entered",
     "$redelivered",
+    "$attempt",
 ];
 
 const NOTICE: &str = "$notice";
@@ -72,11 +75,13 @@ fn write_with_envelope<'a>(
     let time = time.map(|time| format!("{time:.6}"));
     let publisher = event.publisher().map(|id| id.to_string());
     let texts = [time.as_deref(), publisher.as_deref(), event.user(), event.topic()];
-    let fields = ["original_topic", "via", "partial", "correction"];
+    let fields = ["original_topic", "via", "partial", "correction", "reason", "attempts"];
     let fields = fields.map(|name| event.view().envelope().get(name));
     let values = texts.into_iter().map(|text| text.map(Value::String)).chain(fields);
     let marks = [event.is_deletion(), event.has_entered(), event.is_redelivered()];
     let values = values.chain(marks.map(|is_set| is_set.then_some(Value::Bool(true))));
+    let attempt = Value::Number(u64::from(event.attempt()).into());
+    let values = values.chain([event.is_redelivered().then_some(attempt)]);
     let envelope =
         (ENVELOPE_NAMES.into_iter().zip(values)).filter_map(|(name, value)| Some((name, value?)));
     // Rebuilding each pair shortens its lifetime to that of the envelope's.

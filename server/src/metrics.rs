@@ -1,12 +1,16 @@
 //! A broker's figures for Prometheus. `docs/operations.md` lists them.
 //!
 //! They are made from a status at each scrape, so no event pays for them. No label is the name of a
-//! client, a user or a filter: whoever connects could then make series without end.
+//! client or a filter, and only some durable subscriptions are named: whoever connects could
+//! otherwise make series without end.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 
-use bfsiena_wire::status::{IdStatus, JournalStatus, LinkState, LinkStatus, Status};
+use bfsiena_wire::status::{
+    BacklogStatus, IdStatus, JournalStatus, LinkState, LinkStatus, Status, SubscriptionStatus,
+};
 use prometheus_client::encoding::{prometheus_text, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -15,6 +19,9 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use crate::doorway::{Counters, Door};
+
+/// So many durable subscriptions have series of their own.
+const MAX_NAMED_DURABLES: usize = 100;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -45,10 +52,17 @@ type Labels = Vec<(&'static str, String)>;
 type CounterFamily = Family<Labels, Counter>;
 type GaugeFamily = Family<Labels, Gauge<u64, AtomicU64>>;
 
-pub fn render(status: &Status, counters: &Counters, format: Format) -> Result<String, fmt::Error> {
+pub fn render(
+    status: &Status,
+    durables: Vec<SubscriptionStatus>,
+    counters: &Counters,
+    format: Format,
+) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("bfsiena");
     add_broker(&mut registry, status);
     add_journal(registry.sub_registry_with_prefix("journal"), &status.journal);
+    add_backlog(registry.sub_registry_with_prefix("backlog"), &status.backlog);
+    add_durables(registry.sub_registry_with_prefix("durable"), durables);
     add_ids(registry.sub_registry_with_prefix("ids"), &status.ids);
     add_links(registry.sub_registry_with_prefix("link"), &status.links);
     add_gateways(registry.sub_registry_with_prefix("gateway"), counters);
@@ -104,6 +118,52 @@ fn add_journal(registry: &mut Registry, journal: &JournalStatus) {
         "Age of the oldest event",
         ConstGauge::new(journal.age_seconds),
     );
+}
+
+fn add_backlog(registry: &mut Registry, backlog: &BacklogStatus) {
+    for (name, help, value) in [
+        ("events", "Events in all backlogs", backlog.events),
+        ("disk_bytes", "Size of the durable subscriptions' backlogs", backlog.disk_bytes),
+        ("disk_capacity_bytes", "The most that those may take", backlog.disk_capacity_bytes),
+        ("memory_bytes", "Size of the other backlogs", backlog.memory_bytes),
+        ("memory_capacity_bytes", "The most that those may take", backlog.memory_capacity_bytes),
+        ("full", "Backlogs that are full", backlog.full),
+        ("failing", "1 while the disk does not take backlogs", backlog.failure.is_some().into()),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    let age = ConstGauge::new(backlog.age_seconds);
+    registry.register("age_seconds", "Age of the oldest event in any backlog", age);
+}
+
+fn add_durables(registry: &mut Registry, mut durables: Vec<SubscriptionStatus>) {
+    type Reading = fn(&SubscriptionStatus) -> f64;
+    const GAUGES: [(&str, &str, Reading); 8] = [
+        ("backlog_events", "Matching events that are not acknowledged", |it| it.backlog as f64),
+        ("backlog_bytes", "Their size", |it| it.backlog_bytes as f64),
+        ("backlog_age_seconds", "Age of the oldest of them", |it| it.backlog_age_seconds),
+        ("backlog_full", "1 while the backlog is full", |it| it.is_backlog_full.into()),
+        ("members", "Connected members", |it| it.members.len() as f64),
+        ("held_jobs", "Jobs that the members hold", |it| it.unacknowledged as f64),
+        ("retrying_jobs", "Jobs that wait out a pause after a failure", |it| it.retrying as f64),
+        ("dead_letters", "Dead letters that it keeps", |it| it.dead_letters as f64),
+    ];
+    let count = ConstGauge::new(durables.len() as u64);
+    registry.register("subscriptions", "Durable subscriptions at this broker", count);
+    // Those with the most undone are named. The names decide among equals, so that series last.
+    durables.sort_by_cached_key(|it| {
+        (Reverse(it.backlog + it.dead_letters), it.group.clone(), it.user.clone())
+    });
+    durables.truncate(MAX_NAMED_DURABLES);
+    for (name, help, read) in GAUGES {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for durable in &durables {
+            let labels = [("name", &durable.group), ("user", &durable.user)];
+            let labels = labels.map(|(label, value)| (label, value.clone().unwrap_or_default()));
+            family.get_or_create(&labels.into()).set(read(durable));
+        }
+        registry.register(name, help, family);
+    }
 }
 
 fn add_ids(registry: &mut Registry, ids: &IdStatus) {

@@ -88,13 +88,25 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
 
-    /// How much is kept for repair, slow subscribers and history [default: 64MiB; with --data 4GiB]
+    /// How much is kept for repair and history [default: 64MiB; with --data 4GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     journal_size: Option<u64>,
 
     /// With --data: how long events are kept, or `never` to go by size alone [default: 7d]
     #[arg(long, value_name = "DURATION", value_parser = parse_age)]
     journal_age: Option<Duration>,
+
+    /// With --data: how much the backlogs of all durable subscriptions may take [default: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    backlog_disk: Option<u64>,
+
+    /// How much memory the backlogs of all other subscriptions may take [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    backlog_memory: Option<u64>,
+
+    /// How much of either one subscription's backlog may take [default: a quarter]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    backlog_size: Option<u64>,
 
     /// Keep the latest event for each value of this attribute, or of $topic, for `sub --snapshot`
     #[arg(long, value_name = "ATTR")]
@@ -181,6 +193,9 @@ impl Args {
         broker.routing = self.routing.unwrap_or(broker.routing);
         broker.journal_bytes = self.journal_size.or(broker.journal_bytes);
         broker.journal_age = self.journal_age.unwrap_or(broker.journal_age);
+        broker.backlog_disk_bytes = self.backlog_disk.unwrap_or(broker.backlog_disk_bytes);
+        broker.backlog_memory_bytes = self.backlog_memory.unwrap_or(broker.backlog_memory_bytes);
+        broker.backlog_bytes = self.backlog_size.or(broker.backlog_bytes);
         broker.data = self.data.or(broker.data);
         broker.tls = self.tls.over(broker.tls);
         broker.snapshot_bytes = self.snapshot_size.unwrap_or(broker.snapshot_bytes);

@@ -38,6 +38,10 @@ fn settings_are_checked_before_anything_starts() {
     check(&["--routing", "flood"]).check(2, &[], &["edge-predicates"]);
     check(&["--journal-size", "lots"]).check(2, &[], &["64MiB"]);
     check(&["--journal-size", "1KiB"]).check(2, &[], &["at least 64 KiB"]);
+    for flag in ["--backlog-disk", "--backlog-memory", "--backlog-size"] {
+        check(&[flag, "1KiB"]).check(2, &[], &["at least 16 KiB"]);
+    }
+    check(&["--backlog-disk", "1GiB"]).check(0, &[], &["no effect without data"]);
     check(&["--name", ""]).check(2, &[], &["the name must be"]);
     check(&["--log-level", "loud"]).check(2, &[], &["debug"]);
     for door in ["--listen", "--http", "--mqtt"] {

@@ -55,14 +55,14 @@ fn a_folder_in_use_is_refused() {
 fn a_newer_format_is_refused_untouched() {
     let folder = TempDir::new().unwrap();
     start(&folder, &[]).publish(&["-e", "{}"], "").check(0, &[], &[]);
-    fs::write(folder.path().join("format"), "bfsiena data 2\n").unwrap();
+    fs::write(folder.path().join("format"), "bfsiena data 3\n").unwrap();
     let contents =
         || files(folder.path()).into_iter().map(|f| (fs::read(&f).unwrap(), f)).collect();
     let before: Vec<_> = contents();
 
     let refused = run(&folder, &["broker", "--listen", "127.0.0.1:0", "--data", "."], "");
-    refused.check(1, &[], &["it has format 2"]);
-    run(&folder, &["data", "check", "."], "").check(1, &[], &["it has format 2"]);
+    refused.check(1, &[], &["it has format 3"]);
+    run(&folder, &["data", "check", "."], "").check(1, &[], &["it has format 3"]);
     assert!(contents() == before);
 }
 
@@ -172,7 +172,7 @@ fn a_durable_subscription_goes_on_where_it_left_off_until_it_is_deleted() {
     sub("0").check(0, &[], &["ready"]);
     broker.publish(&[], &events).check(0, &[], &[]);
     let listed: serde_json::Value = durable(&["list", "--json"]).stdout.parse().unwrap();
-    assert_eq!((&listed["group"], &listed["lag_events"]), (&"audit".into(), &5.into()));
+    assert_eq!((&listed["group"], &listed["backlog"]), (&"audit".into(), &5.into()));
     sub("2").check(0, &lines[..2], &["ready"]);
     sub("3").check(0, &lines[2..], &["ready"]);
     broker.run("sub", &["TRUE", "--durable", "audit"]).check(2, &[], &["has the filter `n >= 0`"]);

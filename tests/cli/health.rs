@@ -41,6 +41,25 @@ fn metrics_follow_events_links_and_connections() {
 
 #[test]
 #[ignore = "needs curl"]
+fn metrics_name_the_hundred_durable_subscriptions_with_the_largest_backlogs() {
+    let folder = TempDir::new().unwrap();
+    let broker = Broker::start("a", &[HTTP, ["--data", folder.path().to_str().unwrap()]].concat());
+    let make = |name: &str, filter| {
+        broker.run("sub", &[filter, "--durable", name, "--count", "0"]).check(0, &[], &["ready"]);
+    };
+    (0..100).for_each(|n| make(&format!("idle {n}"), "n < 0"));
+    make(r#"the "last""#, "n >= 0");
+    broker.publish(&[], &numbered_events(5, 0)).check(0, &[], &[]);
+
+    metrics_when(&broker, "bfsiena_backlog_events 5");
+    let text = metrics_when(&broker, "bfsiena_durable_subscriptions 101");
+    let named = text.lines().filter(|line| line.starts_with("bfsiena_durable_backlog_events{"));
+    assert_eq!(named.count(), 100);
+    assert!(text.contains(r#"_backlog_events{name="the \"last\"",user=""} 5"#), "{text}");
+}
+
+#[test]
+#[ignore = "needs curl"]
 fn metrics_come_in_the_format_that_is_asked_for() {
     let broker = Broker::start("a", &HTTP);
     let old =
@@ -62,7 +81,11 @@ fn metrics_come_in_the_format_that_is_asked_for() {
 #[test]
 #[ignore = "needs curl"]
 fn the_documented_metrics_are_those_that_are_served() {
-    let [a, _b] = Broker::chain(["a", "b"], &HTTP);
+    let folder = TempDir::new().unwrap();
+    let a = Broker::start("a", &[HTTP, ["--data", folder.path().to_str().unwrap()]].concat());
+    let b = Broker::start("b", &["--peer", &a.url]);
+    b.wait_for_brokers(2);
+    let _member = a.subscribe(&["TRUE", "--durable", "audit"]);
     let (_, text) = get(&a, "/metrics", &[]);
     let samples = text.lines().filter(|line| !line.starts_with('#'));
     let served: BTreeSet<_> = samples.filter_map(|line| line.split([' ', '{']).next()).collect();

@@ -14,16 +14,16 @@ fn status_lists_the_subscriptions_of_every_broker() {
     let _alerts = b.subscribe(&["s = '\x1b[2J'", "--name", "alerts", "--on-slow", "drop"]);
 
     let table = [
-        "broker  subscriber          on slow  lag  unread  gaps  filter",
-        "a       group g (one, two)  wait       0     0 B     0  n > 1",
-        r"b       alerts              drop       0     0 B     0  s = '\u{1b}[2J'",
+        "broker  subscriber          on slow  backlog  oldest  lag  unread  gaps  filter",
+        "a       group g (one, two)  wait           0       -    0     0 B     0  n > 1",
+        r"b       alerts              drop           0       -    0     0 B     0  s = '\u{1b}[2J'",
     ];
     let shown = a.run("status", &["--subscriptions"]).stdout;
     assert_eq!(shown.split_once("\n\n").unwrap().1.lines().collect::<Vec<_>>(), table);
 
     let json = b.run("status", &["--subscriptions", "--json"]).stdout;
     let status: Value = serde_json::from_str(&json).unwrap();
-    let fields = ["broker", "clients", "group", "filter", "lag_events", "gaps"];
+    let fields = ["broker", "clients", "group", "filter", "backlog", "gaps"];
     let row = |index: usize| json!(fields.map(|field| &status["subscription_list"][index][field]));
     assert_eq!(row(0), json!(["a", ["one", "two"], "g", "n > 1", 0, 0]));
     assert_eq!(row(1), json!(["b", ["alerts"], null, "s = '\x1b[2J'", 0, 0]));

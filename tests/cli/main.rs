@@ -10,6 +10,7 @@ mod connectors;
 mod data;
 mod demo;
 mod doubts;
+mod durable;
 mod encryption;
 mod export;
 mod faults;

@@ -43,6 +43,9 @@ pub struct Keys {
     data: Option<PathBuf>,
     journal_size: Key<Quantity>,
     journal_age: Key<Quantity>,
+    backlog_disk: Key<Quantity>,
+    backlog_memory: Key<Quantity>,
+    backlog_size: Key<Quantity>,
     #[serde(default)]
     snapshot: Vec<Spanned<SnapshotEntry>>,
     snapshot_size: Key<Quantity>,
@@ -75,6 +78,10 @@ impl Keys {
             |c| &mut c.broker.journal_bytes,
         )?;
         config.set(self.journal_age, |q| parse_age(&q.0), |c| &mut c.broker.journal_age)?;
+        let size = |Quantity(text)| parse_size(&text);
+        config.set(self.backlog_disk, size, |c| &mut c.broker.backlog_disk_bytes)?;
+        config.set(self.backlog_memory, size, |c| &mut c.broker.backlog_memory_bytes)?;
+        config.set(self.backlog_size, |q| size(q).map(Some), |c| &mut c.broker.backlog_bytes)?;
         config.broker.data = placed(self.data);
         config.set(self.link_timeout, |q| parse_duration(&q.0), |c| &mut c.broker.link_timeout)?;
         config.set(
@@ -90,7 +97,7 @@ impl Keys {
             };
             config.set(Some(entry), append, |c| &mut c.broker.snapshots)?;
         }
-        config.set(self.snapshot_size, |q| parse_size(&q.0), |c| &mut c.broker.snapshot_bytes)?;
+        config.set(self.snapshot_size, size, |c| &mut c.broker.snapshot_bytes)?;
         config.set(self.id_age, |q| parse_duration(&q.0), |c| &mut c.broker.id_age)?;
         config.set(self.max_ids, Ok, |c| &mut c.broker.max_ids)?;
         config.set(self.max_connections, Ok, |c| &mut c.broker.max_connections)?;

@@ -8,7 +8,13 @@ impl Config {
     /// What is allowed, but may not be meant.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let listeners = self.broker.listen.iter().chain(&self.http).chain(&self.mqtt);
-        let others = [self.of_peers(), self.of_certificates(), self.of_anonymous(), self.of_age()];
+        let others = [
+            self.of_peers(),
+            self.of_certificates(),
+            self.of_anonymous(),
+            self.of_age(),
+            self.of_backlog_disk(),
+        ];
         listeners
             .filter_map(|address| self.of_listener(address))
             .chain(others.into_iter().flatten())
@@ -86,6 +92,12 @@ impl Config {
         let is_set = self.broker.journal_age != bfsiena_broker::Config::default().journal_age;
         (is_set && self.broker.data.is_none())
             .then(|| "journal-age has no effect without data: events go by size alone".into())
+    }
+
+    fn of_backlog_disk(&self) -> Option<String> {
+        let usual = bfsiena_broker::Config::default().backlog_disk_bytes;
+        (self.broker.backlog_disk_bytes != usual && self.broker.data.is_none())
+            .then(|| "backlog-disk has no effect without data: no subscription is durable".into())
     }
 
     fn is_open_to_all(&self) -> bool {

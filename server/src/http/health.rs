@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bfsiena_client::Error;
+use bfsiena_wire::status::{ONLY_DURABLE, SUBSCRIPTIONS};
 
 use super::inspect::in_time;
 use super::{AppState, Code, Failure, NoParams, Params, Visitor, accept};
@@ -35,7 +36,8 @@ pub async fn metrics(
 ) -> Result<Response, Failure> {
     let format = accept::best(&headers, Format::of_range).unwrap_or(Format::Prometheus);
     let status = in_time(visitor.status()).await?;
-    let text = metrics::render(&status, state.doorway.counters(), format)
+    let durables = in_time(visitor.call(None, SUBSCRIPTIONS, ONLY_DURABLE)).await?;
+    let text = metrics::render(&status, durables, state.doorway.counters(), format)
         .map_err(|error| Failure::new(Code::Unavailable, error))?;
     let headers = [(header::CONTENT_TYPE, format.content_type()), (header::VARY, "accept")];
     Ok((headers, text).into_response())

@@ -19,7 +19,7 @@ const EXAMPLES: &str = "Examples:
 
 Exit status: 0 done; 1 no broker answered; 2 bad option.";
 
-/// Show a broker's tree, links, counts and journal
+/// Show a broker's tree, links, counts, journal and backlogs
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
-    /// Also list every subscription in the network, with its filter, lag and gaps
+    /// Also list every subscription in the network, with its filter, backlog and gaps
     #[arg(long)]
     subscriptions: bool,
 

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use bfsiena_client::status::{IdStatus, JournalStatus, LinkState, LinkStatus, Status};
+use bfsiena_client::status::{
+    BacklogStatus, IdStatus, JournalStatus, LinkState, LinkStatus, Status,
+};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
+
+use crate::cells;
 
 pub fn lines(status: &Status) -> Vec<String> {
     let Status { name, network, routing, version, .. } = status;
@@ -26,6 +30,7 @@ pub fn lines(status: &Status) -> Vec<String> {
         ("filters", vec![filters]),
         ("events", vec![events]),
         ("journal", vec![journal(&status.journal)]),
+        ("backlog", backlog(&status.backlog, status.journal.is_stored)),
         ("ids", ids(&status.ids).into_iter().collect()),
         ("refusing", status.journal.failure.iter().cloned().collect()),
         ("held", held(&status.journal).into_iter().collect()),
@@ -49,6 +54,27 @@ fn journal(journal: &JournalStatus) -> String {
         HumanCount(journal.events),
         journal.age_seconds
     )
+}
+
+fn backlog(backlog: &BacklogStatus, is_stored: bool) -> Vec<String> {
+    let share = |bytes, capacity| format!("{} of {}", ByteSize(bytes), ByteSize(capacity));
+    let mut sizes = share(backlog.memory_bytes, backlog.memory_capacity_bytes) + " in memory";
+    if is_stored {
+        sizes += &format!(", {} on disk", share(backlog.disk_bytes, backlog.disk_capacity_bytes));
+    }
+    let oldest = match backlog.events {
+        0 => String::new(),
+        _ => format!(", the oldest for {}", cells::age(backlog.age_seconds)),
+    };
+    let mut lines = vec![format!("{sizes}: {} events{oldest}", HumanCount(backlog.events))];
+    if backlog.full > 0 {
+        let full = HumanCount(backlog.full);
+        lines.push(format!(
+            "{full} full, so further events wait in the journals; see --subscriptions"
+        ));
+    }
+    lines.extend(backlog.failure.iter().map(|failure| format!("failing: {failure}")));
+    lines
 }
 
 /// Nothing is said of ids at a broker whose publishers use none.
@@ -120,6 +146,13 @@ mod tests {
         let edges = [("a", "b"), ("a", "e"), ("b", "c"), ("b", "d"), ("e", "f")];
         let edges = edges.map(|(parent, child)| (parent.into(), child.into()));
         assert_eq!(tree("a", &edges), ["a", "├─ b", "│  ├─ c", "│  └─ d", "└─ e", "   └─ f"]);
+    }
+
+    #[test]
+    fn a_disk_that_does_not_take_backlogs_shows() {
+        let mut status = Status::default();
+        status.backlog.failure = Some("no space left".into());
+        assert!(lines(&status).contains(&"         failing: no space left".into()));
     }
 
     #[test]

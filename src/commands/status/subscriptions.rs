@@ -4,9 +4,10 @@ use bfsiena_client::inspect::{SubscriptionStatus, Subscriptions};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
-use crate::table;
+use crate::{cells, table};
 
-const HEADER: [&str; 7] = ["broker", "subscriber", "on slow", "lag", "unread", "gaps", "filter"];
+const HEADER: [&str; 9] =
+    ["broker", "subscriber", "on slow", "backlog", "oldest", "lag", "unread", "gaps", "filter"];
 
 type Row = [String; HEADER.len()];
 
@@ -16,7 +17,7 @@ pub fn lines(Subscriptions { list, unanswered }: &Subscriptions) -> Vec<String> 
     if list.is_empty() {
         lines.push("no subscriptions".into());
     } else {
-        lines.extend(table::lines(HEADER, 3..6, list.iter().map(row)));
+        lines.extend(table::lines(HEADER, 3..8, list.iter().map(row)));
     }
     if !unanswered.is_empty() {
         lines.push(format!("incomplete: no answer from {}", unanswered.join(", ")));
@@ -25,25 +26,24 @@ pub fn lines(Subscriptions { list, unanswered }: &Subscriptions) -> Vec<String> 
 }
 
 fn row(subscription: &SubscriptionStatus) -> Row {
-    let SubscriptionStatus { broker, clients, group, filter, on_slow, .. } = subscription;
-    let clients = clients.join(", ");
+    let SubscriptionStatus { broker, group, on_slow, .. } = subscription;
+    let members = cells::members(subscription);
+    let kind = if subscription.durable { "durable" } else { "group" };
     let subscriber = match group {
-        Some(name) if subscription.durable => format!("durable {name} ({clients})"),
-        Some(group) => format!("group {group} ({clients})"),
-        None => clients,
+        Some(name) if members.is_empty() => format!("{kind} {name}"),
+        Some(name) => format!("{kind} {name} ({members})"),
+        None => members,
     };
-    let set = || format!("a set of {}", HumanCount(subscription.filters));
-    let filter = filter.clone().unwrap_or_else(set);
+    let troubles = cells::troubles(subscription);
     [
         broker.clone(),
         subscriber,
-        if subscription.reading { on_slow.clone() } else { format!("{on_slow}, not reading") },
+        troubles.fold(on_slow.clone(), |cell, trouble| format!("{cell}, {trouble}")),
+        HumanCount(subscription.backlog).to_string(),
+        cells::oldest(subscription),
         HumanCount(subscription.lag_events).to_string(),
         ByteSize(subscription.unread_bytes).to_string(),
         HumanCount(subscription.gaps).to_string(),
-        match subscription.costly_filters {
-            0 => filter,
-            costly => format!("{filter} ({} too costly to share)", HumanCount(costly)),
-        },
+        cells::filter(subscription),
     ]
 }

@@ -5,14 +5,16 @@ use std::future::pending;
 use std::time::Duration;
 
 use bfsiena_client::{
-    Client, ConnectionState, Event, Message, Notice, Received, StateChanges, Subscription,
+    Client, ConnectionState, Event, Notice, Received, StateChanges, Subscription,
 };
 use bfsiena_server::Signals;
 use bfsiena_server::units::parse_duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::jobs::Jobs;
 use super::print::Printer;
+use super::room::Room;
 use super::silence::Silence;
 use crate::connect;
 use crate::exit::{Finished, Outcome, Stopped};
@@ -53,8 +55,8 @@ pub struct Follower {
     is_member: bool,
     has_history: bool,
     reply: Option<Event>,
-    /// In a durable subscription: what has been printed since stdout was last flushed.
-    unflushed: Option<Vec<Message>>,
+    /// Only a durable subscription has them.
+    jobs: Option<Jobs>,
     silence: Silence,
     events: u64,
     has_gap: bool,
@@ -79,7 +81,7 @@ impl Follower {
             is_member: false,
             has_history: false,
             reply: None,
-            unflushed: None,
+            jobs: None,
             silence: Silence::default(),
             events: 0,
             has_gap: false,
@@ -99,8 +101,8 @@ impl Follower {
     }
 
     /// Acknowledges each event once stdout has taken it.
-    pub fn acknowledging(self) -> Self {
-        Self { unflushed: Some(Vec::new()), ..self }
+    pub fn acknowledging(self, jobs: Jobs) -> Self {
+        Self { jobs: Some(jobs), ..self }
     }
 
     /// Answers each request with `reply`.
@@ -117,6 +119,9 @@ impl Follower {
     pub async fn follow(mut self, changes: StateChanges, signals: Signals) -> Outcome {
         let mut signal = first_signal(signals);
         let ran = self.run(changes, &mut signal).await;
+        if let (Err(cause), Some(jobs)) = (&ran, &mut self.jobs) {
+            jobs.abandon(cause, &self.subscription);
+        }
         self.lookout.finish();
         if ran.is_ok() && !signal.is_terminated() {
             std::mem::take(&mut self.silence).explain_at_end().await;
@@ -148,6 +153,7 @@ impl Follower {
     ) -> Result<(), Stopped> {
         let (mut idle_at, mut stop_at, mut is_connected) = (self.next_idle(), None, true);
         while !self.has_enough() && stop_at.is_none_or(|at| Instant::now() < at) {
+            let blocked = self.jobs.as_ref().map(|jobs| &jobs.room).filter(|it| it.is_blocked());
             tokio::select! {
                 biased;
                 _ = &mut *signal, if stop_at.is_none() => stop_at = Some(self.drain()),
@@ -157,10 +163,12 @@ impl Follower {
                     // What was published meanwhile is history, and may take a while to find.
                     self.has_history |= !self.is_member;
                 }
-                item = self.subscription.next() => {
+                // A member that asks for nothing cannot tell whether the subscription is idle.
+                () = unblocked(blocked) => idle_at = self.next_idle(),
+                item = self.subscription.next(), if blocked.is_none() => {
                     let Some(item) = item else { break };
                     let before = self.events;
-                    self.take_turn(item)?;
+                    self.take_turn(item).await?;
                     if self.events > before {
                         idle_at = self.next_idle();
                         self.silence = Silence::default();
@@ -168,12 +176,12 @@ impl Follower {
                 }
                 () = self.silence.explain() => {}
                 () = at(stop_at) => break,
-                () = at(idle_at), if stop_at.is_none() => {
+                () = at(idle_at), if stop_at.is_none() && blocked.is_none() => {
                     if !is_connected {
                         // Silence is no sign that nothing was published.
                         return Err(Stopped::failed("--until-idle ran out without a broker"));
                     }
-                    if let Some(broker) = self.unreachable.first().filter(|_| self.unflushed.is_some()) {
+                    if let Some(broker) = self.unreachable.first().filter(|_| self.jobs.is_some()) {
                         let broker = plain(broker);
                         return Err(Stopped::failed(format_args!(
                             "--until-idle ran out while {broker} is out of reach; its events will wait"
@@ -204,18 +212,27 @@ impl Follower {
     }
 
     /// Prints `first` and what has arrived behind it.
-    fn take_turn(&mut self, first: Received) -> Result<(), Stopped> {
-        self.take(first)?;
-        for _ in 1..ITEMS_PER_TURN {
-            let next = if self.has_enough() { None } else { self.subscription.try_next() };
-            let Some(item) = next else { break };
+    async fn take_turn(&mut self, first: Received) -> Result<(), Stopped> {
+        let mut next = Some(first);
+        let mut taken = 0;
+        while let Some(item) = next.take() {
+            // A notice flushes stdout, which may have no room after that.
+            let is_event = matches!(item, Received::Event(_));
             self.take(item)?;
+            taken += 1;
+            let has_room = |jobs: &Jobs| is_event && jobs.wants_more(&self.printer.output);
+            if taken < ITEMS_PER_TURN
+                && !self.has_enough()
+                && self.jobs.as_ref().is_none_or(has_room)
+            {
+                next = self.subscription.try_next();
+            }
         }
-        self.printer.flush()?;
+        match &mut self.jobs {
+            Some(jobs) => jobs.finish(&mut self.printer.output, &self.subscription).await?,
+            None => self.printer.output.flush()?,
+        }
         self.lookout.pause();
-        for message in self.unflushed.iter_mut().flat_map(|messages| messages.drain(..)) {
-            self.subscription.acknowledge(&message);
-        }
         Ok(())
     }
 
@@ -228,8 +245,8 @@ impl Follower {
                 if let Some(reply) = self.reply.as_ref().filter(|_| message.is_request()) {
                     self.client.reply(&message, reply)?;
                 }
-                if let Some(unflushed) = &mut self.unflushed {
-                    unflushed.push(message);
+                if let Some(jobs) = &mut self.jobs {
+                    jobs.begin(message);
                 }
                 Ok(())
             }
@@ -247,6 +264,8 @@ impl Follower {
                     _ => {}
                 }
                 self.printer.notice(&notice)?;
+                // That has flushed the jobs before it, which are done even if the command ends here.
+                self.jobs.iter_mut().for_each(|jobs| jobs.acknowledge(0, &self.subscription));
                 match notice {
                     Notice::Failed { .. } => Err(Stopped::failed("the subscription has ended")),
                     _ => Ok(()),
@@ -262,6 +281,13 @@ impl Follower {
 
     fn next_idle(&self) -> Option<Instant> {
         self.until.idle.map(|idle| Instant::now() + idle)
+    }
+}
+
+async fn unblocked(room: Option<&Room>) {
+    match room {
+        Some(room) => room.wait().await,
+        None => pending().await,
     }
 }
 

@@ -15,7 +15,7 @@ pub struct PrintArgs {
     #[arg(long, value_name = "A,B")]
     pub select: Option<Selection>,
 
-    /// Add $time, $publisher and whichever other $ names it has, such as $topic, to each event
+    /// Add $time, $publisher and whichever other $ names it has, such as $topic or $attempt
     #[arg(long)]
     envelope: bool,
 
@@ -26,12 +26,12 @@ pub struct PrintArgs {
 
 pub struct Printer {
     args: PrintArgs,
-    output: Output,
+    pub output: Output,
 }
 
 impl Printer {
-    pub fn new(args: PrintArgs) -> Self {
-        Self { args, output: Output::stdout() }
+    pub fn new(args: PrintArgs, output: Output) -> Self {
+        Self { args, output }
     }
 
     /// Prints a line, or in a set one for each filter that matched.
@@ -56,9 +56,5 @@ impl Printer {
         self.output.flush()?;
         stderr::line(plain(&notice.to_string()));
         Ok(())
-    }
-
-    pub fn flush(&mut self) -> Result<(), Stopped> {
-        self.output.flush()
     }
 }
