@@ -107,7 +107,7 @@ test("names and filters stay text", async ({ site, page }) => {
 });
 
 test("a subscriber that holds a publisher back is named", async ({ site, page }) => {
-  const a = await site.broker("a", { args: ["--journal-size", "1MiB"] });
+  const a = await site.broker("a", { args: ["--backlog-size", "1MiB"] });
   const sluggard = site.start("sub", "-b", a.address, "--name", "sluggard", "TRUE");
   await page.goto(a.url);
   const row = page.getByRole("region", { name: "Subscriptions" }).getByRole("row").last();
@@ -119,6 +119,33 @@ test("a subscriber that holds a publisher back is named", async ({ site, page })
     "sensor waits for sluggard at a",
   );
   await expect(row).toContainText("not reading");
+});
+
+test("a durable subscription shows its backlog, what is held, and that it is full", async ({
+  site,
+  page,
+}) => {
+  const a = await site.broker("a", { args: ["--data", "data", "--backlog-size", "64KiB"] });
+  const join = ["sub", "-b", a.address, "--durable", "jobs", "n >= 0"];
+  await site.run([...join, "--count", "0"]);
+  await a.publish([{ n: 0 }, { n: 1 }, { other: true }]);
+  await page.goto(a.url);
+  const row = page.getByRole("region", { name: "Subscriptions" }).getByRole("row").last();
+  await expect(row).toContainText("durable jobs no members");
+  await expect(row.getByRole("cell").nth(3)).toHaveText("2");
+  await expect(total(page, "Backlog")).toContainText("2");
+
+  const worker = site.start(...join, "--name", "worker");
+  await expect(row.getByRole("cell").nth(3)).toHaveText("0");
+  worker.child.kill("SIGSTOP");
+  await a.publish([{ n: 2 }]);
+  await expect(row).toContainText("worker holds 1 for");
+
+  await worker.kill();
+  await a.publish(Array.from({ length: 1000 }, (_, n) => ({ n, text: "x".repeat(1000) })));
+  await expect(row).toContainText("backlog full");
+  await expect(card(page, "a")).toContainText("backlog full");
+  await expect(page.getByRole("region", { name: "Backlogs" })).toContainText("on disk");
 });
 
 test("a user without the right is told which it takes", async ({ site, page }) => {

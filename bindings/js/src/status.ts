@@ -31,6 +31,21 @@ export interface Status {
   uptime_seconds: number;
   in_step: boolean;
   journal: JournalStatus;
+  backlog: BacklogStatus;
+}
+
+/** What a broker keeps for subscribers that are slow or away. */
+export interface BacklogStatus {
+  events: number;
+  age_seconds: number;
+  disk_bytes: number;
+  disk_capacity_bytes: number;
+  memory_bytes: number;
+  memory_capacity_bytes: number;
+  /** How many subscriptions' backlogs are full. */
+  full: number;
+  /** Why the disk does not take them. */
+  failure: string | null;
 }
 
 export interface LinkStatus {
@@ -64,7 +79,17 @@ export interface SubscriptionStatus {
   group: string | null;
   durable: boolean;
   user: string | null;
+  /** The jobs that the members of a durable subscription hold. */
   unacknowledged: number;
+  members: MemberStatus[];
+  retrying: number;
+  dead_letters: number;
+  /** The matching events that it has not been sent, or if it is durable, has not acknowledged. */
+  backlog: number;
+  backlog_bytes: number;
+  backlog_age_seconds: number;
+  is_backlog_full: boolean;
+  is_pacing: boolean;
   filter: string | null;
   filters: number;
   /** How many of them cost so much that they are matched apart from other subscriptions'. */
@@ -74,6 +99,13 @@ export interface SubscriptionStatus {
   lag_events: number;
   unread_bytes: number;
   gaps: number;
+}
+
+export interface MemberStatus {
+  client: string;
+  holds: number;
+  /** For how long it has held the oldest of those jobs. */
+  held_seconds: number;
 }
 
 export interface Explanation {

@@ -34,6 +34,7 @@ export function Details({ broker, links }: { broker: Broker; links: Link[] }): R
           </div>
           <Holding journal={status.journal} />
           <Journal journal={status.journal} />
+          <Backlogs status={status} />
           <Links broker={broker} links={links} />
           <Clients broker={name} />
         </>
@@ -79,17 +80,10 @@ function Holding({ journal: { held, held_by } }: { journal: JournalStatus }): Re
 }
 
 function Journal({ journal }: { journal: JournalStatus }): ReactNode {
-  const share = Math.min(journal.bytes / (journal.capacity_bytes || 1), 1);
   return (
     <Part title="Journal">
       {journal.failure && <Problem error={`Publishers are refused: ${journal.failure}`} />}
-      <p className="muted">
-        {percent(share)} of {bytes(journal.capacity_bytes)},{" "}
-        {journal.is_stored ? "on disk" : "in memory"}
-      </p>
-      <div className="gauge" aria-hidden>
-        <div style={{ width: `${100 * share}%` }} />
-      </div>
+      <Gauge used={journal.bytes} capacity={journal.capacity_bytes} isStored={journal.is_stored} />
       <Facts
         of={{
           Size: bytes(journal.bytes),
@@ -98,6 +92,39 @@ function Journal({ journal }: { journal: JournalStatus }): ReactNode {
         }}
       />
     </Part>
+  );
+}
+
+function Backlogs({ status: { backlog, journal } }: { status: Status }): ReactNode {
+  return (
+    <Part title="Backlogs">
+      {backlog.failure && <Problem error={`The disk does not take them: ${backlog.failure}`} />}
+      <Gauge used={backlog.memory_bytes} capacity={backlog.memory_capacity_bytes} isStored={false} />
+      {journal.is_stored && (
+        <Gauge used={backlog.disk_bytes} capacity={backlog.disk_capacity_bytes} isStored />
+      )}
+      <Facts
+        of={{
+          Waiting: short(backlog.events),
+          "Longest wait": backlog.events > 0 ? duration(backlog.age_seconds) : UNKNOWN,
+          Full: count(backlog.full),
+        }}
+      />
+    </Part>
+  );
+}
+
+function Gauge(props: { used: number; capacity: number; isStored: boolean }): ReactNode {
+  const share = Math.min(props.used / (props.capacity || 1), 1);
+  return (
+    <>
+      <p className="muted">
+        {percent(share)} of {bytes(props.capacity)}, {props.isStored ? "on disk" : "in memory"}
+      </p>
+      <div className="gauge" aria-hidden>
+        <div style={{ width: `${100 * share}%` }} />
+      </div>
+    </>
   );
 }
 

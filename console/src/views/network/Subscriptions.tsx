@@ -1,10 +1,11 @@
 // The subscriptions whose home is the selected broker.
 
 import type { SubscriptionStatus } from "bfsiena";
-import { type ReactNode, useCallback } from "react";
+import { Fragment, type ReactNode, useCallback } from "react";
 
 import { useSession } from "../../session";
-import { bytes, count } from "../../ui/format";
+import { UNKNOWN } from "../../ui/Facts";
+import { bytes, count, duration } from "../../ui/format";
 import { Loading, Problem } from "../../ui/states";
 import { usePoll } from "../../ui/usePoll";
 import type { Broker } from "./topology";
@@ -44,12 +45,13 @@ export function Subscriptions({ broker }: { broker: Broker }): ReactNode {
 function Table({ rows }: { rows: SubscriptionStatus[] }): ReactNode {
   // A short list keeps its order, so that rows do not jump while they are being read.
   const isCut = rows.length > MOST_ROWS;
-  const shown = isCut ? rows.toSorted((a, b) => b.lag_events - a.lag_events) : rows;
+  const behind = (row: SubscriptionStatus) => row.backlog + row.lag_events;
+  const shown = isCut ? rows.toSorted((a, b) => behind(b) - behind(a)) : rows;
   return (
     <table>
       {isCut && (
         <caption className="muted">
-          The {MOST_ROWS} of {count(rows.length)} that lag the most
+          The {MOST_ROWS} of {count(rows.length)} that are furthest behind
         </caption>
       )}
       <thead>
@@ -57,12 +59,10 @@ function Table({ rows }: { rows: SubscriptionStatus[] }): ReactNode {
           <th>Client</th>
           <th>Filter</th>
           <th>If slow</th>
-          <th
-            className="number"
-            title="Journalled events, matching or not, that it has yet to pass"
-          >
-            Lag
+          <th className="number" title="Matching events that are not sent, or not acknowledged">
+            Backlog
           </th>
+          <th className="number">Oldest</th>
           <th className="number">Unread</th>
           <th className="number">Gaps</th>
         </tr>
@@ -76,24 +76,48 @@ function Table({ rows }: { rows: SubscriptionStatus[] }): ReactNode {
   );
 }
 
+/** Its clients, each with the jobs that it holds. */
+function clientsOf({ clients, members }: SubscriptionStatus): string {
+  const holdings = members.map(({ client, holds, held_seconds }) =>
+    holds > 0 ? `${client} holds ${count(holds)} for ${duration(held_seconds)}` : client,
+  );
+  return (members.length > 0 ? holdings : clients).join(", ");
+}
+
+function badgesOf(row: SubscriptionStatus): [text: string, tone: string][] {
+  const isDeserted = row.clients.length === 0;
+  const all: [applies: boolean, text: string, tone: string][] = [
+    [isDeserted, "no members", ""],
+    [!isDeserted && !row.reading, "not reading", "warn"],
+    [row.is_pacing, "pacing", "warn"],
+    [row.is_backlog_full, "backlog full", "bad"],
+    [row.lag_events > 0, `${count(row.lag_events)} behind in the journals`, "warn"],
+    [row.retrying > 0, `${count(row.retrying)} retrying`, "warn"],
+    [row.dead_letters > 0, `${count(row.dead_letters)} dead`, "bad"],
+  ];
+  return all.filter(([applies]) => applies).map(([, text, tone]) => [text, tone]);
+}
+
 function Row({ row }: { row: SubscriptionStatus }): ReactNode {
   return (
     <tr>
       <td>
-        {row.clients.join(", ")}{" "}
+        {clientsOf(row)}{" "}
         {row.group !== null && (
           <span className="badge">
             {row.durable ? "durable" : "group"} {row.group}
           </span>
         )}{" "}
-        {row.unacknowledged > 0 && (
-          <span className="badge">{count(row.unacknowledged)} unacknowledged</span>
-        )}{" "}
-        {!row.reading && <span className="badge warn">not reading</span>}
+        {badgesOf(row).map(([text, tone]) => (
+          <Fragment key={text}>
+            <span className={`badge ${tone}`}>{text}</span>{" "}
+          </Fragment>
+        ))}
       </td>
       <td>{row.filter === null ? `${count(row.filters)} filters` : <code>{row.filter}</code>}</td>
       <td className="muted">{row.on_slow}</td>
-      <td className="number">{count(row.lag_events)}</td>
+      <td className="number">{count(row.backlog)}</td>
+      <td className="number">{row.backlog > 0 ? duration(row.backlog_age_seconds) : UNKNOWN}</td>
       <td className="number">{bytes(row.unread_bytes)}</td>
       <td className="number">
         <span className={row.gaps > 0 ? "badge bad" : undefined}>{count(row.gaps)}</span>

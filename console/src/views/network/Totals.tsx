@@ -38,6 +38,7 @@ export function Totals({ topology: { brokers, links, trend } }: { topology: Topo
       </Total>
       <Total name="Clients" value={sum(({ clients }) => clients)} />
       <Total name="Subscriptions" value={sum(({ subscriptions }) => subscriptions)} />
+      <Total name="Backlog" value={sum(({ backlog }) => backlog.events)} />
       <Total name="Gaps" value={sum(({ gaps }) => gaps)} />
     </section>
   );
