@@ -99,7 +99,11 @@ function Backlogs({ status: { backlog, journal } }: { status: Status }): ReactNo
   return (
     <Part title="Backlogs">
       {backlog.failure && <Problem error={`The disk does not take them: ${backlog.failure}`} />}
-      <Gauge used={backlog.memory_bytes} capacity={backlog.memory_capacity_bytes} isStored={false} />
+      <Gauge
+        used={backlog.memory_bytes}
+        capacity={backlog.memory_capacity_bytes}
+        isStored={false}
+      />
       {journal.is_stored && (
         <Gauge used={backlog.disk_bytes} capacity={backlog.disk_capacity_bytes} isStored />
       )}
