@@ -13,6 +13,7 @@ use super::eras::Eras;
 use super::feed::{Audience, Context, Feed};
 use super::subscriptions::Subscription;
 use crate::node::matcher::{Hits, Inquiry, Key};
+use crate::node::overlay::Net;
 
 /// The most journals followed at once, dead ones included.
 const MAX_FEEDS: usize = 20_000;
@@ -74,6 +75,11 @@ impl Feeds {
             else {
                 continue;
             };
+            // A run that is older than any that the newest announces would seem to be lost. Its
+            // events are in the journal that has succeeded it, and no cursor here is in it.
+            if self.get(journal.id).is_none() && has_successor(cx.net, &record.name, journal.id) {
+                continue;
+            }
             self.eras.learn(journal);
             self.carry_over(cx, journal);
             let is_new = just_opened.contains(&record.id);
@@ -415,4 +421,11 @@ fn may_follow(
         }
         Fate::Awaited => false,
     }
+}
+
+/// Whether a later run of the broker of this name has gone on from a journal.
+fn has_successor(net: &Net, name: &Text, journal: JournalId) -> bool {
+    let runs = net.topology.iter().filter(|known| known.record.name == *name);
+    let later = runs.filter_map(|known| known.record.journal.as_ref());
+    later.filter(|run| run.id != journal).flat_map(|run| &run.earlier).any(|era| era.id == journal)
 }
