@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -107,16 +108,10 @@ fn check_refuses_what_is_no_data_folder() {
     assert!(files(folder.path()).is_empty());
 }
 
-/// A limit on the size of files stands in for a full disk.
 #[test]
 fn a_disk_that_takes_no_more_refuses_publishers_and_serves_readers() {
     let folder = TempDir::new().unwrap();
-    let script = r#"trap '' XFSZ; ulimit -f 200; exec "$0" broker --listen 127.0.0.1:0 --data ."#;
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", script, env!("CARGO_BIN_EXE_bfsiena")]).current_dir(&folder);
-    let broker = Broker::spawn(
-        shell.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()),
-    );
+    let broker = start_on_small_disk(&folder, 200);
     broker.publish(&["-e", r#"{"n":-1}"#], "").check(0, &[], &[]);
 
     let refused = broker.publish(&[], &numbered_events(1, 500_000));
@@ -127,6 +122,51 @@ fn a_disk_that_takes_no_more_refuses_publishers_and_serves_readers() {
     broker.publish(&["-e", r#"{"n":1}"#], "").check(0, &[], &[]);
     drop(broker);
     history(&start(&folder, &[]), "TRUE").check(0, &[r#"{"n":-1}"#, r#"{"n":1}"#], &["ready"]);
+}
+
+#[test]
+fn a_disk_that_does_not_take_a_backlog_shows_and_loses_nothing() {
+    let (folder, events) = (TempDir::new().unwrap(), numbered_events(10_000, 1_000));
+    let home = start_on_small_disk(&folder, 8_000);
+    let edge = Broker::start("edge", &["--peer", &home.url]);
+    home.wait_for_brokers(2);
+    let sub = |home: &Broker, count| home.run("sub", &["n >= 0", "--durable=a", "--count", count]);
+    sub(&home, "0").check(0, &[], &["ready"]);
+    edge.publish(&[], &events).check(0, &[], &[]);
+
+    home.status_when(|status| status["backlog"]["failure"].is_string());
+    assert!(home.run("status", &[]).stdout.contains(" failing: "));
+    let explained = edge.run("explain", &["--subscriber", "a", "-e", r#"{"n":1}"#]).stdout;
+    assert!(explained.contains("cannot store backlogs"), "{explained}");
+
+    drop(home);
+    let ended = sub(&start(&folder, &["--peer", &edge.url]), "10000");
+    assert!(ended.status == 0 && ended.stdout == events, "{}", ended.stderr);
+}
+
+/// Two runs have written it, and the last was killed. The fixture must never be made anew.
+#[test]
+fn a_folder_of_format_2_opens_whole() {
+    let folder = TempDir::new().unwrap();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/fixtures/data-2"), folder.path());
+    let checked = run(&folder, &["data", "check", "."], "");
+    assert!(checked.status == 0 && checked.stdout.ends_with("intact\n"), "{checked:?}");
+
+    let broker = start(&folder, &["--journal-age", "never"]);
+    let sub = |args: &[&str]| broker.run("sub", &[args, &["--until-idle", "200ms"]].concat());
+    let durable =
+        |args: &[&str]| run(".", &[&["durable"], args, &["-b", &broker.url]].concat(), "");
+    sub(&["n > 0", "--durable", "audit"]).check(0, &[r#"{"n":2}"#, r#"{"n":3}"#], &["ready"]);
+
+    durable(&["filters", "alerts"]).check(0, &["id  filter", " 1  n = 1", " 3  n > 2"], &[]);
+    let alerts = [r#"{"filter":1,"event":{"n":1}}"#, r#"{"filter":3,"event":{"n":3}}"#];
+    sub(&["--durable", "alerts", "--key", "n"]).check(0, &alerts, &["ready"]);
+
+    let letter = r#"{"reason":"stdout was closed","attempts":1,"topic":null,"filters":[],"event":{"job":1}}"#;
+    durable(&["dead", "work"]).check(0, &[letter], &[]);
+    let tried = sub(&["job > 0", "--durable", "work", "--envelope"]);
+    let job: serde_json::Value = tried.stdout.parse().unwrap();
+    assert_eq!([&job["job"], &job["$attempt"]], [2, 2]);
 }
 
 /// Three runs have written it, and the last two were killed. The fixture must never be made anew.
@@ -189,14 +229,23 @@ fn a_durable_subscriber_does_not_take_a_broker_that_is_down_for_silence() {
     let args = ["TRUE", "--durable", "audit", "--until-idle", "500ms"];
     home.run("sub", &args).check(0, &[], &["ready"]);
     edge.publish(&["-e", "{}"], "").check(0, &[], &[]);
+    home.status_when(|status| status["backlog"]["events"] == 1);
     drop(edge);
     home.wait_for_brokers(1);
-    home.run("sub", &args).check(1, &[], &["edge is out of reach"]);
+    home.run("sub", &args).check(1, &["{}"], &["edge is out of reach"]);
 }
 
 fn start(folder: impl AsRef<Path>, options: &[&str]) -> Broker {
     let mut command = bfsiena(&["broker", "--listen", "127.0.0.1:0", "--data"]);
     Broker::spawn(command.arg(folder.as_ref()).args(options))
+}
+
+/// A limit on the size of files, in blocks of 512 bytes, stands in for a full disk.
+fn start_on_small_disk(folder: &TempDir, blocks: u32) -> Broker {
+    let script = r#"trap '' XFSZ; ulimit -f $1; exec "$0" broker --listen 127.0.0.1:0 --data ."#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_bfsiena"), &blocks.to_string()]);
+    Broker::spawn(shell.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::piped()))
 }
 
 fn history(broker: &Broker, filter: &str) -> Ended {

@@ -103,7 +103,7 @@ fn it_waits_for_a_broker_that_comes_back() {
 
 #[test]
 fn no_wait_leaves_a_slow_subscriber_with_a_gap() {
-    let broker = Broker::start("a", &["--journal-size", "1MiB", "--backlog-size", "1MiB"]);
+    let broker = Broker::start("a", &["--journal-size", "1MiB", "--backlog-memory", "1MiB"]);
     let mut subscriber = broker.subscribe_unread(&["TRUE"]);
     broker.publish(&["--no-wait"], &numbered_events(20_000, 1000)).check(0, &[], &[]);
     subscriber.read_stdout();

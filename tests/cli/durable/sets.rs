@@ -57,7 +57,7 @@ fn a_reload_sends_what_differs_from_the_broker_and_warns_of_lines_that_moved() {
         ("", "holds no filter"),
         ("n = 1\nn = 4\n", "reloaded: 1 new or changed, 2 removed; ready"),
     ] {
-        assert_eq!(member.times_said("moved"), 0);
+        assert_eq!(member.times_said("have moved"), 0);
         write(&home, filters);
         member.signal(Signal::HUP);
         member.said(said);
