@@ -164,7 +164,7 @@ fn a_folder_of_format_2_opens_whole() {
 
     let letter = r#"{"reason":"stdout was closed","attempts":1,"topic":null,"filters":[],"event":{"job":1}}"#;
     durable(&["dead", "work"]).check(0, &[letter], &[]);
-    let tried = sub(&["job > 0", "--durable", "work", "--envelope"]);
+    let tried = broker.run("sub", &["job > 0", "--durable", "work", "--envelope", "--count", "1"]);
     let job: serde_json::Value = tried.stdout.parse().unwrap();
     assert_eq!([&job["job"], &job["$attempt"]], [2, 2]);
 }

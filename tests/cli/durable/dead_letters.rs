@@ -21,14 +21,14 @@ fn a_job_that_stdout_did_not_take_waits_out_a_pause_only_if_one_is_named() {
     assert_eq!([&again[0]["n"], &again[0]["$attempt"]], [2, 2]);
     let listed = home.listed_when(|jobs| jobs["backlog"] == 1);
     assert_eq!(listed["retrying"], 1);
-    home.broker.subscribe(&member(&[])).stop().check(0, &[], &["ready"]);
+    home.work(&["--until-idle", "100ms"]).check(0, &[], &["ready"]);
 }
 
 #[test]
-fn until_idle_waits_for_a_job_that_is_to_be_tried_again() {
+fn a_rejected_job_comes_again_after_its_pause() {
     let home = Home::start("");
-    fail(&home, r#"{"n":1}"#, &["--retry-after", "1s"]);
-    home.work(&["--until-idle", "10ms"]).check(0, &[r#"{"n":1}"#], &["ready"]);
+    fail(&home, r#"{"n":1}"#, &["--retry-after", "500ms"]);
+    home.work(&["--count", "1"]).check(0, &[r#"{"n":1}"#], &["ready"]);
 }
 
 #[test]

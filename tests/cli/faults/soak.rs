@@ -125,7 +125,9 @@ impl<'a> Network<'a> {
     fn revive(&mut self, index: usize) {
         let (name, url) = (format!("b{index}"), &self.urls[index]);
         let mut command = bfsiena(&["broker", "--name", &name, "--listen", url]);
-        command.args(["--journal-size", "32MiB"]).args(CERTIFICATES.split(' '));
+        command
+            .args(["--journal-size", "32MiB", "--peer-token", "soak"])
+            .args(CERTIFICATES.split(' '));
         command
             .args(self.urls[index.saturating_sub(2)..index].iter().flat_map(|url| ["--peer", url]));
         command.args((index != 1).then_some(["--data", &name]).into_iter().flatten());
