@@ -133,6 +133,9 @@ impl fmt::Display for Exemption {
             Self::StrayCopy => {
                 "an old copy of an event can follow a new subscription's first watermark"
             }
+            Self::CopyAfterHandover => {
+                "a group that was handed over can give a copy of an event to a second member"
+            }
         })
     }
 }
