@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use bfsiena_broker::{Address, Broker};
+use bfsiena_broker::{Address, Broker, Config};
 use bfsiena_client::{Client, Connect};
 use bfsiena_transport::Stream;
 use bfsiena_wire::{Blob, Login, Mandate};
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 /// A broker in the same process that stays away for this long has stopped.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(2);
@@ -21,6 +22,8 @@ pub struct Doorway {
     counters: Counters,
     /// Whether access rules have told events apart at any time since the start.
     pub has_rules: Arc<AtomicBool>,
+    /// The broker's settings, as of the last reload.
+    pub settings: Arc<Mutex<Config>>,
 }
 
 /// How a visitor has come. The broker judges it again at each reload, when the listener no longer
@@ -59,6 +62,7 @@ impl Doorway {
             name: broker.name().into(),
             counters: Counters::default(),
             has_rules: Arc::default(),
+            settings: Arc::default(),
         }
     }
 
@@ -74,6 +78,18 @@ impl Doorway {
     /// A client with every right. It must never serve a visitor.
     pub fn own(&self) -> Connect {
         Client::connect(self.broker.clone()).reconnect_for(GIVE_UP_AFTER)
+    }
+
+    /// Whether the broker limits how many connections or subscriptions this user has in all.
+    pub fn limits_holdings_of(&self, user: Option<&str>) -> bool {
+        let access = &self.settings.lock().access;
+        let listed = access.users.iter().find(|listed| Some(listed.name.as_str()) == user);
+        let rights = listed.map(|listed| &listed.rights).or(access.anonymous.as_ref());
+        rights.is_some_and(|it| it.limits.connections.or(it.limits.subscriptions).is_some())
+    }
+
+    pub fn max_clients(&self) -> usize {
+        self.settings.lock().max_connections
     }
 
     pub fn broker_name(&self) -> &str {
@@ -122,7 +138,6 @@ impl Drop for Opened {
 
 #[cfg(test)]
 mod tests {
-    use bfsiena_broker::Config;
     use bfsiena_client::Error;
 
     use super::*;

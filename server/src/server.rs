@@ -22,6 +22,7 @@ const MAX_UNSENT_BYTES: u32 = 64 << 10;
 pub struct Server {
     broker: Broker,
     has_rules: Arc<AtomicBool>,
+    settings: Arc<parking_lot::Mutex<bfsiena_broker::Config>>,
     pipelines: Host,
     gateways: JoinSet<()>,
     stop: CancellationToken,
@@ -59,11 +60,13 @@ impl Server {
         let mqtt = bind(&broker, &mut config.mqtt).await.map_err(StartError::Listen)?;
         let (doorway, stop) = (Doorway::new(&broker), CancellationToken::new());
         doorway.has_rules.store(config.broker.access.judges_events(), Relaxed);
+        *doorway.settings.lock() = config.broker.clone();
         let pipelines = Host::start(&broker, &config);
         let mut gateways = JoinSet::new();
         gateways.spawn(crate::http::serve(http, doorway.clone(), config.clone(), stop.clone()));
         gateways.spawn(crate::mqtt::serve(mqtt, doorway.clone(), stop.clone()));
-        Ok(Self { broker, has_rules: doorway.has_rules, pipelines, gateways, stop, config })
+        let Doorway { has_rules, settings, .. } = doorway;
+        Ok(Self { broker, has_rules, settings, pipelines, gateways, stop, config })
     }
 
     /// The broker's name in its network.
@@ -126,7 +129,9 @@ impl Server {
         config.check()?;
         config.warnings().for_each(|warning| tracing::warn!("{warning}"));
         self.has_rules.fetch_or(config.broker.access.judges_events(), Relaxed);
-        self.broker.reload(&config.broker)
+        self.broker.reload(&config.broker)?;
+        *self.settings.lock() = config.broker;
+        Ok(())
     }
 }
 

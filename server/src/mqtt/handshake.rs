@@ -121,11 +121,17 @@ async fn open(
     let expiry_s = connect.session_expiry_interval_secs;
     let (doorway, sender) = (gateway.doorway.clone(), tenure.sender());
     let mut subscriptions = Subscriptions::new(client.clone(), doorway, client_id.clone(), sender);
+    let departure = stored.as_ref().and_then(|state| state.departure);
+    let open = tenure.take_open(departure);
     let state = match stored {
-        Some(state) => resume(&mut subscriptions, state).await?,
+        Some(state) => resume(&mut subscriptions, state, open).await?,
         None => None,
     };
     if tenure.is_lost() {
+        if let Some(departure) = departure {
+            // Nothing has been read, so they still stand where the later connection will begin.
+            tenure.leave_open(subscriptions, departure, expiry_s);
+        }
         return Err(Refusal(
             Reason::ServerBusy,
             "a later connection has the same client id".into(),
@@ -187,16 +193,23 @@ async fn log_in(
     Ok((client, will.transpose()?))
 }
 
-/// Subscribes as before. If the broker no longer takes a filter, the session starts anew: that is
-/// the only way to tell the client that it must subscribe again.
+/// Goes on with the subscriptions that were left `open`, or else subscribes as before. If the broker
+/// no longer takes a filter, the session starts anew: that is the only way to tell the client that
+/// it must subscribe again.
 async fn resume(
     subscriptions: &mut Subscriptions,
     mut state: State,
+    open: Option<Subscriptions>,
 ) -> Result<Option<State>, Error> {
-    let requests =
-        state.subscriptions.drain(..).map(|options| (options, RetainHandling::NoAtSubscribe));
-    let outcomes = subscriptions.add(requests.collect(), state.position.take()).await?;
-    let Some((_, reason)) = outcomes.into_iter().find_map(Result::err) else {
+    let refusal = if let Some(open) = open {
+        subscriptions.continue_with(open).await?
+    } else {
+        let requests =
+            state.subscriptions.drain(..).map(|options| (options, RetainHandling::NoAtSubscribe));
+        let outcomes = subscriptions.add(requests.collect(), state.position.take()).await?;
+        outcomes.into_iter().find_map(Result::err)
+    };
+    let Some((_, reason)) = refusal else {
         return Ok(Some(state));
     };
     tracing::warn!(

@@ -7,6 +7,7 @@
 //!            packet <── outbound <── payload <── subscriptions <── topic
 //! ```
 
+mod absentees;
 mod connection;
 mod control;
 mod fault;

@@ -18,9 +18,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::absentees::Absentees;
 use super::control::NEVER;
 use super::lookup::{Found, Lookup, Unread};
 use super::state::{State, Stored};
+use super::subscriptions::Subscriptions;
 use crate::doorway::Doorway;
 
 /// A connected session saves at least this often, so its state expires only if its broker is lost.
@@ -38,6 +40,7 @@ pub struct Sessions {
     /// Tells this gateway's claims from those of others.
     id: u64,
     holders: Holders,
+    absentees: Absentees,
     lookup: Lookup,
 }
 
@@ -45,6 +48,7 @@ pub struct Sessions {
 pub struct Tenure {
     own: Client,
     holders: Holders,
+    absentees: Absentees,
     topic: String,
     rank: Rank,
     successor: watch::Receiver<Option<Successor>>,
@@ -85,10 +89,11 @@ impl Sessions {
         let claims =
             own.subscribe(Attribute::topic().eq(CLAIMS)).deadline(HANDOVER / 4).no_hold().await?;
         let lookup = Lookup::start(own.clone());
-        Ok((Self { own, id: random_id(), holders: Holders::default(), lookup }, claims))
+        let absentees = Absentees::new(doorway.clone());
+        Ok((Self { own, id: random_id(), holders: Holders::default(), absentees, lookup }, claims))
     }
 
-    /// Ends the tenures that are claimed at other brokers.
+    /// Ends the tenures and the absentees that are claimed at other brokers.
     pub async fn follow(&self, mut claims: Subscription) {
         while let Some(received) = claims.next().await {
             let Received::Event(event) = received else { continue };
@@ -100,6 +105,7 @@ impl Sessions {
             {
                 holder.give_way(claim.is_clean);
             }
+            self.absentees.end(&claim.session);
         }
     }
 
@@ -150,7 +156,9 @@ impl Sessions {
         let holder = Holder { rank, since: Instant::now(), successor: tell, saved };
         let earlier = self.holders.lock().insert(topic.clone(), holder);
         let (own, holders) = (self.own.clone(), self.holders.clone());
-        (Tenure { own, holders, topic, rank, successor, unsaved: Some(unsaved) }, earlier)
+        let absentees = self.absentees.clone();
+        let unsaved = Some(unsaved);
+        (Tenure { own, holders, absentees, topic, rank, successor, unsaved }, earlier)
     }
 }
 
@@ -189,9 +197,32 @@ impl Tenure {
         self.own.flush().await
     }
 
+    /// Tells this tenure's last state from any other.
+    pub fn departure(&self) -> u64 {
+        self.rank.1
+    }
+
+    /// Leaves the subscriptions open for the session's next connection at this broker.
+    pub fn leave_open(&self, subscriptions: Subscriptions, departure: u64, expiry_s: u32) {
+        self.absentees.keep(&self.topic, subscriptions, departure, expiry_s);
+        // This is checked afterwards, so that a claim that comes meanwhile finds them itself.
+        if self.is_lost() && self.is_latest_here(&self.holders.lock()) {
+            self.absentees.end(&self.topic);
+        }
+    }
+
+    /// Takes the subscriptions that were left open at this departure, and ends any others.
+    pub fn take_open(&self, departure: Option<u64>) -> Option<Subscriptions> {
+        self.absentees.take(&self.topic, departure)
+    }
+
     /// Lets a successor at this broker go ahead.
     pub fn hand_over(&mut self) {
         self.unsaved = None;
+    }
+
+    fn is_latest_here(&self, holders: &HashMap<String, Holder>) -> bool {
+        holders.get(&self.topic).is_some_and(|holder| holder.rank == self.rank)
     }
 
     fn to_event(&self, state: Option<State>, expiry_s: u32) -> Result<Event, EventError> {
@@ -220,7 +251,7 @@ impl Tenure {
 impl Drop for Tenure {
     fn drop(&mut self) {
         let mut holders = self.holders.lock();
-        if holders.get(&self.topic).is_some_and(|holder| holder.rank == self.rank) {
+        if self.is_latest_here(&holders) {
             holders.remove(&self.topic);
         }
     }

@@ -31,6 +31,9 @@ pub struct State {
     pub next_id: u16,
     /// The client's packet ids at QoS 2 that have been published and not released.
     pub unreleased: Vec<u16>,
+    /// In a last state, the number under which its broker may have kept the subscriptions open.
+    #[serde(default)]
+    pub departure: Option<u64>,
 }
 
 /// One subscription.

@@ -1,5 +1,7 @@
 //! The MQTT gateway, as real clients see it.
 
+mod backlogs;
+mod device;
 mod mosquitto;
 mod paho;
 mod resuming;

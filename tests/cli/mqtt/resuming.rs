@@ -1,73 +1,8 @@
-//! Persistent sessions that come back, with MQTT 3.1.1 written by hand.
+//! Persistent sessions that come back.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
-use super::{Site, port};
+use super::Site;
+use super::device::{Device, NEW, PRESENT, PUBLISH, RETAIN, UNAVAILABLE, text};
 use crate::network::Broker;
-use crate::running::PATIENCE;
-
-/// The bodies of CONNACK.
-const NEW: [u8; 2] = [0, 0];
-const PRESENT: [u8; 2] = [1, 0];
-const UNAVAILABLE: [u8; 2] = [0, 3];
-
-const PUBLISH: u8 = 0x30;
-const AT_LEAST_ONCE: u8 = 0x02;
-const RETAIN: u8 = 0x01;
-
-/// Its packets are all under 128 bytes.
-struct Device(TcpStream);
-
-impl Device {
-    /// Sends CONNECT, and does not wait for the answer.
-    fn dial(broker: &Broker, id: &str, is_clean: bool) -> Self {
-        let stream = TcpStream::connect(format!("127.0.0.1:{}", port(broker, "mqtt"))).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let mut device = Self(stream);
-        device.send(0x10, &[&text("MQTT"), &[4, u8::from(is_clean) << 1, 0, 0], &text(id)]);
-        device
-    }
-
-    #[track_caller]
-    fn connect(broker: &Broker, id: &str, is_clean: bool, expected: [u8; 2]) -> Self {
-        let mut device = Self::dial(broker, id, is_clean);
-        assert_eq!(device.next(), (0x20, expected.into()));
-        device
-    }
-
-    fn subscribe(&mut self, topic: &str) {
-        self.send(0x82, &[&[0, 1], &text(topic), &[1]]);
-    }
-
-    /// Publishes at QoS 1, and waits for the acknowledgement.
-    fn publish(&mut self, flags: u8, topic: &str, payload: &str) {
-        self.send(PUBLISH | AT_LEAST_ONCE | flags, &[&text(topic), &[0, 1], payload.as_bytes()]);
-        assert_eq!(self.next().0, 0x40);
-    }
-
-    fn leave(mut self) {
-        self.send(0xe0, &[]);
-        self.0.read_to_end(&mut Vec::new()).unwrap();
-    }
-
-    fn send(&mut self, first: u8, parts: &[&[u8]]) {
-        let body = parts.concat();
-        self.0.write_all(&[&[first, body.len() as u8], &body[..]].concat()).unwrap();
-    }
-
-    fn next(&mut self) -> (u8, Vec<u8>) {
-        let mut head = [0; 2];
-        self.0.read_exact(&mut head).unwrap();
-        let mut body = vec![0; head[1].into()];
-        self.0.read_exact(&mut body).unwrap();
-        (head[0], body)
-    }
-}
-
-fn text(text: &str) -> Vec<u8> {
-    [&[0, text.len() as u8], text.as_bytes()].concat()
-}
 
 #[test]
 fn sessions_that_return_at_once_after_a_restart_all_go_on() {

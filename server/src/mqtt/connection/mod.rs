@@ -270,7 +270,7 @@ impl Connection {
     }
 
     async fn finish(self, end: End, was_persistent: bool) -> Option<(Will, Tenure)> {
-        let Self { mut socket, dialect, mut session, .. } = self;
+        let Self { mut socket, dialect, mut session, stop, .. } = self;
         // What is not confirmed by then is not acknowledged, so the client still has it.
         let _ = timeout(SETTLE_WITHIN, session.inbound.settle(&mut socket.out)).await;
         if was_persistent {
@@ -291,7 +291,12 @@ impl Connection {
         }
         let Session { client, mut tenure, expiry_s, mut will, inbound, subscriptions, .. } =
             session;
-        drop((inbound, subscriptions));
+        drop(inbound);
+        if expiry_s > 0 && !stop.is_cancelled() {
+            tenure.leave_open(subscriptions, tenure.departure(), expiry_s);
+        } else {
+            drop(subscriptions);
+        }
         will.iter_mut().for_each(|will| will.delay_s = will.delay_s.min(expiry_s));
         let due = will.take_if(|will| will.delay_s == 0);
         // Before the handover, so that a successor's "online" follows this "offline".

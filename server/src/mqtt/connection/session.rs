@@ -36,7 +36,8 @@ impl Session {
             let (flights, next_id) = self.outbound.store();
             // Stale ids would pass new messages off as repeats, so only a last state has any.
             let unreleased = if is_connected { Vec::new() } else { self.inbound.unreleased() };
-            State { is_connected, subscriptions, position, flights, next_id, unreleased }
+            let departure = (!is_connected).then(|| self.tenure.departure());
+            State { is_connected, subscriptions, position, flights, next_id, unreleased, departure }
         });
         self.tenure.save(state, self.expiry_s).await
     }

@@ -1,6 +1,7 @@
 //! A session's subscriptions. The plain ones are one set of filters, so an event that several match
 //! comes once. Each shared one is a member of a group.
 
+mod absence;
 mod reading;
 
 use std::collections::VecDeque;
@@ -20,7 +21,7 @@ use crate::doorway::{Door, Doorway};
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
 const MAX_FILTER_BYTES: usize = 256 << 10;
-/// Beyond this a session reads from the journals, so one that has stalled soon costs nothing.
+/// Beyond this, events wait in the broker's backlog, where sessions share one copy and one bound.
 const BUFFER_BYTES: u64 = 256 << 10;
 
 /// Why one topic filter was not taken.
@@ -38,6 +39,10 @@ pub struct Subscriptions {
     last_id: u64,
     filter_bytes: usize,
     set: Option<Subscription>,
+    /// The client that the set was opened on, if that was an earlier connection's.
+    earlier_client: Option<Client>,
+    /// The set has failed, or a change of it has begun and not ended, so it must not be kept open.
+    is_unsound: bool,
     members: Vec<(u64, Subscription)>,
     /// The source being read, where 0 is the set, and how many items it has given in a row.
     turn: (usize, usize),
@@ -63,6 +68,8 @@ impl Subscriptions {
             last_id: 0,
             filter_bytes: 0,
             set: None,
+            earlier_client: None,
+            is_unsound: false,
             members: Vec::new(),
             turn: (0, 0),
             retained: Retained::default(),
@@ -86,40 +93,28 @@ impl Subscriptions {
         requests: Vec<(Options, RetainHandling)>,
         resume: Option<Position>,
     ) -> Result<Vec<Result<(), Refusal>>, Error> {
+        self.is_unsound = true;
         let first_new = self.last_id + 1;
         let is_resumed = resume.is_some();
         let ids: Vec<_> =
             requests.into_iter().map(|(options, when)| self.enter(options, when)).collect();
-        let (mut plain, mut refused) = (Vec::new(), HashMap::default());
-        for id in first_new..=self.last_id {
-            match &self.entries[&id].target {
-                Target::Notices => {}
-                Target::Events { filter, group: None, .. } => plain.push((id, filter.clone())),
-                Target::Events { filter, group: Some(group), .. } => {
-                    match self
-                        .client
-                        .subscribe(filter.clone())
-                        .group(group)
-                        .buffer_bytes(BUFFER_BYTES)
-                        .await
-                    {
-                        Ok(member) => self.members.push((id, member)),
-                        Err(error) => drop(refused.insert(id, refusal(error)?)),
-                    }
-                }
-            }
-        }
+        let new = first_new..=self.last_id;
+        let mut refused = self.join_groups(new.clone().collect()).await?;
+        let plain = new.filter_map(|id| Some((id, self.entries[&id].plain_filter()?.clone())));
+        let plain = plain.collect();
         for (id, error) in self.extend_set(plain, resume).await? {
             refused.insert(id, refusal(error)?);
         }
         refused.keys().for_each(|&id| self.forget(id));
         self.tidy();
+        self.is_unsound = false;
         self.fetch_retained(|id| id >= first_new && !is_resumed).await?;
         Ok(ids.into_iter().map(|id| refused.get(&id?).cloned().map_or(Ok(()), Err)).collect())
     }
 
     /// Unsubscribes, and says which of the filters existed.
     pub async fn remove(&mut self, filters: &[ByteString]) -> Result<Vec<bool>, Error> {
+        self.is_unsound = true;
         let remove =
             |filter: &ByteString| self.ids.get(&**filter).copied().inspect(|&id| self.forget(id));
         let ids: Vec<Option<u64>> = filters.iter().map(remove).collect();
@@ -127,6 +122,7 @@ impl Subscriptions {
         if let Some(filters) = self.set.as_ref().map(Subscription::filters) {
             filters.remove(ids.iter().flatten().copied().collect::<Vec<_>>()).await?;
         }
+        self.is_unsound = false;
         Ok(ids.iter().map(Option::is_some).collect())
     }
 
@@ -193,6 +189,21 @@ impl Subscriptions {
         Ok(self.last_id)
     }
 
+    /// Joins the groups of those of these subscriptions that are shared, and returns the refusals.
+    async fn join_groups(&mut self, ids: Vec<u64>) -> Result<HashMap<u64, Refusal>, Error> {
+        let mut refused = HashMap::default();
+        for id in ids {
+            if let Target::Events { filter, group: Some(group), .. } = &self.entries[&id].target {
+                let joining = self.client.subscribe(filter.clone()).group(group);
+                match joining.buffer_bytes(BUFFER_BYTES).await {
+                    Ok(member) => self.members.push((id, member)),
+                    Err(error) => drop(refused.insert(id, refusal(error)?)),
+                }
+            }
+        }
+        Ok(refused)
+    }
+
     /// Returns the filters that the broker did not take.
     async fn extend_set(
         &mut self,
@@ -250,6 +261,7 @@ impl Subscriptions {
     fn tidy(&mut self) {
         self.members.retain(|(id, _)| self.entries.contains_key(id));
         self.set.take_if(|_| self.entries.values().all(|entry| entry.plain_filter().is_none()));
+        self.earlier_client.take_if(|_| self.set.is_none());
         self.has_no_local = self.entries.values().any(|entry| entry.options.no_local);
         self.turn = (0, 0);
     }

@@ -91,7 +91,8 @@ impl Subscriptions {
     }
 
     /// If the whole client has ended, as when its user is revoked, that is the better reason.
-    fn failure(&self, reason: String) -> Fault {
+    fn failure(&mut self, reason: String) -> Fault {
+        self.is_unsound = true;
         Fault::ended(&self.client).unwrap_or_else(|| Fault::new(Code::UnspecifiedError, reason))
     }
 }
