@@ -48,6 +48,7 @@ pub enum Exemption {
     CopyOutlivesKey,
     KeyGoesBack,
     DurableLost,
+    FiltersLost,
     UnmarkedAfterFailedSave,
     StrayCopy,
     CopyAfterHandover,
@@ -127,6 +128,7 @@ impl fmt::Display for Exemption {
             Self::DurableLost => {
                 "a durable subscription whose files are gone is made anew without a gap"
             }
+            Self::FiltersLost => "a set whose spool is damaged can lack filters after its one gap",
             Self::UnmarkedAfterFailedSave => {
                 "what a home gives out while it cannot save can come again unmarked"
             }

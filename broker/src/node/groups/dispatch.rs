@@ -10,6 +10,9 @@ use crate::node::backlog::Loaded;
 use crate::node::overlay::Net;
 use crate::node::queue::{Hold, Job, Lane, Queue, State};
 
+/// From a long backlog a member gets so many jobs in a row, which are sent and settled as one run.
+const MAX_JOBS_IN_TURN: usize = 128;
+
 /// A member that wants jobs, and the delivery that is being put together for it.
 struct Hand {
     member: usize,
@@ -25,7 +28,7 @@ struct Draft {
 }
 
 impl Group {
-    /// Gives out the jobs that are ready, one to each member in turn, as far as they want any.
+    /// Gives out the jobs that are ready, to each member in turn, as far as they want any.
     pub fn dispatch(&mut self, net: &mut Net) {
         let is_keyed = self.key.is_some();
         let Self { queue: Some(queue), members, turn, .. } = self else { return };
@@ -46,18 +49,22 @@ impl Group {
         let mut hands: Vec<Hand> = hands.map(hand).collect();
         let mut wanting: Vec<usize> = (0..hands.len()).collect();
         while !wanting.is_empty() {
+            let share = queue.chunks.events() as usize / members.len();
             wanting.retain(|&at| {
-                let Some(number) = next_job(queue, &hands[at], &members[hands[at].member]) else {
-                    return false;
-                };
-                if queue.gaps.next_place().is_some_and(|place| place <= number) {
-                    hands.iter_mut().for_each(|hand| hand.send(net, members));
-                    tell_gaps(net, queue, members, number);
-                }
-                hands[at].give(net, queue, members, number);
-                *turn = hands[at].member;
-                self.has_delivered = true;
-                true
+                (0..share.clamp(1, MAX_JOBS_IN_TURN)).all(|_| {
+                    let Some(number) = next_job(queue, &hands[at], &members[hands[at].member])
+                    else {
+                        return false;
+                    };
+                    if queue.gaps.next_place().is_some_and(|place| place <= number) {
+                        hands.iter_mut().for_each(|hand| hand.send(net, members));
+                        tell_gaps(net, queue, members, number);
+                    }
+                    hands[at].give(net, queue, members, number);
+                    *turn = hands[at].member;
+                    self.has_delivered = true;
+                    true
+                })
             });
         }
         hands.iter_mut().for_each(|hand| hand.send(net, members));

@@ -125,7 +125,7 @@ impl Group {
         let Member { identity, worker, .. } = &mut self.members[at];
         let Some(queue) = &mut self.queue else { return };
         let Some((number, job)) = queue.ledger.find(id) else {
-            let may_be_queued = worker.standing != Standing::Stood && queue.may_have_given_more();
+            let may_be_queued = queue.may_have_given_more();
             return queue.intake.acknowledge(id, may_be_queued);
         };
         match job.hold() {

@@ -4,7 +4,7 @@
 //! Jobs of one key go in their order, and to one member at a time. Only the first that is not held
 //! can be *ready*, so a job that pauses holds back its key and no other.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use bfsiena_wire::{EventId, MAX_UNACKNOWLEDGED, Run, Selection, Text};
 use foldhash::fast::FixedState;
 
 use super::Identity;
+use super::numbered::Numbered;
 use crate::node::backlog::Loaded;
 use crate::node::outlet::Digest;
 
@@ -25,7 +26,7 @@ pub type Lane = u16;
 
 #[derive(Default)]
 pub struct Ledger {
-    jobs: BTreeMap<u64, Job>,
+    jobs: Numbered<Job>,
     numbers: HashMap<EventId, u64, FixedState>,
     bytes: usize,
     key: Option<AttributePath>,
@@ -129,19 +130,19 @@ impl Ledger {
     }
 
     pub fn contains(&self, number: u64) -> bool {
-        self.jobs.contains_key(&number)
+        self.jobs.get(number).is_some()
     }
 
     pub fn get(&self, number: u64) -> &Job {
-        &self.jobs[&number]
+        &self.jobs[number]
     }
 
     pub fn find(&self, id: EventId) -> Option<(u64, &Job)> {
-        self.numbers.get(&id).map(|number| (*number, &self.jobs[number]))
+        self.numbers.get(&id).map(|&number| (number, &self.jobs[number]))
     }
 
     pub fn range(&self, numbers: std::ops::Range<u64>) -> impl Iterator<Item = (u64, &Job)> {
-        self.jobs.range(numbers).map(|(&number, job)| (number, job))
+        self.jobs.range(numbers)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (u64, &Job)> {
@@ -161,7 +162,7 @@ impl Ledger {
     /// nor do those behind it, since that may take hours.
     pub fn owes(&self, lane: Lane, end: u64) -> bool {
         let is_waiting = |job: &Job| matches!(job.state, State::Waiting);
-        let first_of = |key: Digest| &self.jobs[&self.keys[&key].unheld[0]];
+        let first_of = |key: Digest| &self.jobs[self.keys[&key].unheld[0]];
         let is_owed = |job: &Job| is_waiting(job) && job.key.map(first_of).is_none_or(is_waiting);
         self.range(0..end).any(|(_, job)| is_owed(job) && self.lane_of(job.key) == Some(lane))
     }
@@ -178,12 +179,14 @@ impl Ledger {
         }
         self.bytes += job.run.bytes.len();
         self.changed_pages.insert(number / PAGE_JOBS);
-        self.enter(number, job);
+        self.jobs.insert(number, job);
+        self.enter(number);
     }
 
     /// A job is done with.
     pub fn remove(&mut self, number: u64) -> Job {
-        let job = self.leave(number);
+        self.leave(number);
+        let job = self.jobs.remove(number).expect("it has just left the lists");
         self.numbers.remove(&job.id());
         self.bytes -= job.run.bytes.len();
         self.changed_pages.insert(number / PAGE_JOBS);
@@ -193,16 +196,18 @@ impl Ledger {
 
     /// Moves a job to another state.
     pub fn set(&mut self, number: u64, state: State, tries: Tries) {
-        let job = self.leave(number);
-        if job.tries != tries {
+        self.leave(number);
+        let job = self.jobs.get_mut(number).expect("it has just left the lists");
+        job.state = state;
+        if std::mem::replace(&mut job.tries, tries) != tries {
             self.changed_pages.insert(number / PAGE_JOBS);
         }
-        self.enter(number, Job { state, tries, ..job });
+        self.enter(number);
     }
 
     /// The hold on a job, to be renewed.
     pub fn hold_mut(&mut self, id: EventId) -> Option<&mut Hold> {
-        let job = self.jobs.get_mut(self.numbers.get(&id)?)?;
+        let job = self.jobs.get_mut(*self.numbers.get(&id)?)?;
         if let State::Held(hold) = &mut job.state { Some(hold) } else { None }
     }
 
@@ -215,7 +220,7 @@ impl Ledger {
     /// Ends the pauses that are over.
     pub fn resume(&mut self, now_us: u64) {
         while let Some(&(_, number)) = self.paused.first().filter(|first| first.0 <= now_us) {
-            self.set(number, State::Waiting, Tries { resume_us: 0, ..self.jobs[&number].tries });
+            self.set(number, State::Waiting, Tries { resume_us: 0, ..self.jobs[number].tries });
         }
     }
 
@@ -223,7 +228,7 @@ impl Ledger {
     pub fn pop_dying(&mut self) -> Option<u64> {
         let is_dying = |job: &Job| matches!(job.state, State::Dying(_));
         std::iter::from_fn(|| self.dying.pop_front())
-            .find(|n| self.jobs.get(n).is_some_and(is_dying))
+            .find(|&n| self.jobs.get(n).is_some_and(is_dying))
     }
 
     /// A dead letter could not be published.
@@ -237,9 +242,10 @@ impl Ledger {
         self.keys.clear();
         self.ready.clear();
         self.dying.clear();
-        for (number, mut job) in std::mem::take(&mut self.jobs) {
+        for number in self.all().map(|(number, _)| number).collect::<Vec<_>>() {
+            let job = self.jobs.get_mut(number).expect("it has just been listed");
             job.key = self.key.as_ref().and_then(|path| Digest::of(path, job.view()));
-            self.enter(number, job);
+            self.enter(number);
         }
     }
 
@@ -252,8 +258,8 @@ impl Ledger {
         self.ready.clear();
         let is_keyless = |job: &Job| job.key.is_none() && matches!(job.state, State::Waiting);
         if let Some(lane) = self.lane_of(None) {
-            let keyless = self.jobs.iter().filter(|(_, job)| is_keyless(job));
-            self.ready.extend(keyless.map(|(&number, _)| (lane, number)));
+            let keyless = self.jobs.range(0..u64::MAX).filter(|(_, job)| is_keyless(job));
+            self.ready.extend(keyless.map(|(number, _)| (lane, number)));
         }
         for key in self.keys.keys().copied().collect::<Vec<_>>() {
             self.review(Some(key));
@@ -268,7 +274,8 @@ impl Ledger {
     }
 
     /// Lists a job wherever its state says.
-    fn enter(&mut self, number: u64, job: Job) {
+    fn enter(&mut self, number: u64) {
+        let job = &self.jobs[number];
         match job.state {
             State::Waiting if job.key.is_none() => {
                 self.ready.extend(self.lane_of(None).map(|lane| (lane, number)));
@@ -288,13 +295,12 @@ impl Ledger {
                 None => line.unheld.insert(line.unheld.partition_point(|&n| n < number), number),
             }
         }
-        self.jobs.insert(number, job);
         self.review(key);
     }
 
     /// Undoes that. Its key must then be [reviewed](Self::review).
-    fn leave(&mut self, number: u64) -> Job {
-        let job = self.jobs.remove(&number).expect("only a job that is here changes");
+    fn leave(&mut self, number: u64) {
+        let job = &self.jobs[number];
         match job.state {
             State::Waiting if job.key.is_none() => {
                 self.lane_of(None).inspect(|&lane| _ = self.ready.remove(&(lane, number)));
@@ -310,7 +316,6 @@ impl Ledger {
                 None => _ = line.unheld.remove(line.unheld.partition_point(|&n| n < number)),
             }
         }
-        job
     }
 
     /// Makes the next job of a key ready, if it may go.
@@ -322,7 +327,7 @@ impl Ledger {
         if let Some(&first) = line.unheld.front()
             && let Some(&(lane, member)) = self.lanes.get(key.slot())
             && line.holder.is_none_or(|(holder, _)| holder == member)
-            && matches!(self.jobs[&first].state, State::Waiting)
+            && matches!(self.jobs[first].state, State::Waiting)
         {
             self.ready.insert(*line.ready.insert((lane, first)));
         } else if line.unheld.is_empty() && line.holder.is_none() {

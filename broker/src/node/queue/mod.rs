@@ -14,6 +14,7 @@ mod document;
 mod gaps;
 mod intake;
 mod ledger;
+mod numbered;
 mod records;
 mod restore;
 mod saving;
@@ -114,8 +115,8 @@ impl Queue {
         self.chunks.front().is_none_or(|chunk| chunk.label.first >= end)
     }
 
-    /// Whether a member that returns may have had jobs that are still in chunks. That takes a last run
-    /// whose disk had failed, or one of an earlier release.
+    /// Whether a member may have had jobs that are still in chunks, and finish them at any time. That
+    /// takes a last run whose disk had failed, or one of an earlier release.
     pub fn may_have_given_more(&self) -> bool {
         !self.has_admitted(self.end)
     }

@@ -44,7 +44,7 @@ pub fn check(world: &World, home: usize, was_calm: bool, tally: &mut Tally) {
         }
         check_repeats(&workers, &careers, tally);
     }
-    check_complete(world, &workers, &careers);
+    check_complete(world, &workers, &careers, tally);
     if was_calm && workers[0].subscription.settings.key.is_some() {
         check_key_order(world, &workers, &careers, tally);
     }
@@ -158,7 +158,7 @@ fn jobs<'a>(who: &Witness<'a>) -> impl Iterator<Item = ((usize, usize), &'a Rang
 }
 
 /// Each event came until it was acknowledged or a dead letter, or a member was told of a gap.
-fn check_complete(world: &World, workers: &[Witness<'_>], careers: &Careers) {
+fn check_complete(world: &World, workers: &[Witness<'_>], careers: &Careers, tally: &mut Tally) {
     let founder = workers.iter().min_by_key(|who| who.subscription.life.start).unwrap();
     let version = &founder.subscription.versions[0];
     let told = witnesses(world)
@@ -169,6 +169,9 @@ fn check_complete(world: &World, workers: &[Witness<'_>], careers: &Careers) {
         _ => None,
     });
     let gaps: Vec<_> = gaps.collect();
+    let is_spool = |gap: &Gap| gap.cause == GapCause::Damaged && gap.broker.is_none();
+    let may_lack_filters =
+        founder.subscription.settings.labelled && gaps.iter().any(|(gap, _)| is_spool(gap));
     let has_met = |run| workers.iter().any(|who| who.subscription.knows.contains_key(&run));
     for app in &world.apps {
         for (number, published) in app.published.iter().enumerate() {
@@ -182,15 +185,18 @@ fn check_complete(world: &World, workers: &[Witness<'_>], careers: &Careers) {
                     // Without members, the subscription stays under the rule that it last had.
                     && access::always_receives(founder.app, Duration::ZERO, &published.event)
             };
+            if career.is_some_and(|career| career.is_acknowledged || career.is_dead)
+                || gaps.iter().any(|&(gap, at)| may_cover(world, gap, at, published))
+                || !is_owed()
+            {
+                continue;
+            }
             assert!(
-                career.is_some_and(|career| career.is_acknowledged || career.is_dead)
-                    || gaps.iter().any(|&(gap, at)| may_cover(world, gap, at, published))
-                    || !is_owed(),
+                may_lack_filters,
                 "job lost: nobody finished event {number} of app {}, published at {:?} through {:?}",
-                app.index,
-                published.at,
-                published.offered_to,
+                app.index, published.at, published.offered_to,
             );
+            tally.excuse(Exemption::FiltersLost);
         }
     }
 }
