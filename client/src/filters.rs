@@ -45,7 +45,8 @@ pub struct Filters {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Ready {
-    /// The brokers that did not answer in time. What is published there comes when they do.
+    /// The brokers that did not answer in time. What is published there comes when they do. For a
+    /// durable set, also those whose earlier events it had yet to match when the change took effect.
     pub unanswered: Vec<String>,
     /// The filters of a set that were not taken, by id.
     pub rejected: Vec<(u64, Error)>,

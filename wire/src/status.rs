@@ -201,7 +201,7 @@ pub struct SubscriptionStatus {
     pub retrying: u64,
     /// If so, the dead letters that it keeps.
     pub dead_letters: u64,
-    /// The matching events that it has not been sent, or if it is durable, has not acknowledged.
+    /// The matching events that it has not read, or if it is durable, has not acknowledged.
     pub backlog: u64,
     /// Their size, bookkeeping included.
     pub backlog_bytes: u64,

@@ -3,7 +3,7 @@
 use bfsiena_load::network::{Error, Probe};
 use bfsiena_model::{EventError, Writer};
 
-pub const SIZE_BYTES: usize = 100;
+const SIZE_BYTES: usize = 100;
 /// How many neighbouring queues have the same `tens`.
 pub const TEN: usize = 10;
 

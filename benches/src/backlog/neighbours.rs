@@ -13,7 +13,7 @@ use bfsiena_load::network::{Error, Lane, Route, ends};
 use bfsiena_model::EventRef;
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::events::{self, SIZE_BYTES, Template};
+use super::events::{self, Template};
 use super::{next_event, wait_until};
 use crate::storage::block_on;
 
@@ -112,8 +112,7 @@ impl Neighbours {
         // What lies in a buffer or a backlog has already been read from the journal.
         let read = self.counts()[READERS..].iter().max().copied().unwrap_or_default();
         let is_replaying = |replay: &SubscriptionStatus| {
-            let fetched = replay.backlog as usize + replay.unread_bytes as usize / SIZE_BYTES;
-            replay.lag_events > 0 && read + fetched < HISTORY_EVENTS
+            replay.lag_events > 0 && read + (replay.backlog as usize) < HISTORY_EVENTS
         };
         match are_all(&all, REPLAY, is_replaying) {
             true => Ok(()),

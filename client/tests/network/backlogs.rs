@@ -50,9 +50,20 @@ async fn a_subscriber_that_has_stopped_finds_its_events_whatever_the_journal_has
     let [a, b] = chain_with(|_, config| config.journal_bytes = Some(256 << 10)).await;
     let stopped = soon(client(&b).await.subscribe("n < 500").buffer_bytes(4 << 10)).await.unwrap();
     publish_kib(&client(&a).await, 0..3_000).await;
-    status_when(&client(&b).await, |status| status.backlog.events > 400).await;
+    status_when(&client(&b).await, |status| status.backlog.events == 500).await;
     expect_only(stopped, 0..500).await;
     status_when(&client(&b).await, |status| status.backlog.memory_bytes == 0).await;
+}
+
+#[tokio::test]
+async fn a_backlog_counts_what_waits_in_the_subscribers_own_buffer() {
+    let home = start_with("a", &[], |_| {}).await;
+    let service = client(&home).await;
+    let mut reader = subscribe(&service, "n >= 0").await;
+    publish(&service, 0..11_000).await;
+    listed_when(&service, |it| it.backlog == 11_000 && it.backlog_age_seconds > 0.0).await;
+    expect(&mut reader, 0..11_000).await;
+    listed_when(&service, |it| (it.backlog, it.backlog_age_seconds) == (0, 0.0)).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Sets of filters that the broker keeps.
 
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use bfsiena_broker::Broker;
 use bfsiena_client::{Subscribe, Subscription};
@@ -65,6 +65,23 @@ async fn a_member_that_reconnects_does_not_bring_back_what_another_has_removed()
     publish(&client(&home).await, 0..3).await;
     assert_eq!(number(&next_event(&mut roaming).await), 2);
     assert_eq!(ids(&roaming).await, [2]);
+}
+
+#[tokio::test]
+async fn a_filter_that_goes_while_the_set_catches_up_has_matched_what_was_published_before() {
+    let folder = tempdir().unwrap();
+    let home = start_on("a", &[], &folder).await;
+    let service = client(&home).await;
+    publish(&service, 0..300_000).await;
+    let joining = joining(&home, &[(1, "n = 299998"), (2, "n = 299999")]).await;
+    let member = soon(joining.since(UNIX_EPOCH).deadline(Duration::from_secs(60))).await.unwrap();
+    let filters = member.filters();
+    let changes = soon(async { tokio::join!(filters.remove([1]), filters.add([(2, "n = 0")])) });
+    let (removed, replaced) = changes.await;
+    assert!(removed.unwrap().unanswered.is_empty() && replaced.unwrap().unanswered.is_empty());
+    publish(&service, 0..1).await;
+    publish(&service, 299_998..300_000).await;
+    assert_eq!(matches(member).await, [(299_998, vec![1]), (299_999, vec![2]), (0, vec![2])]);
 }
 
 #[tokio::test]

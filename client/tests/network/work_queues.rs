@@ -157,6 +157,27 @@ async fn the_jobs_of_a_member_that_hangs_go_to_another_and_it_starts_none_of_the
 }
 
 #[tokio::test]
+async fn a_member_that_misses_a_deadline_loses_its_keys_though_it_is_heard_from() {
+    let folder = tempdir().unwrap();
+    let home = start_on("a", &[], &folder).await;
+    let joining_slow = joining(&home).await.key("n").ack_deadline(Duration::from_secs(1));
+    let mut slow = soon(joining_slow).await.unwrap();
+    publish(&client(&home).await, 0..21).await;
+    let jobs = take(&mut slow, 0..21).await;
+    let mut other = soon(joining(&home).await.key("n")).await.unwrap();
+    let extending = async {
+        let mut pace = tokio::time::interval(Duration::from_millis(50));
+        while slow.extend(&jobs[20]) {
+            pace.tick().await;
+        }
+    };
+    tokio::select! {
+        _ = take(&mut other, 0..20) => {}
+        () = extending => panic!("the job that it extends was taken away"),
+    }
+}
+
+#[tokio::test]
 async fn a_member_that_extends_its_deadline_keeps_its_job() {
     let folder = tempdir().unwrap();
     let home = start_on("a", &[], &folder).await;

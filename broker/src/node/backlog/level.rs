@@ -10,8 +10,9 @@ use crate::Config;
 /// A backlog holds at most this many times the room that is left in its pool. So large ones stop
 /// growing before the pool is full, and a small one always has room.
 const SHARE_OF_FREE: u64 = 2;
-/// A catch-up is not worth asking for with less room than this, unless the bound is small.
-const MIN_APPETITE_BYTES: u64 = 1 << 20;
+/// A catch-up is not worth asking for with less room than this, unless the bound is small. With
+/// more, each that a slow reader causes would keep a core from live events for milliseconds.
+const MIN_APPETITE_BYTES: u64 = 128 << 10;
 
 /// The room that backlogs of one kind have together.
 pub struct Pool {

@@ -136,6 +136,9 @@ impl Core {
         if self.claims.needs_review() {
             self.claims.review(context!(self), self.matcher.change());
         }
+        for (client, amendment) in self.home.take_due_amendments(&self.net) {
+            self.amend(client, &amendment);
+        }
 
         let is_journal_wanted = self.is_journal_wanted();
         let Self { net, tables, home, .. } = self;

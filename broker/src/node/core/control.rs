@@ -6,8 +6,8 @@ use bfsiena_model::Event;
 use bfsiena_routing::Normal;
 use bfsiena_routing::table::Table;
 use bfsiena_wire::{
-    Answer, Blob, BrokerId, Declared, Letter, LinkMessage, Post, Purpose, ReplyAddress, Routed,
-    ToBroker, Tunnelled, Watermark,
+    Amendment, Answer, Blob, BrokerId, Declared, Letter, LinkMessage, Post, Purpose, ReplyAddress,
+    Routed, ToBroker, Tunnelled, Watermark,
 };
 
 use super::{Core, context};
@@ -130,16 +130,21 @@ impl Core {
             ToBroker::Flush => self.edge.publishers.flush(client),
             ToBroker::Acknowledge(message) => home.take_acknowledgement(net, client, &message),
             ToBroker::Work(work) => home.take_work(net, client, &work),
-            ToBroker::Amend(amendment) => {
-                let own = &mut matcher.change().own;
-                let wait = home.amend(net, own, client, &amendment, self.log.spool.failure());
-                own.sweep();
-                self.conclude_change(client, wait);
-            }
+            ToBroker::Amend(amendment) => match home.postpone(net, client, &amendment) {
+                None => self.amend(client, &amendment),
+                wait => self.conclude_change(client, wait),
+            },
             ToBroker::Call(call) => self.call(client, call),
             // The port makes replies a control message of their own.
             ToBroker::Reply { .. } | ToBroker::Heartbeat => {}
         }
+    }
+
+    pub(super) fn amend(&mut self, client: ConnectionId, amendment: &Amendment) {
+        let own = &mut self.matcher.change().own;
+        let wait = self.home.amend(&mut self.net, own, client, amendment, self.log.spool.failure());
+        own.sweep();
+        self.conclude_change(client, wait);
     }
 
     fn conclude_change(&mut self, client: ConnectionId, mut wait: Option<Wait>) {

@@ -193,8 +193,9 @@ impl Group {
         self.queue.iter_mut().for_each(|queue| queue.note_return(*identity));
     }
 
-    /// Takes back a member's jobs that are overdue, and says whether there were any. One that has
-    /// been silent for a whole deadline loses its keys and all that it has not begun.
+    /// Takes back a member's jobs that are overdue, and says whether there were any. It then loses its
+    /// keys until it asks again. One that has keys, or has been silent for a whole deadline, also
+    /// loses all that it has not begun.
     fn expire(&mut self, net: &mut Net, at: usize) -> bool {
         let now = net.now.uptime;
         let worker = &self.members[at].worker;
@@ -234,7 +235,7 @@ impl Group {
             let Member { worker, outlet, .. } = &mut self.members[at];
             worker.standing = Standing::Recalled;
             worker.wanted = 0;
-            worker.is_active &= !is_silent;
+            worker.is_active = false;
             outlet.tell(net, Update::Recalled);
             self.assign(net, false);
         }

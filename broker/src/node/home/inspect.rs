@@ -141,12 +141,24 @@ impl Home {
     }
 }
 
-/// The events in a subscription's backlog, their size, and the age of the oldest.
+/// The events that a subscription has yet to read or acknowledge, their size, and the oldest's age.
 fn backlog(net: &Net, Subscription { receivers, .. }: &Subscription) -> (u64, u64, f64) {
-    let of_line =
-        receivers.line().map(|line| (line.events(), line.level.bytes(), line.oldest_us()));
-    let of_queue = receivers.queue().map(|queue| (queue.len(), queue.bytes(), queue.oldest_us()));
-    let (events, bytes, oldest_us) = of_line.or(of_queue).unwrap_or_default();
+    let (events, bytes, oldest_us) = match receivers.queue() {
+        Some(queue) => (queue.len(), queue.bytes(), queue.oldest_us()),
+        None => {
+            let line = receivers.line();
+            let kept = line.map(|line| (line.events(), line.level.bytes(), line.oldest_us()));
+            let windows = receivers.outlets().map(|outlet| &outlet.window);
+            windows.fold(kept.unwrap_or_default(), |(events, bytes, oldest_us), window| {
+                let oldest_us = oldest_us.into_iter().chain(window.underway.oldest_us()).min();
+                (
+                    events + window.underway.events(),
+                    bytes.saturating_add(window.unread()),
+                    oldest_us,
+                )
+            })
+        }
+    };
     let age_us = oldest_us.map_or(0, |oldest_us| net.now.unix_us.saturating_sub(oldest_us));
     (events, bytes, seconds(Duration::from_micros(age_us)))
 }

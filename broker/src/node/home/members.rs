@@ -229,8 +229,10 @@ impl Home {
             let some = if subscription.has_watermarks { "" } else { "no " };
             Some(format!("takes {some}watermarks, which stays"))
         } else if group.filter.is_some() != filter.is_some() {
-            let kind = if filter.is_some() { "is a set of filters" } else { "has a single filter" };
-            Some(format!("{kind}, which stays; join it so, or delete it"))
+            Some(group.filter.as_ref().map_or_else(
+                || "is a set of filters; join it as a set, or delete it".into(),
+                |its| format!("has a single filter, `{its}`; join with that, or delete it"),
+            ))
         } else if let Some(its_filter) = group.filter.as_ref().filter(|&its| Some(its) != filter) {
             Some(format!("has the filter `{its_filter}`; join with that, or ask to replace it"))
         } else if group.key() != join.settings.key.as_ref() {

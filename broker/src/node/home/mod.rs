@@ -12,6 +12,7 @@ mod feed;
 mod following;
 mod inspect;
 mod members;
+mod postponed;
 mod receivers;
 mod requests;
 mod rules;
@@ -34,6 +35,7 @@ pub use self::error::SubscribeError;
 use self::feed::Context;
 use self::following::Feeds;
 pub use self::following::Inquirer;
+use self::postponed::Postponed;
 pub use self::requests::{Wait, refuse};
 use self::spooling::Errands;
 use self::subscriptions::{Start, Subscription, Subscriptions};
@@ -55,6 +57,7 @@ pub struct Home {
     /// The groups that this home owns.
     groups: BTreeMap<GroupId, Key>,
     errands: Errands,
+    postponed: Postponed,
     /// The subscriptions that end once they have come this far, and the progress when last checked.
     draining: BTreeMap<Member, Goal>,
     drains_checked_at: u64,
@@ -78,6 +81,8 @@ pub enum Waiter {
         client: ConnectionId,
         subscription: SubscriptionId,
     },
+    /// A change of a durable set that is postponed.
+    Heads(Member),
     Advertisement {
         client: ConnectionId,
         call: u64,
@@ -379,6 +384,7 @@ impl Home {
                 }
                 let mut unanswered: Vec<Text> =
                     round.unanswered.iter().map(|&broker| net.topology.name(broker)).collect();
+                unanswered.extend(self.postponed.take_overtaken((client, number)));
                 unanswered.sort_unstable();
                 unanswered.dedup();
                 // A reader of history learns from this whether there is any to wait for.
@@ -390,6 +396,7 @@ impl Home {
                 let heads = self.feeds.iter().map(|feed| (feed.journal, feed.acknowledged_head));
                 self.drain_to(net, (client, subscription), Goal::Heads(heads.collect()));
             }
+            Waiter::Heads(member) => self.note_heads(member),
             Waiter::Advertisement { client, call } => {
                 net.tell(client, &ToClient::Answer { call, answer: Answer::Json("null".into()) });
             }

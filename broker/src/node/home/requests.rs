@@ -18,7 +18,7 @@ use crate::node::outlet::Outlet;
 use crate::node::overlay::Net;
 
 /// How long a round waits for silent brokers when the client has not said.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A request for a round.
 pub struct Wait {

@@ -3,6 +3,7 @@
 mod datagrams;
 mod key;
 mod latest;
+mod underway;
 mod unread;
 mod watermarks;
 
@@ -17,6 +18,7 @@ use bfsiena_wire::{
 use self::datagrams::Datagrams;
 pub use self::key::Digest;
 use self::latest::Latest;
+use self::underway::Underway;
 use self::unread::Unread;
 pub use self::watermarks::ByPublisher;
 use crate::node::egress::ConnectionId;
@@ -54,6 +56,7 @@ pub struct Window {
     size: u64,
     sent: u64,
     read: u64,
+    pub underway: Underway,
     /// When it last read, or last had nothing to read.
     active_at: Duration,
     datagrams: Option<Box<Datagrams>>,
@@ -103,7 +106,12 @@ impl Window {
             None => write(net),
         }
         self.unread.iter_mut().for_each(|unread| unread.push(self.sent, cursor.0, events));
+        let before = self.sent;
         self.sent = self.sent.saturating_add(weight);
+        if !is_watermark {
+            let time_us = events.source.origin.time_us;
+            self.underway.push(before..self.sent, events.count(), time_us, self.size);
+        }
     }
 
     pub fn keep_unread(&mut self) {
@@ -177,6 +185,7 @@ impl Outlet {
             size,
             sent,
             read,
+            underway: Underway::default(),
             active_at,
             datagrams,
             has_watermarks,
@@ -237,6 +246,7 @@ impl Outlet {
     pub fn credit(&mut self, net: &mut Net, read: u64) {
         if read > self.window.read {
             self.window.read = read;
+            self.window.underway.forget(read);
             self.window.unread.iter_mut().for_each(|unread| unread.forget(read, self.window.sent));
             self.window.active_at = net.now.uptime;
         }

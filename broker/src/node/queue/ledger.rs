@@ -13,7 +13,8 @@ use bfsiena_wire::{EventId, MAX_UNACKNOWLEDGED, Run, Selection, Text};
 use foldhash::fast::FixedState;
 
 use super::Identity;
-use super::numbered::Numbered;
+use super::numbers::Numbers;
+use super::row::Row;
 use crate::node::backlog::Loaded;
 use crate::node::outlet::Digest;
 
@@ -26,8 +27,8 @@ pub type Lane = u16;
 
 #[derive(Default)]
 pub struct Ledger {
-    jobs: Numbered<Job>,
-    numbers: HashMap<EventId, u64, FixedState>,
+    jobs: Row<Job>,
+    numbers: Numbers,
     bytes: usize,
     key: Option<AttributePath>,
     /// For each slot: its lane, and the member that draws from that. Empty if there is none.
@@ -138,7 +139,7 @@ impl Ledger {
     }
 
     pub fn find(&self, id: EventId) -> Option<(u64, &Job)> {
-        self.numbers.get(&id).map(|&number| (number, &self.jobs[number]))
+        self.numbers.get(id).map(|number| (number, &self.jobs[number]))
     }
 
     pub fn range(&self, numbers: std::ops::Range<u64>) -> impl Iterator<Item = (u64, &Job)> {
@@ -170,7 +171,7 @@ impl Ledger {
     /// Adds a job, unless it is a copy of one that is here.
     pub fn admit(&mut self, number: u64, chunk: &Arc<Loaded>, run: Run, tries: Tries) {
         let mut job = Job { chunk: chunk.clone(), run, tries, state: State::Waiting, key: None };
-        if *self.numbers.entry(job.id()).or_insert(number) != number {
+        if !self.numbers.add(job.id(), number) {
             return;
         }
         job.key = self.key.as_ref().and_then(|path| Digest::of(path, job.view()));
@@ -187,7 +188,7 @@ impl Ledger {
     pub fn remove(&mut self, number: u64) -> Job {
         self.leave(number);
         let job = self.jobs.remove(number).expect("it has just left the lists");
-        self.numbers.remove(&job.id());
+        self.numbers.remove(job.id());
         self.bytes -= job.run.bytes.len();
         self.changed_pages.insert(number / PAGE_JOBS);
         self.review(job.key);
@@ -207,7 +208,7 @@ impl Ledger {
 
     /// The hold on a job, to be renewed.
     pub fn hold_mut(&mut self, id: EventId) -> Option<&mut Hold> {
-        let job = self.jobs.get_mut(*self.numbers.get(&id)?)?;
+        let job = self.jobs.get_mut(self.numbers.get(id)?)?;
         if let State::Held(hold) = &mut job.state { Some(hold) } else { None }
     }
 

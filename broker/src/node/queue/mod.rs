@@ -14,9 +14,10 @@ mod document;
 mod gaps;
 mod intake;
 mod ledger;
-mod numbered;
+mod numbers;
 mod records;
 mod restore;
+mod row;
 mod saving;
 
 use std::collections::BTreeMap;

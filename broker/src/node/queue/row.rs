@@ -9,19 +9,19 @@ use std::ops::{Index, Range};
 /// Room for so few is not worth giving back.
 const MIN_CAPACITY: usize = 16;
 
-pub struct Numbered<T> {
+pub struct Row<T> {
     /// Ascending. What has been removed is `None` until it is swept.
     places: VecDeque<(u64, Option<T>)>,
     len: usize,
 }
 
-impl<T> Default for Numbered<T> {
+impl<T> Default for Row<T> {
     fn default() -> Self {
         Self { places: VecDeque::new(), len: 0 }
     }
 }
 
-impl<T> Numbered<T> {
+impl<T> Row<T> {
     pub fn len(&self) -> usize {
         self.len
     }
@@ -82,7 +82,7 @@ impl<T> Numbered<T> {
     }
 }
 
-impl<T> Index<u64> for Numbered<T> {
+impl<T> Index<u64> for Row<T> {
     type Output = T;
 
     fn index(&self, number: u64) -> &T {
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn agrees_with_a_tree_and_stays_small_behind_an_old_number() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut ours, mut tree) = (Numbered::default(), BTreeMap::new());
+        let (mut ours, mut tree) = (Row::default(), BTreeMap::new());
         for newest in 0..20_000_u64 {
             let mut recent = || newest.saturating_sub(rng.u64(..40)).max(1);
             let added = if newest % 7 == 6 { recent() } else { newest };
