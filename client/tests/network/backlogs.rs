@@ -8,7 +8,7 @@ use bfsiena_client::{GapCause, Notice, Received};
 use tempfile::{TempDir, tempdir};
 
 use crate::brokers::{chain_with, client, start_with, status, until_joined};
-use crate::durable::{attach, listed_when, settle, take};
+use crate::durable::{any_listed_when, attach, listed_when, settle, take};
 use crate::events::{
     account_for, expect, expect_only, next_notice, publish, publish_kib, remaining, subscribe,
 };
@@ -61,9 +61,9 @@ async fn a_backlog_counts_what_waits_in_the_subscribers_own_buffer() {
     let service = client(&home).await;
     let mut reader = subscribe(&service, "n >= 0").await;
     publish(&service, 0..11_000).await;
-    listed_when(&service, |it| it.backlog == 11_000 && it.backlog_age_seconds > 0.0).await;
+    any_listed_when(&service, |it| it.backlog == 11_000 && it.backlog_age_seconds > 0.0).await;
     expect(&mut reader, 0..11_000).await;
-    listed_when(&service, |it| (it.backlog, it.backlog_age_seconds) == (0, 0.0)).await;
+    any_listed_when(&service, |it| (it.backlog, it.backlog_age_seconds) == (0, 0.0)).await;
 }
 
 #[tokio::test]

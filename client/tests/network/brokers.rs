@@ -42,7 +42,9 @@ pub async fn chain_with<const N: usize>(set: impl Fn(usize, &mut Config)) -> [Br
 /// Has a journal and one subscription's backlog hold 1 MiB each.
 pub fn shrink(_: usize, config: &mut Config) {
     config.journal_bytes = Some(1 << 20);
-    config.backlog_memory_bytes = 4 << 20;
+    config.backlog_bytes = Some(1 << 20);
+    // Half of this takes the 4 MiB that a publisher may have sent before it is paced.
+    config.backlog_memory_bytes = 16 << 20;
 }
 
 /// Waits until each of the brokers reaches these and no others.

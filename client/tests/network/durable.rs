@@ -53,8 +53,11 @@ async fn left_over(subscription: Subscription) -> Vec<(u64, bool)> {
 }
 
 pub async fn listed_when(client: &Client, is_met: impl Fn(&SubscriptionStatus) -> bool) {
-    let is_it = |found: &SubscriptionStatus| found.durable && is_met(found);
-    soon(async { while !inspect::subscriptions(client).await.unwrap().list.iter().any(is_it) {} })
+    any_listed_when(client, |found| found.durable && is_met(found)).await;
+}
+
+pub async fn any_listed_when(client: &Client, is_it: impl Fn(&SubscriptionStatus) -> bool) {
+    soon(async { while !inspect::subscriptions(client).await.unwrap().list.iter().any(&is_it) {} })
         .await;
 }
 
@@ -251,6 +254,8 @@ async fn a_gap_waits_for_a_member_through_a_restart_and_is_told_until_it_is_read
     let home = start_on("home", &peers, &folder).await;
     let mut unread = attach(&home).await;
     listed_when(&publisher, |durable| durable.gaps > 0 && durable.lag_events == 0).await;
+    // A join takes a save, and after a save members have been told of the gap.
+    drop(attach(&home).await);
     home.shut_down().await;
     assert!(matches!(next_notice(&mut unread).await, Notice::Gap(_)));
     drop(unread);

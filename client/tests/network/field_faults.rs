@@ -159,7 +159,11 @@ async fn losing_the_active_uplink_in_mid_flow_loses_and_repeats_nothing() {
 #[tokio::test]
 async fn a_subscriber_that_stops_reading_harms_only_itself() {
     const EVENTS: u64 = 8_000;
-    let [a, _b, c] = chain_with(shrink).await;
+    let [a, _b, c] = chain_with(|at, config| {
+        shrink(at, config);
+        config.backlog_memory_bytes = 4 << 20;
+    })
+    .await;
     let stalled = soon(client(&c).await.subscribe("TRUE").buffer_bytes(64 << 10)).await.unwrap();
     let (publisher, reading) = (client(&a).await, subscribe(&client(&c).await, "TRUE").await);
     tokio::join!(publish_kib(&publisher, 0..EVENTS), expect_only(reading, 0..EVENTS));

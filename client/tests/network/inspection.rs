@@ -44,9 +44,9 @@ async fn a_full_buffer_shows_as_a_backlog_and_as_an_obstacle() {
     expect_only(witness, [99]).await;
 
     let list = soon(inspect::subscriptions(&publisher)).await.unwrap().list;
-    assert!(matches!(&list[..], [s] if s.backlog >= 90 && s.unread_bytes >= 1 << 10), "{list:?}");
+    assert!(matches!(&list[..], [s] if s.backlog == 100 && s.unread_bytes >= 1 << 10), "{list:?}");
     let obstacle = explain(&a, "tortoise", 1).await.obstacle.unwrap();
-    assert!(obstacle.contains("buffer is full") && obstacle.contains("journal"), "{obstacle}");
+    assert!(obstacle.contains("buffer is full") && obstacle.contains("100 waiting"), "{obstacle}");
 }
 
 #[tokio::test]

@@ -40,6 +40,8 @@ async fn wait_holds_the_publisher_back_and_loses_nothing() {
 
 #[tokio::test]
 async fn a_publisher_that_will_not_wait_leaves_a_reading_subscriber_a_gap() {
+    // More than half of the room for all backlogs.
+    const EVENTS: u64 = 16_000;
     let [a, b] = small_journals().await;
     let mut subscription = slow(&b, OnSlow::Wait).await;
     let publisher = soon(Client::connect(a.in_process()).no_wait()).await.unwrap();

@@ -32,6 +32,14 @@ async fn next_event(member: &mut Subscription) -> Message {
     }
 }
 
+async fn next_events(member: &mut Subscription, count: usize) -> Vec<Message> {
+    let mut jobs = Vec::new();
+    while jobs.len() < count {
+        jobs.push(next_event(member).await);
+    }
+    jobs
+}
+
 /// Publishes the numbers from 0, each with its key.
 async fn publish_keyed(client: &Client, keys: &str) {
     for (n, key) in keys.chars().enumerate() {
@@ -163,7 +171,7 @@ async fn a_member_that_misses_a_deadline_loses_its_keys_though_it_is_heard_from(
     let joining_slow = joining(&home).await.key("n").ack_deadline(Duration::from_secs(1));
     let mut slow = soon(joining_slow).await.unwrap();
     publish(&client(&home).await, 0..21).await;
-    let jobs = take(&mut slow, 0..21).await;
+    let jobs = next_events(&mut slow, 21).await;
     let mut other = soon(joining(&home).await.key("n")).await.unwrap();
     let extending = async {
         let mut pace = tokio::time::interval(Duration::from_millis(50));
@@ -172,7 +180,9 @@ async fn a_member_that_misses_a_deadline_loses_its_keys_though_it_is_heard_from(
         }
     };
     tokio::select! {
-        _ = take(&mut other, 0..20) => {}
+        taken = next_events(&mut other, 20) => {
+            assert!(taken.iter().map(tried).eq((0..20).map(|n| (n, 2))));
+        }
         () = extending => panic!("the job that it extends was taken away"),
     }
 }
