@@ -119,8 +119,8 @@ fn the_promises_hold_in_runs_that_once_failed() {
 #[test]
 fn the_features_hold_in_runs_that_once_failed() {
     for seed in [
-        401, 477, 800, 1_305, 1_589, 2_201, 2_864, 3_626, 3_656, 4_042, 5_504, 6_905, 11_192,
-        13_137,
+        401, 477, 800, 1_305, 1_589, 2_201, 2_608, 2_864, 3_626, 3_656, 4_042, 5_504, 6_905,
+        11_192, 13_137,
     ] {
         assert!(run_seeds(seed..seed + 1, None, false).counts[&tally::Count::Events] > 0);
     }

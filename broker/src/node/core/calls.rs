@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use bfsiena_model::EventRef;
+use bfsiena_model::{EventRef, Filter};
 use bfsiena_wire::{
-    Answer, Blob, BrokerId, Call, Letter, MAX_FRAME_BYTES, PublisherId, ReplyAddress, SNAPSHOT,
-    Text, ToClient, status,
+    Answer, Blob, BrokerId, Call, Letter, MAX_FRAME_BYTES, PublisherId, ReplyAddress, Row,
+    SNAPSHOT, Text, ToClient, status,
 };
 use serde::Serialize;
 use tokio::sync::mpsc::{self, error::TrySendError};
@@ -197,10 +197,12 @@ impl Core {
             );
         };
         let rule = self.accounts.pass(id).and_then(Pass::receive_rule);
-        if let (Answer::Event(reply), Some(rule)) = (&answer, rule)
-            && !rule.matches_ref(EventRef::new(&reply.0, None))
-        {
-            return tracing::debug!(?client, call, "dropping a reply that its caller may not see");
+        if rule.is_some_and(|rule| !is_visible(&answer, rule)) {
+            return tracing::debug!(
+                ?client,
+                call,
+                "dropping an answer that its caller may not see"
+            );
         }
         self.net.tell(id, &ToClient::Answer { call, answer });
     }
@@ -236,5 +238,18 @@ fn lacking(rights: &Rights, call: &Call) -> Option<&'static str> {
         }
         "pipeline.list" if rights.status => None,
         _ => (method.starts_with("pipeline.") && !rights.deploy).then_some("deploy"),
+    }
+}
+
+/// Whether a user's present rule lets an answer's events through. A page may have been asked for
+/// under an earlier rule, by a client that has since reconnected and asked again.
+fn is_visible(answer: &Answer, rule: &Filter) -> bool {
+    match answer {
+        Answer::Event(reply) => rule.matches_ref(EventRef::new(&reply.0, None)),
+        Answer::Page(page) => {
+            let mut rows = &page.rows.0[..];
+            std::iter::from_fn(|| Row::take(&mut rows)).all(|row| rule.matches_ref(row.view()))
+        }
+        _ => true,
     }
 }
